@@ -1,0 +1,125 @@
+"""Let the published fairseq 0.12.2 run on Python 3.11 to 3.13 and torch 2.6 or later.
+
+`import fairseq` fails before `--user-dir` is read, so no plugin can repair it. Instead
+mlcl_hook.pth imports this module when Python starts. It imports nothing but `sys`, and does
+nothing until fairseq, hydra or antlr4 is imported.
+"""
+
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from importlib.machinery import ModuleSpec
+    from typing import Any
+
+_PLUGINS = "mlcl_plugins"
+
+
+def _with_hashable_configs(execute: "Callable[[Any], None]", module: "Any") -> None:
+    """Python 3.11 refuses unhashable defaults, and these packages use dataclasses as such.
+
+    Factories would not do: fairseq reads each field's `.default`.
+    """
+    import dataclasses
+
+    process_class = vars(dataclasses)["_process_class"]
+
+    def process_hashable(cls: type, *args: "Any", **kwargs: "Any") -> "Any":
+        made = process_class(cls, *args, **kwargs)
+        if made.__hash__ is None and cls.__module__.partition(".")[0] in ("fairseq", "hydra"):
+            made.__hash__ = object.__hash__
+        return made
+
+    vars(dataclasses)["_process_class"] = process_hashable
+    try:
+        execute(module)
+    finally:
+        vars(dataclasses)["_process_class"] = process_class
+
+
+def _with_safe_checkpoints(execute: "Callable[[Any], None]", module: "Any") -> None:
+    """Checkpoints hold a Namespace. Allow that one class, and leave `weights_only` on."""
+    import argparse
+
+    import torch
+
+    torch.serialization.add_safe_globals([argparse.Namespace])
+    _with_hashable_configs(execute, module)
+
+
+def _with_find_module(execute: "Callable[[Any], None]", module: "Any") -> None:
+    """Python 3.12 removed `find_module`, which hydra's plugin scan calls."""
+    import importlib
+    import pkgutil
+    from types import SimpleNamespace
+
+    loader = SimpleNamespace(load_module=importlib.import_module)
+    finder = SimpleNamespace(find_module=lambda name: loader)
+
+    def walk_packages(**options: "Any") -> "Any":
+        return ((finder, found.name, found.ispkg) for found in pkgutil.walk_packages(**options))
+
+    execute(module)
+    if sys.version_info >= (3, 12):
+        module.pkgutil = SimpleNamespace(walk_packages=walk_packages)
+
+
+def _with_typing_io(execute: "Callable[[Any], None]", module: "Any") -> None:
+    """Python 3.13 removed `typing.io`, which antlr4 imports."""
+    import typing
+
+    missing = "typing.io" not in sys.modules
+    sys.modules.setdefault("typing.io", typing)
+    try:
+        execute(module)
+    finally:
+        if missing:
+            del sys.modules["typing.io"]
+
+
+def _with_installed_user_dir(execute: "Callable[[Any], None]", module: "Any") -> None:
+    """Make `--user-dir mlcl_plugins` work from any folder, and register the plugins once."""
+    import importlib
+    import os
+
+    execute(module)
+    import_user_module = module.import_user_module
+
+    def import_plugins(args: "Any") -> None:
+        path = os.path.normpath(getattr(args, "user_dir", None) or "")
+        if os.path.basename(path) != _PLUGINS or not (path == _PLUGINS or os.path.isdir(path)):
+            import_user_module(args)
+            return
+        if os.path.isfile(os.path.join(path, "_register.py")) and _PLUGINS not in sys.modules:
+            sys.path.insert(0, os.path.dirname(os.path.abspath(path)))
+        importlib.import_module(f"{_PLUGINS}._register")
+
+    module.import_user_module = import_plugins
+
+
+_REPAIRS = {
+    "antlr4": _with_typing_io,
+    "fairseq": _with_safe_checkpoints,
+    "fairseq.utils": _with_installed_user_dir,
+    "hydra": _with_hashable_configs,
+    "hydra.core.plugins": _with_find_module,
+}
+
+
+class _RepairingFinder:
+    @staticmethod
+    def find_spec(name: str, path: "Any" = None, target: "Any" = None) -> "ModuleSpec | None":
+        if name not in _REPAIRS:
+            return None
+        from importlib.machinery import PathFinder
+
+        spec = PathFinder.find_spec(name, path, target)
+        if spec is not None and spec.loader is not None:
+            loader: Any = spec.loader
+            execute = loader.exec_module
+            loader.exec_module = lambda module: _REPAIRS[name](execute, module)
+        return spec
+
+
+sys.meta_path.insert(0, _RepairingFinder)

@@ -1,0 +1,179 @@
+"""One restartable step of a recipe."""
+
+import hashlib
+import json
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import time
+import zipfile
+from collections import deque
+from contextlib import ExitStack
+from dataclasses import KW_ONLY, dataclass
+from pathlib import Path
+
+from mlcl_plugins import __version__
+from mlcl_plugins.text._errors import InputError, note
+from mlcl_plugins.text._writing import (
+    MANIFEST,
+    protect_inputs,
+    require_own_folder,
+    whole_file,
+    whole_folder,
+    write_lines,
+)
+
+_RUN_KIND = "recipe results"
+_LOG_RECORD = re.compile(r"\d{4}-\d\d-\d\d [\d:]+ \| \w+ \| (\S+) \| (.*)")
+_PROGRESS_LOGGERS = ("train_inner", "valid")
+_UNINFORMATIVE = re.compile(
+    r" \| (wps|ups|wpb|bsz|lr|wall|train_wall|gnorm|clip|best_\w+) \S+"
+    r"|, (wps|ups|wpb|bsz|lr|wall|train_wall|gnorm|clip)=[^,]+"
+)
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A command, with a fingerprint of its arguments, its inputs and the stages before it.
+
+    RUN/.stages/NAME.started and NAME.done hold that fingerprint. A stage that was cut short
+    keeps its outputs and resumes; one whose fingerprint changed starts from nothing.
+    """
+
+    run: Path
+    name: str
+    command: tuple[str, ...]
+    _: KW_ONLY
+    after: tuple[str, ...]
+    reads: tuple[Path, ...]
+    makes: tuple[str, ...]
+    stdout: str | None
+
+    def go(self) -> int:
+        """Run the stage if it is needed, and return the exit status."""
+        outputs = [self.run / name for name in (*self.makes, self.stdout) if name]
+        protect_inputs(outputs, self.reads)
+        fingerprint = self._fingerprint()
+        self._claim_run_folder()
+        if self._mark(self.name, "done") == fingerprint and all(p.exists() for p in outputs):
+            note(f"[{self.name}] done already")
+            return 0
+        self._mark_path(self.name, "done").unlink(missing_ok=True)
+        if self._mark(self.name, "started") == fingerprint:
+            for output in outputs:
+                _drop_damaged_checkpoints(output)
+        else:
+            self._set_aside(outputs)
+            write_lines(self._mark_path(self.name, "started"), [fingerprint])
+        note(f"[{self.name}]")
+        start = time.monotonic()
+        try:
+            self._execute()
+        except subprocess.CalledProcessError as failure:
+            return failure.returncode if failure.returncode > 0 else 1
+        write_lines(self._mark_path(self.name, "done"), [fingerprint])
+        shutil.rmtree(self._mark_path(self.name, "replaced"), ignore_errors=True)
+        note(f"[{self.name}] took {time.monotonic() - start:.0f} s")
+        return 0
+
+    def _claim_run_folder(self) -> None:
+        require_own_folder(self.run, kind=_RUN_KIND)
+        if not (self.run / MANIFEST).exists():
+            with whole_folder(self.run, kind=_RUN_KIND, version=1):
+                pass
+
+    def _fingerprint(self) -> str:
+        files = []
+        for source in self.reads:
+            if not source.exists():
+                raise InputError(f"{source}: no such file or folder. Check the path.")
+            if not (source.is_file() or source.is_dir()):
+                raise InputError(f"{source} is a pipe, which a rerun cannot read. Save it first.")
+            inside = sorted(path for path in source.rglob("*") if path.is_file())
+            for path in inside if source.is_dir() else [source]:
+                if not path.resolve().is_relative_to(self.run.resolve()):
+                    with open(path, "rb") as stream:
+                        files.append(hashlib.file_digest(stream, "sha256").hexdigest())
+        earlier = [self._mark(name, "done") for name in self.after]
+        # RUN may be moved, or spelled another way, between runs.
+        run = re.compile(f"^{re.escape(str(self.run))}(?=/|$)")
+        command = [run.sub("RUN", os.path.normpath(word)) for word in self.command]
+        content = json.dumps([__version__, command, files, earlier])
+        return hashlib.sha256(content.encode()).hexdigest()
+
+    def _mark_path(self, name: str, state: str) -> Path:
+        return self.run / ".stages" / f"{name}.{state}"
+
+    def _mark(self, name: str, state: str) -> str | None:
+        path = self._mark_path(name, state)
+        return path.read_text().strip() if path.exists() else None
+
+    def _set_aside(self, outputs: list[Path]) -> None:
+        """Keep stale results until their replacement exists, so that bad input loses nothing."""
+        aside = self._mark_path(self.name, "replaced")
+        for output in filter(Path.exists, outputs):
+            aside.mkdir(parents=True, exist_ok=True)
+            output.rename(aside / f"{output.name}.{time.time_ns()}")
+
+    def _execute(self) -> None:
+        """Log everything, and show our own messages and the gist of fairseq's progress."""
+        log_path = self.run / "logs" / f"{self.name}.log"
+        log_path.parent.mkdir(exist_ok=True)
+        hidden: deque[str] = deque(maxlen=12)
+        explained = False
+        with ExitStack() as stack:
+            log = stack.enter_context(open(log_path, "a", encoding="utf-8", buffering=1))
+            log.write(f"$ {shlex.join(self.command)}\n")
+            kept = stack.enter_context(whole_file(self.run / self.stdout)) if self.stdout else None
+            process = subprocess.Popen(
+                self.command,
+                stdout=kept or subprocess.PIPE,
+                stderr=subprocess.PIPE if kept else subprocess.STDOUT,
+                encoding="utf-8",
+                errors="replace",
+                env=os.environ | {"PYTHONUNBUFFERED": "1"},
+            )
+            for line in stack.enter_context(process).stdout or process.stderr or ():
+                log.write(line)
+                explained |= line.lower().startswith("error: ")
+                if shown := self._gist(line.rstrip()):
+                    print(f"  {shown}", file=sys.stderr, flush=True)
+                else:
+                    hidden.append(line)
+            if process.wait():
+                if not explained:
+                    note(f"{''.join(hidden)}error: stage {self.name} failed. See {log_path}.")
+                raise subprocess.CalledProcessError(process.returncode, self.command)
+
+    def _gist(self, line: str) -> str | None:
+        if record := _LOG_RECORD.match(line):
+            logger, message = record.groups()
+            if logger in _PROGRESS_LOGGERS or logger.startswith("mlcl"):
+                return _UNINFORMATIVE.sub("", message)
+            return None
+        from_fairseq = Path(self.command[0]).name.startswith(("fairseq", "torchrun"))
+        return line if not from_fairseq or line.startswith(("error: ", "warning: ")) else None
+
+
+def _drop_damaged_checkpoints(folder: Path) -> None:
+    """fairseq copies checkpoints in place, so a kill can cut one short or leave it behind."""
+    checkpoints = sorted(folder.glob("checkpoint*.pt"), key=lambda path: path.stat().st_mtime_ns)
+    whole = [path for path in checkpoints if zipfile.is_zipfile(path)]
+    if len(whole) == len(checkpoints) and (not whole or (folder / "checkpoint_last.pt") in whole):
+        return
+    for path in set(checkpoints) - set(whole):
+        # The copy's source is the checkpoint written just before it.
+        if whole and path.name in ("checkpoint_best.pt", "checkpoint_last.pt"):
+            _copy_whole(whole[-1], path)
+        else:
+            path.unlink()
+    if whole:
+        _copy_whole(whole[-1], folder / "checkpoint_last.pt")
+
+
+def _copy_whole(source: Path, target: Path) -> None:
+    with open(source, "rb") as original, whole_file(target, "wb") as copy:
+        shutil.copyfileobj(original, copy)

@@ -1,0 +1,1 @@
+"""Cross-language retrieval: the maths and the data, free of fairseq. Private."""

@@ -1,0 +1,1 @@
+"""Dialogue: the maths and the data, free of fairseq. Private."""

@@ -1,0 +1,1 @@
+"""Generators that the tasks build. Private."""

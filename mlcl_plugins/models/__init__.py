@@ -1,0 +1,1 @@
+"""fairseq models. Their registered names and flags are public, their classes private."""

@@ -1,0 +1,1 @@
+"""Reading, writing and tokenising, for both halves. Private."""

@@ -1,0 +1,20 @@
+"""Offline HTML reports. Every value is escaped, so users' text stays text."""
+
+from typing import Any
+
+import jinja2
+
+from mlcl_plugins.text._reading import PathLike
+from mlcl_plugins.text._writing import whole_file
+
+
+def write_page(path: PathLike, template: str, **values: Any) -> None:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("mlcl_plugins"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    with whole_file(path) as stream:
+        stream.write(environment.get_template(template).render(**values))

@@ -1,0 +1,237 @@
+"""Tables as people save them: TSV, CSV (commas or semicolons) or JSON lines, header or not."""
+
+import csv
+import itertools
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from mlcl_plugins.text._errors import InputError
+from mlcl_plugins.text._reading import (
+    MAX_LINE_CHARACTERS,
+    PathLike,
+    numbered_lines,
+    parse_json,
+    without_surrogates,
+)
+
+_SNIFF_LINES = 200
+_HEADER_WITHIN = 10  # a title may stand above the header
+_DELIMITERS = ("\t", ",", ";", "|")
+_Lines = Iterable[tuple[int, str]]
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    line: int
+    cells: dict[str, str]  # the known columns that this row has, stripped
+    raw: str  # as it stood in the file
+    fields: dict[str, str]  # every column, under the file's own names
+
+
+class Table:
+    """An iterable of rows, read lazily and once.
+
+    Args:
+        columns: the known columns, in the order assumed when there is no header.
+        required: how many of the first columns must be there.
+        aliases: other names of known columns. Case, `-`, `_` and blanks in names don't count.
+    """
+
+    def __init__(
+        self,
+        path: PathLike,
+        columns: Sequence[str],
+        *,
+        required: int,
+        aliases: Mapping[str, str] | None = None,
+    ) -> None:
+        self.path = path
+        self.header: str | None = None  # the header's line, if there is one
+        self.names = list(columns)
+        self._columns = columns
+        self._required = columns[:required]
+        known = {**(aliases or {}), **{column: column for column in columns}}
+        self._known = {_plain(name): column for name, column in known.items()}
+
+        lines = itertools.dropwhile(lambda line: not line[1].strip(), numbered_lines(path))
+        head = list(itertools.islice(lines, _SNIFF_LINES))
+        if not head:
+            raise InputError(f"{path} is empty. Give a table with {self._wanted}.")
+        if re.match(r'\s*\[\s*(\{\s*("|$)|$)', head[0][1]):
+            raise InputError(f"{path}:{head[0][0]}: this is a JSON array. Put one object per line.")
+        if re.match(r'\s*\{\s*("[^"]*"\s*:|$)', head[0][1]):
+            self._rows = self._json_rows(itertools.chain(head, lines))
+            return
+        start = self._find_header(head)
+        if self.header is None:
+            self._delimiter = self._guess_delimiter(head)
+            self._refuse_partial_header(*head[0])
+        self._quoting = self._delimiter != "\t" or _uses_quoting([text for _, text in head[start:]])
+        self._rows = self._delimited_rows(itertools.chain(head[start:], lines))
+
+    def __iter__(self) -> Iterator[Row]:
+        return self._rows
+
+    @property
+    def _wanted(self) -> str:
+        return f"the columns {', '.join(self._required)}"
+
+    def _recognise(self, names: Iterable[str]) -> list[str | None]:
+        return [self._known.get(_plain(name)) for name in names]
+
+    def _find_header(self, head: list[tuple[int, str]]) -> int:
+        """Take the header's names and delimiter; return the index of the first data line."""
+        for index, (number, text) in enumerate(head[:_HEADER_WITHIN]):
+            for delimiter in _DELIMITERS:
+                names = _split(text, delimiter)
+                found = [column for column in self._recognise(names) if column]
+                if set(found) >= set(self._required):
+                    if len(set(found)) < len(found):
+                        raise InputError(
+                            f"{self.path}:{number}: a column is named twice. Drop one."
+                        )
+                    self.header, self.names, self._delimiter = text, names, delimiter
+                    return index + 1
+        return 0
+
+    def _guess_delimiter(self, head: list[tuple[int, str]]) -> str:
+        """Without a header, commas count only in a .csv file, since prose is full of them."""
+        if ".csv" not in [suffix.lower() for suffix in Path(self.path).suffixes]:
+            return "\t"
+
+        def agreement(delimiter: str) -> int:
+            widths = [len(_split(text, delimiter)) for _, text in head]
+            return max(widths.count(width) * (width > 1) for width in set(widths))
+
+        return max(("\t", ";", ","), key=agreement)
+
+    def _refuse_partial_header(self, number: int, text: str) -> None:
+        names = _split(text, self._delimiter)
+        found = self._recognise(names)
+        if any(found) and all(re.fullmatch(r"[\w -]{0,30}", name) for name in names):
+            missing = next(column for column in self._required if column not in found)
+            raise InputError(
+                f"{self.path}:{number}: the header has no column '{missing}', only "
+                f"{', '.join(names)}. Name {self._wanted}."
+            )
+
+    def _json_rows(self, lines: _Lines) -> Iterator[Row]:
+        for number, text in lines:
+            if not text.strip():
+                continue
+            place = f"{self.path}:{number}"
+            record = parse_json(text, place)
+            if not isinstance(record, dict):
+                raise InputError(f"{place}: this is not a JSON object. Put one on each line.")
+            fields = {name: _as_text(value) for name, value in record.items()}
+            cells = {}
+            for column, name in zip(self._recognise(record), record, strict=True):
+                if column and isinstance(record[name], list | dict):
+                    raise InputError(f"{place}: '{name}' is nested. Give text or a number.")
+                if column and (column not in cells or name == column):
+                    cells[column] = fields[name].strip()
+            for column in self._required:
+                if column not in cells:
+                    raise InputError(f"{place}: there is no '{column}'. Give {self._wanted}.")
+            yield Row(number, cells, text, fields)
+
+    def _delimited_rows(self, lines: _Lines) -> Iterator[Row]:
+        columns = self._recognise(self.names)
+        least = max(columns.index(column) for column in self._required) + 1
+        names = _distinct(self.names)
+        for number, values, raw in self._records(lines):
+            if not any(value.strip() for value in values) or raw == self.header:
+                continue
+            surplus = any(value.strip() for value in values[len(names) :])
+            if len(values) < least or (surplus and (self.header or self._delimiter != "\t")):
+                separator = "tabs" if self._delimiter == "\t" else f"'{self._delimiter}'"
+                raise InputError(
+                    f"{self.path}:{number}: {len(values)} field(s) where "
+                    f"{len(names) if self.header or surplus else least} are expected. Give "
+                    f"{self._wanted}, separated by {separator}, and quote text that holds one."
+                )
+            cells = {c: value.strip() for c, value in zip(columns, values, strict=False) if c}
+            yield Row(number, cells, raw, dict(zip(names, values, strict=False)))
+
+    def _records(self, lines: _Lines) -> Iterator[tuple[int, list[str], str]]:
+        """Yield (first line number, fields, raw text); a quoted field may span lines."""
+        remaining = iter(lines)
+        for number, raw in remaining:
+            values = _split(raw, self._delimiter) if self._quoting else raw.split("\t")
+            if self._quoting and _ends_inside_quotes(raw, self._delimiter):
+                parts, size = [raw], len(raw)
+                for _, more in remaining:
+                    parts.append(more)
+                    size += len(more) + 1
+                    if size > MAX_LINE_CHARACTERS:
+                        break
+                    if not _ends_inside_quotes('"' + more, self._delimiter):
+                        break
+                raw = "\n".join(parts)
+                if not _is_well_quoted(raw, self._delimiter):
+                    raise InputError(
+                        f"{self.path}:{number}: a quote opens a field and does not close it. "
+                        'Quote the whole field and double the quotes inside it ("").'
+                    )
+                values = _split(raw, self._delimiter)
+            yield number, values, raw
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\s_-]", "", name).casefold()
+
+
+def _distinct(names: Sequence[str]) -> list[str]:
+    return [f"{name}_{i + 1}" if name in names[:i] else name for i, name in enumerate(names)]
+
+
+def _as_text(value: object) -> str:
+    if value is None:
+        return ""
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return without_surrogates(text)
+
+
+def _field(delimiter: str) -> str:
+    return rf'(?: *"(?:[^"]|"")*+" *|(?! *")[^{delimiter}\n]*+)'
+
+
+def _is_well_quoted(text: str, delimiter: str) -> bool:
+    field = _field(delimiter)
+    return re.fullmatch(rf"{field}(?:[{delimiter}]{field})*+", text) is not None
+
+
+def _ends_inside_quotes(text: str, delimiter: str) -> bool:
+    pattern = rf'(?:{_field(delimiter)}[{delimiter}])*+ *"(?:[^"]|"")*+'
+    return '"' in text and re.fullmatch(pattern, text) is not None
+
+
+def _split(text: str, delimiter: str) -> list[str]:
+    """Quotes that are not CSV's (`"Hi", she said`) are kept as text."""
+    if '"' not in text or not _is_well_quoted(text, delimiter):
+        return text.split(delimiter)
+    csv.field_size_limit(2 * MAX_LINE_CHARACTERS)
+    return next(csv.reader([text.replace("\r", " ")], delimiter=delimiter, skipinitialspace=True))
+
+
+def _uses_quoting(lines: list[str]) -> bool:
+    """Whether a tab-separated file quotes as spreadsheets do. In most, a quote is just text.
+
+    The evidence must be a field that needed quoting, or every first field quoted, and no quote
+    that breaks the rules.
+    """
+    text = "\n".join(lines)
+    record = rf"{_field(chr(9))}(?:\t{_field(chr(9))})*+"
+    complete = re.match(rf"(?:{record}(?:\n|\Z))*+", text)
+    end = complete.end() if complete else 0
+    cut_short = len(lines) >= _SNIFF_LINES - _HEADER_WITHIN and _ends_inside_quotes(
+        text[end:], "\t"
+    )
+    if end < len(text) and not cut_short:
+        return False
+    quoted = re.findall(r'(?:^|[\t\n])"((?:[^"]|"")*+)"(?=[\t\n]|\Z)', text[:end])
+    needed = any('""' in field or ("\n" in field) != ("\t" in field) for field in quoted)
+    return needed or (bool(quoted) and all(line.startswith('"') for line in lines if line))

@@ -1,0 +1,39 @@
+# shellcheck shell=bash
+# What the recipes share. Each sets $run and $workers before it calls these.
+
+# In a checkout, use the Makefile's environment unless another one is active.
+if ! command -v mlcl >/dev/null; then
+  PATH="$(dirname "${BASH_SOURCE[0]}")/../.venv/bin:$PATH"
+fi
+
+fail() {
+  echo "error: $*" >&2
+  exit 2
+}
+
+# Print the comment that opens the calling script.
+usage() {
+  sed -n '2,/^[^#]/s/^# \{0,1\}//p' "$0"
+}
+
+need_value() {
+  (($# >= 2)) || fail "$1 needs a value. See --help."
+}
+
+# stage NAME [--after STAGE]... [--reads INPUT]... [--makes OUTPUT]... [--stdout FILE] -- COMMAND...
+stage() {
+  mlcl stage "${run:?}" "$@"
+}
+
+# Set the array $fairseq_train: the command that trains on $workers workers, on GPUs if any.
+choose_trainer() {
+  [[ ${workers:?} =~ ^[1-9][0-9]*$ ]] || fail "--workers is '$workers'. Give a count from 1."
+  if ((workers == 1)); then
+    fairseq_train=(fairseq-train --distributed-world-size 1)
+  else
+    fairseq_train=(torchrun --standalone --local-addr 127.0.0.1 --nproc-per-node "$workers"
+      --no-python fairseq-train --distributed-world-size "$workers" --ddp-backend legacy_ddp)
+    nvidia-smi --list-gpus &>/dev/null || fairseq_train+=(--cpu --distributed-backend gloo)
+  fi
+  fairseq_train+=(--user-dir mlcl_plugins --log-format simple --num-workers 0)
+}

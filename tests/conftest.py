@@ -1,0 +1,14 @@
+import os
+from pathlib import Path
+
+import pytest
+
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # tiny models, and two test workers
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of public corpora and format samples, which is not part of the repository."""
+    if not os.environ.get("MLCL_SHARED"):
+        pytest.skip("set MLCL_SHARED to the folder that holds data/ and formats/")
+    return Path(os.environ["MLCL_SHARED"])
