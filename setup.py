@@ -1,19 +1,18 @@
 from pathlib import Path
 
 from setuptools import find_packages, setup
+from setuptools.command.build_py import build_py
 
-from distutils.command.install_data import install_data  # isort: skip (setuptools supplies it)
 
-
-class InstallIntoSitePackages(install_data):
-    """Send the .pth file to the wheel's `.data/purelib`, which lands in site-packages.
-
-    install_data is the one step that both ordinary and editable wheels run.
-    """
+class BuildWithHook(build_py):
+    """Put the .pth file at the wheel's root, which lands in site-packages."""
 
     def run(self) -> None:
-        self.install_dir = str(Path(self.install_dir).with_name("purelib"))
         super().run()
+        # An editable wheel ignores build_lib, and is assembled in install_lib.
+        install = self.get_finalized_command("install")
+        root = install.install_lib if self.editable_mode else self.build_lib
+        self.copy_file("mlcl_hook.pth", str(Path(root, "mlcl_hook.pth")))
 
 
 setup(
@@ -28,8 +27,7 @@ setup(
     package_dir={"mlcl_plugins.recipes": "recipes"},
     package_data={"mlcl_plugins": ["py.typed", "templates/*"], "mlcl_plugins.recipes": ["*.sh"]},
     py_modules=["_mlcl_hook"],
-    data_files=[("", ["mlcl_hook.pth"])],
-    cmdclass={"install_data": InstallIntoSitePackages},
+    cmdclass={"build_py": BuildWithHook},
     entry_points={"console_scripts": ["mlcl = mlcl_plugins.cli:main"]},
     install_requires=[
         "click>=8.2",
