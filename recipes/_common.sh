@@ -6,6 +6,10 @@ if ! command -v mlcl >/dev/null; then
   PATH="$(dirname "${BASH_SOURCE[0]}")/../.venv/bin:$PATH"
 fi
 
+# Let glibc reuse large blocks. Otherwise every batch on a CPU pays for fresh pages.
+export MALLOC_MMAP_THRESHOLD_=${MALLOC_MMAP_THRESHOLD_:-33554432}
+export MALLOC_TRIM_THRESHOLD_=${MALLOC_TRIM_THRESHOLD_:-268435456}
+
 fail() {
   echo "error: $*" >&2
   exit 2

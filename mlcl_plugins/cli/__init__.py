@@ -1,6 +1,8 @@
 """The `mlcl` command. Commands import what they need when they run, to keep start-up quick."""
 
 import codecs
+import functools
+import logging
 import os
 import sys
 from typing import Any
@@ -28,8 +30,12 @@ class _Group(click.Group):
 
 @click.group(cls=_Group, context_settings={"show_default": True, "max_content_width": 100})
 @click.version_option(__version__, prog_name="mlcl")
-def main() -> None:
+@click.pass_context
+def main(ctx: click.Context) -> None:
     """Train sequence models on what their output is for."""
+    chatter = logging.getLogger("fairseq")
+    ctx.call_on_close(functools.partial(chatter.setLevel, chatter.level))
+    chatter.setLevel(logging.WARNING)
 
 
 def _set_encoding(ctx: click.Context, _: click.Parameter, name: str | None) -> None:

@@ -3,6 +3,7 @@
 import os
 import sys
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -31,16 +32,9 @@ def recipe(name: str, arguments: tuple[str, ...]) -> None:
 @click.option("--reads", multiple=True, type=Path, help="A user's file or folder that it reads.")
 @click.option("--makes", multiple=True, help="What it writes, relative to RUN; cleared if stale.")
 @click.option("--stdout", help="Keep standard output in this file, relative to RUN.")
-def stage(
-    run: Path,
-    name: str,
-    command: tuple[str, ...],
-    after: tuple[str, ...],
-    reads: tuple[Path, ...],
-    makes: tuple[str, ...],
-    stdout: str | None,
-) -> None:
+@click.option("--afresh", is_flag=True, help="The command cannot resume, so clear what it left.")
+def stage(run: Path, name: str, command: tuple[str, ...], **options: Any) -> None:
     """Run COMMAND, unless it has already finished with the same arguments and inputs."""
     from mlcl_plugins.cli._stages import Stage
 
-    sys.exit(Stage(run, name, command, after=after, reads=reads, makes=makes, stdout=stdout).go())
+    sys.exit(Stage(run, name, command, **options).go())

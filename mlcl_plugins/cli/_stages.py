@@ -1,6 +1,7 @@
 """One restartable step of a recipe."""
 
 import hashlib
+import itertools
 import json
 import os
 import re
@@ -51,6 +52,7 @@ class Stage:
     reads: tuple[Path, ...]
     makes: tuple[str, ...]
     stdout: str | None
+    afresh: bool
 
     def go(self) -> int:
         """Run the stage if it is needed, and return the exit status."""
@@ -62,7 +64,8 @@ class Stage:
             note(f"[{self.name}] done already")
             return 0
         self._mark_path(self.name, "done").unlink(missing_ok=True)
-        if self._mark(self.name, "started") == fingerprint:
+        resuming = self._mark(self.name, "started") == fingerprint and not self.afresh
+        if resuming:
             for output in outputs:
                 _drop_damaged_checkpoints(output)
         else:
@@ -71,7 +74,8 @@ class Stage:
         note(f"[{self.name}]")
         start = time.monotonic()
         try:
-            self._execute()
+            if not (resuming and self._has_trained_to_the_end(outputs)):
+                self._execute()
         except subprocess.CalledProcessError as failure:
             return failure.returncode if failure.returncode > 0 else 1
         write_lines(self._mark_path(self.name, "done"), [fingerprint])
@@ -117,6 +121,19 @@ class Stage:
         for output in filter(Path.exists, outputs):
             aside.mkdir(parents=True, exist_ok=True)
             output.rename(aside / f"{output.name}.{time.time_ns()}")
+
+    def _has_trained_to_the_end(self, outputs: list[Path]) -> bool:
+        """Resumed at its --max-update, fairseq would train one update more."""
+        limits = [
+            value for flag, value in itertools.pairwise(self.command) if flag == "--max-update"
+        ]
+        if not (limits and outputs and (last := outputs[0] / "checkpoint_last.pt").exists()):
+            return False
+        import fairseq  # noqa: F401  (lets torch read its checkpoints safely)
+        import torch
+
+        history = torch.load(last, map_location="cpu", weights_only=True)["optimizer_history"]
+        return history[-1]["num_updates"] >= int(limits[-1]) > 0
 
     def _execute(self) -> None:
         """Log everything, and show our own messages and the gist of fairseq's progress."""

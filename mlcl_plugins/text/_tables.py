@@ -235,3 +235,11 @@ def _uses_quoting(lines: list[str]) -> bool:
     quoted = re.findall(r'(?:^|[\t\n])"((?:[^"]|"")*+)"(?=[\t\n]|\Z)', text[:end])
     needed = any('""' in field or ("\n" in field) != ("\t" in field) for field in quoted)
     return needed or (bool(quoted) and all(line.startswith('"') for line in lines if line))
+
+
+def tsv_line(fields: Iterable[str]) -> str:
+    """One record, quoted only where a reader would otherwise get another value."""
+    return "\t".join(
+        '"' + field.replace('"', '""') + '"' if re.search(r'^ *"|[\t\n\r]', field) else field
+        for field in fields
+    )

@@ -1,0 +1,131 @@
+"""Trained dialogue models at work on raw text."""
+
+import itertools
+from argparse import Namespace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from mlcl_plugins.dialog._scorer import FrozenScorer
+from mlcl_plugins.dialog._tokens import Ragged
+from mlcl_plugins.generators._loading import best_device, load, load_generator
+from mlcl_plugins.text._reading import PathLike
+
+BEAM, MMI_BEAM = 5, 50
+_BEAM_ROWS = 800  # queries times beam size in one batch
+_SCORED_PAIRS, _SCORED_TOKENS = 256, 256
+
+
+@dataclass(frozen=True)
+class Response:
+    """Scores are natural logs, and higher is better."""
+
+    text: str
+    score: float  # what ranks it: the mean log-probability of a token, or the MMI sum
+    forward: float  # log p(response | query)
+    backward: float | None  # log p(query | response), with MMI
+    tokens: int
+
+
+@dataclass(frozen=True)
+class PairScore:
+    """Each calibrator's score in [0, 1], and their mean."""
+
+    ns: float
+    pt: float
+    pair: float
+    predicted: float
+
+
+class Responder:
+    """A response generator. The beam is 5, or 50 with the reverse model `mmi_path`."""
+
+    def __init__(
+        self,
+        path: PathLike,
+        *,
+        mmi_path: PathLike | None = None,
+        mmi_weight: float | None = None,
+        mmi_length_bonus: float | None = None,
+        beam: int | None = None,
+    ) -> None:
+        self._task, self._model = load_generator(
+            path,
+            mmi_path=str(mmi_path) if mmi_path else None,
+            mmi_weight=mmi_weight,
+            mmi_length_bonus=mmi_length_bonus,
+        )
+        self._device = best_device()
+        self._model.to(self._device)
+        self._beam = beam or (MMI_BEAM if mmi_path else BEAM)
+        self._generator = self._task.build_generator([self._model], Namespace(beam=self._beam))
+
+    def respond(self, queries: Sequence[str]) -> list[str]:
+        """The best response to each query, in order."""
+        return [candidates[0].text for candidates in self.nbest(queries, 1)]
+
+    def nbest(self, queries: Sequence[str], count: int) -> list[list[Response]]:
+        """For each query its best responses, best first: `count`, or the beam size if less."""
+        if isinstance(queries, str):
+            raise TypeError("give a list of queries, not one string")
+        task = self._task
+        tokens, lengths = task.get_interactive_tokens_and_lengths(queries, task.tokenizer.encode)
+        dataset = task.build_dataset_for_inference(tokens, lengths)
+        results: list[list[Response]] = [[] for _ in queries]
+        order = np.argsort(lengths, kind="stable").tolist()
+        for rows in batched(order, max(_BEAM_ROWS // self._beam, 1)):
+            batch = dataset.collater(rows)
+            net_input = {name: part.to(self._device) for name, part in batch["net_input"].items()}
+            beams = task.inference_step(self._generator, [self._model], {"net_input": net_input})
+            for row, beam in zip(batch["id"].tolist(), beams, strict=True):
+                results[row] = [self._response(hypothesis) for hypothesis in beam[:count]]
+        return results
+
+    def _response(self, hypothesis: dict[str, Any]) -> Response:
+        tokens = self._task.target_dictionary.string(hypothesis["tokens"].cpu())
+        return Response(
+            text=self._task.tokenizer.decode(tokens),
+            score=float(hypothesis["score"]),
+            forward=float(hypothesis["positional_scores"].sum()),
+            backward=float(hypothesis["backward"]) if "backward" in hypothesis else None,
+            tokens=len(hypothesis["tokens"]) - 1,
+        )
+
+
+class Calibrator:
+    """The three scorers of response quality. They read the first 256 tokens of each side."""
+
+    def __init__(self, path: PathLike) -> None:
+        self._task, model = load(path, "rank_calibration")
+        self._device = best_device()
+        symbols = self._task.target_dictionary.symbols
+        self._scorer = FrozenScorer(
+            model.calibrator, symbols, query_symbols=symbols, response_symbols=symbols
+        ).to(self._device, torch.float32)
+
+    def score(self, pairs: Iterable[tuple[str, str]]) -> list[PairScore]:
+        """The scores of each (query, response), in order."""
+        results = []
+        for batch in batched(pairs, _SCORED_PAIRS):
+            queries, responses = (self._encode(side) for side in zip(*batch, strict=True))
+            owners = torch.arange(len(batch), device=self._device)
+            scores = self._scorer(queries)(owners, responses).tolist()
+            results += [PairScore(ns, pt, pair, (ns + pt + pair) / 3) for ns, pt, pair in scores]
+        return results
+
+    def _encode(self, texts: Sequence[str]) -> torch.Tensor:
+        dictionary, encode = self._task.target_dictionary, self._task.tokenizer.encode
+        rows = Ragged.of(
+            [*map(dictionary.index, encode(text).split()[:_SCORED_TOKENS]), dictionary.eos()]
+            for text in texts
+        )
+        return torch.from_numpy(rows.padded(np.arange(len(rows)))).to(self._device)
+
+
+def batched(items: Iterable[Any], size: int) -> Iterator[list[Any]]:
+    remaining = iter(items)
+    while batch := list(itertools.islice(remaining, size)):
+        yield batch

@@ -1,0 +1,108 @@
+"""The `mlcl dialog` commands that compare systems."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import click
+
+from mlcl_plugins.cli._dialog_options import COUNT, ROLLOUT, SEED, VECTORS, out, paths
+from mlcl_plugins.text._errors import note
+
+_KINDS = (
+    "rw",
+    "cn",
+    "gt",
+    "df",
+    "df+",
+    "ns",
+    "pt",
+    "pair",
+    "sentence",
+    "constant",
+    "shuffled",
+    "rarity",
+)
+
+
+@click.command()
+@click.argument("kind", type=click.Choice(_KINDS))
+@paths("data")
+@out("The folder to write, for --weights-path.")
+@click.option(
+    "--scores", type=Path, help="From `weigh`: for ns, pt, pair, sentence, constant, shuffled."
+)
+@click.option("--calibrator", type=Path, help="For cn.")
+@click.option("--word-vectors", type=Path, help="For df; by default learned from the corpus.")
+@click.option(
+    "--contrast-temperature",
+    type=click.FloatRange(0, min_open=True),
+    default=1.0,
+    help="For constant: that of the system it controls for.",
+)
+@SEED
+def reweigh(kind: str, data: Path, out: Path, **options: Any) -> None:
+    """Write the token weights of a baseline, an ablation or a control."""
+    from mlcl_plugins.generators._reweigh import Reweighing
+
+    Reweighing(data, **options).write(kind, out)
+
+
+@click.command()
+@paths("queries")
+@click.argument("hypotheses", metavar="HYP...", nargs=-1, required=True)
+@out("The folder for the sheets and their key. Send raters the sheets only.")
+@click.option("--raters", type=COUNT, default=3, help="How many sheets.")
+@click.option("--count", type=COUNT, default=200, help="Queries to sample.")
+@SEED
+def sheets(queries: Path, hypotheses: tuple[str, ...], out: Path, **options: Any) -> None:
+    """Write blind, shuffled rating sheets from several systems' responses."""
+    from mlcl_plugins.dialog._ratings import write_sheets
+
+    items = write_sheets(queries, hypotheses, out, **options)
+    note(f"wrote {options['raters']} sheets of {items:,} responses, and instructions, to {out}")
+
+
+@click.command()
+@paths("folder")
+@click.argument("filled", metavar="[SHEET]...", nargs=-1, type=Path)
+@click.option("--json", "as_json", is_flag=True, help="Print one object.")
+def ratings(folder: Path, filled: tuple[Path, ...], as_json: bool) -> None:
+    """Read filled sheets (by default those in FOLDER); print the paper's Table 3 and kappa."""
+    from mlcl_plugins.dialog._ratings import read_ratings
+
+    result = read_ratings(folder, filled)
+    if as_json:
+        click.echo(json.dumps(result, indent=2, ensure_ascii=False))
+        return
+    width = max(map(len, result["systems"]))
+    click.echo(" " * width + "".join(f"{name:>9}" for name in ("+2 %", "+1 %", "0 %", "Avg.")))
+    for system, row in result["systems"].items():
+        click.echo(system.ljust(width) + "".join(f"{value:9.2f}" for value in row.values()))
+    kappa = "undefined" if result["kappa"] is None else f"{result['kappa']:.3f}"
+    click.echo(f"Fleiss' kappa {kappa}: {result['raters']} raters, {result['items']:,} responses")
+
+
+@click.command(hidden=True)
+@paths("run")
+@VECTORS
+@ROLLOUT
+def report(run: Path, **options: Any) -> None:
+    """The last stage of recipes/dialog.sh."""
+    from mlcl_plugins.reports._dialog import write_report
+
+    write_report(run, **options)
+
+
+@click.command(hidden=True)
+@paths("run")
+@click.argument("names", nargs=-1)
+@VECTORS
+@click.option("--split", default="test")
+@click.option("--judge")
+@click.option("--teacher")
+def compare(run: Path, names: tuple[str, ...], **options: Any) -> None:
+    """The last stage of recipes/compare.sh."""
+    from mlcl_plugins.reports._comparison import write_comparison
+
+    write_comparison(run, names, **options)

@@ -1,0 +1,33 @@
+"""Arguments and options that several dialogue commands share."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+COUNT = click.IntRange(min=1)
+SEED = click.option("--seed", type=click.IntRange(0, 2**31), default=1, help="Random seed.")
+ROLLOUT = click.option(
+    "--rollout",
+    type=click.Choice(["token", "prefix"]),
+    default="token",
+    help="Start a sample at the token, or continue the response up to it.",
+)
+VECTORS = click.option(
+    "--vectors", type=Path, help="word2vec or GloVe text, for Average, Extrema and Greedy."
+)
+
+
+def paths(*names: str) -> Any:
+    """Positional arguments that are paths."""
+
+    def decorate(command: Any) -> Any:
+        for name in reversed(names):
+            command = click.argument(name, type=Path)(command)
+        return command
+
+    return decorate
+
+
+def out(what: str) -> Any:
+    return click.option("--out", required=True, type=Path, help=what)

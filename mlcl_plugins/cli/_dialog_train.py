@@ -1,0 +1,99 @@
+"""The `mlcl dialog` commands that make what training reads."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from mlcl_plugins.cli._dialog_options import COUNT, ROLLOUT, SEED, out, paths
+
+
+@click.command()
+@paths("pairs")
+@out("The folder to write, for fairseq-preprocess.")
+@click.option("--valid", type=Path, help="Validation pairs; by default, split from PAIRS.")
+@click.option("--test", type=Path, help="Test pairs; by default, split from PAIRS.")
+@click.option("--lang", help="Language code. By default zh for Chinese script, and otherwise en.")
+@click.option("--keep-case", is_flag=True, help="Do not put the text in lower case.")
+@click.option("--bpe", type=COUNT, metavar="MERGES", help="Learn and apply subwords.")
+@click.option("--max-length", type=COUNT, default=50, help="Drop pairs with more words on a side.")
+@click.option("--quality-range", type=(float, float), metavar="LOW HIGH", help="Your rating scale.")
+@click.option("--valid-size", type=COUNT, default=1000, help="Pairs to split off, up to a tenth.")
+@click.option("--test-size", type=COUNT, default=1000, help="Pairs to split off, up to a tenth.")
+@SEED
+def prepare(pairs: Path, out: Path, valid: Path | None, test: Path | None, **settings: Any) -> None:
+    """Tokenise and split a table with the columns query, response, [quality, dialogue]."""
+    from mlcl_plugins.dialog import _prepare
+
+    summary = _prepare.prepare(
+        pairs, out, valid=valid, test=test, settings=_prepare.Settings(**settings)
+    )
+    click.echo("\n".join(summary))
+
+
+@click.command()
+@paths("data")
+@out("The folder to write, for --teacher-path.")
+@click.option("--encoder", default="sentence-transformers/all-MiniLM-L6-v2", help="Name or folder.")
+def teach(data: Path, out: Path, encoder: str) -> None:
+    """Run a pretrained sentence encoder over the training pairs, as the calibrators' teacher."""
+    from mlcl_plugins.dialog import _teacher
+    from mlcl_plugins.dialog._encoder import SentenceEncoder
+    from mlcl_plugins.tasks._dialog_folder import DialogFolder
+    from mlcl_plugins.text._writing import protect_inputs
+
+    protect_inputs([out], [data])
+    folder = DialogFolder(data)
+    _teacher.teach(
+        out,
+        SentenceEncoder(encoder),
+        texts=(folder.raw_text("train", 0), folder.raw_text("train", 1)),
+        pairs=folder.pairs("train"),
+        quality=folder.quality("train"),
+        name=encoder,
+    )
+
+
+@click.command()
+@paths("model", "calibrator", "data")
+@out("The folder to write, for --weights-path.")
+@ROLLOUT
+@click.option("--rollouts", type=COUNT, default=4, help="Samples for each token (N).")
+@click.option("--subset", type=COUNT, help="Roll out this many pairs, and predict the rest.")
+@click.option(
+    "--precision",
+    type=click.Choice(["auto", "fp32", "bf16"]),
+    default="auto",
+    help="auto is bf16 where the hardware has it.",
+)
+@click.option("--workers", type=COUNT, default=1, help="Processes, one for each GPU if any.")
+@SEED
+def weigh(
+    model: Path, calibrator: Path, data: Path, out: Path, workers: int, **settings: Any
+) -> None:
+    """Store the score q_t of every training token. After a kill, it goes on where it stopped."""
+    from mlcl_plugins.generators import _weigh
+
+    _weigh.weigh(model, calibrator, data, out, _weigh.Settings(**settings), workers=workers)
+
+
+@click.command("tune-mmi")
+@paths("model", "reverse", "data")
+@out("A copy of REVERSE that carries the weights, for --mmi-path.")
+@click.option("--beam", type=COUNT, default=50, help="Candidates for each query.")
+@click.option("--max-queries", type=COUNT, default=500, help="Validation queries to use.")
+def tune_mmi(
+    model: Path, reverse: Path, data: Path, out: Path, beam: int, max_queries: int
+) -> None:
+    """Choose λ and γ for the best validation BLEU-2, with length within 15% of the references'."""
+    from mlcl_plugins.generators._tune_mmi import tune_mmi
+    from mlcl_plugins.text._errors import warn
+
+    tuned = tune_mmi(model, reverse, data, out, beam=beam, max_queries=max_queries)
+    if tuned.excess_length:
+        warn("no weights bring the length within 15% of the references', so these are the nearest")
+    backward, bonus = tuned.weights
+    click.echo(
+        f"--mmi-weight {backward:g} --mmi-length-bonus {bonus:g}: "
+        f"BLEU-2 {tuned.bleu2:.2f}, length {tuned.length_ratio:.0%} of the references'"
+    )

@@ -1,0 +1,68 @@
+"""Eq. 4 to 6: one loss for each of the three calibrators."""
+
+from typing import Any
+
+import torch.nn.functional as F
+from fairseq.criterions import FairseqCriterion, register_criterion
+from fairseq.dataclass import FairseqDataclass
+from torch import Tensor
+
+from mlcl_plugins.criterions._logging import log_mean
+from mlcl_plugins.dialog._calibrator import SCORERS
+from mlcl_plugins.dialog._calibrator_losses import (
+    negative_sampling_loss,
+    pairwise_loss,
+    pointwise_loss,
+    preferences,
+    teacher_loss,
+)
+from mlcl_plugins.text._errors import InputError
+
+
+@register_criterion("multi_level_contrastive", dataclass=FairseqDataclass)
+class MultiLevelContrastive(FairseqCriterion):
+    def __init__(self, task: Any) -> None:
+        if getattr(task, "name", None) != "rank_calibration":
+            raise InputError("this criterion trains calibrators. Use --task rank_calibration.")
+        super().__init__(task)
+
+    def forward(
+        self, model: Any, sample: dict[str, Any], reduce: bool = True
+    ) -> tuple[Tensor, int, dict[str, Any]]:
+        logits = model(**sample["net_input"]).float()
+        scores = logits.sigmoid()
+        (true, false), (better, worse) = sample["sampled"].T, sample["ranked"].T
+        terms = {
+            "ns_loss": negative_sampling_loss(logits[true, 0], logits[false, 0]),
+            "pt_loss": pointwise_loss(scores[:, 1], sample["levels"].float()),
+            "pair_loss": pairwise_loss(scores[better, 2], scores[worse, 2]),
+        }
+        if "taught" in sample:
+            terms["teacher_loss"] = teacher_loss(
+                logits[sample["sampled"]], sample["taught"].float()
+            )
+        loss = sum(terms.values(), logits.new_zeros(()))
+
+        with_mean = F.pad(scores, (0, 1)) + F.pad(scores.mean(1, keepdim=True), (3, 0))
+        wins = preferences(with_mean[true], with_mean[false])
+        size = sample["nsentences"]
+        log = {name: term.detach() for name, term in {"loss": loss, **terms}.items()}
+        log |= dict(zip(_ACCURACIES, wins, strict=True))
+        return (
+            loss,
+            size,
+            log | {"ntokens": sample["ntokens"], "nsentences": size, "sample_size": size},
+        )
+
+    @staticmethod
+    def reduce_metrics(logging_outputs: list[dict[str, Any]]) -> None:
+        for key in ("loss", *(f"{name}_loss" for name in (*SCORERS, "teacher")), *_ACCURACIES):
+            log_mean(logging_outputs, key, per="nsentences")
+
+    @staticmethod
+    def logging_outputs_can_be_summed() -> bool:
+        return True
+
+
+# How often each scorer, and their mean, prefers the true response to another query's.
+_ACCURACIES = (*(f"{name}_accuracy" for name in SCORERS), "accuracy")

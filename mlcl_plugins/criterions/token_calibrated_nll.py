@@ -1,0 +1,147 @@
+"""Eq. 12: likelihood, likelihood weighted by each token's rolled-out quality, and keywords."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any, Optional
+
+import torch
+from fairseq import utils
+from fairseq.criterions import FairseqCriterion, register_criterion
+from fairseq.dataclass import ChoiceEnum, FairseqDataclass
+from fairseq.logging import metrics
+from omegaconf import II
+from torch import Tensor
+
+from mlcl_plugins.criterions._logging import log_mean
+from mlcl_plugins.dialog._losses import contrast_weights, is_word, keyword_loss, weighted_nll
+from mlcl_plugins.dialog._score_store import read_scores
+from mlcl_plugins.dialog._tokens import PAD
+from mlcl_plugins.generators._likelihood import token_nll
+from mlcl_plugins.generators._rollouts import RolloutEngine
+from mlcl_plugins.text._errors import InputError
+
+ROLLOUT_MODES = ChoiceEnum(["token", "prefix"])
+PRECISIONS = ChoiceEnum(["auto", "fp32", "bf16"])
+WEIGHTINGS = ChoiceEnum(["paper", "contrast"])
+
+
+def _option(default: Any, help: str) -> Any:
+    return field(default=default, metadata={"help": help})
+
+
+@dataclass
+class TokenCalibratedNllConfig(FairseqDataclass):
+    calibrator_path: Optional[str] = _option(None, "roll out at each update, with this calibrator")
+    weights_path: Optional[str] = _option(None, "read the scores that `mlcl dialog weigh` stored")
+    rollout: ROLLOUT_MODES = _option("token", "start a sample at y_t, or continue y_1..y_t")  # type: ignore[valid-type]
+    rollouts: int = _option(4, "samples for each token (N)")
+    rollout_precision: PRECISIONS = _option("auto", "auto is bf16 where the hardware has it")  # type: ignore[valid-type]
+    token_weights: WEIGHTINGS = _option("paper", "L_RC weighs by q_t, or by exp(standardised q_t)")  # type: ignore[valid-type]
+    contrast_temperature: float = _option(1.0, "lower makes the contrast weights sharper")
+    nll_weight: Optional[float] = _option(
+        None, "factor of L_NLL; default 1, or 0 where contrast or a baseline's weights replace it"
+    )
+    rc_weight: float = _option(1.0, "factor of L_RC")
+    keyword_weight: float = _option(1.0, "factor of L_KI")
+    sentence_avg: bool = II("optimization.sentence_avg")
+    train_subset: str = II("dataset.train_subset")
+
+
+@register_criterion("token_calibrated_nll", dataclass=TokenCalibratedNllConfig)
+class TokenCalibratedNll(FairseqCriterion):
+    def __init__(self, cfg: TokenCalibratedNllConfig, task: Any) -> None:
+        super().__init__(task)
+        _check(cfg, task)
+        self.cfg = cfg
+        self._stored = self._engine = None
+        if cfg.rc_weight and cfg.weights_path:
+            self._stored = read_scores(cfg.weights_path, task.pairs(cfg.train_subset))
+            self._columns = self._stored.by_response()
+        elif cfg.rc_weight and cfg.calibrator_path:
+            self._engine = RolloutEngine(
+                task,
+                cfg.calibrator_path,
+                mode=str(cfg.rollout),
+                samples=cfg.rollouts,
+                precision=str(cfg.rollout_precision),
+            )
+        self._calibrated = bool(self._stored or self._engine)
+        final = bool(self._stored and self._stored.final)
+        self._contrast = self._calibrated and not final and cfg.token_weights == "contrast"
+        default = 0.0 if self._contrast or final else 1.0
+        self._nll_weight = default if cfg.nll_weight is None else cfg.nll_weight
+
+    def forward(
+        self, model: Any, sample: dict[str, Any], reduce: bool = True
+    ) -> tuple[Tensor, int, dict[str, Any]]:
+        """Validation has no token scores: its `loss` is the plain NLL, so that runs compare."""
+        target = sample["target"]
+        weights = self._weights(model, sample) if model.training and self._calibrated else None
+        nll, extra = token_nll(model, sample["net_input"], target)
+
+        terms = {"nll_loss": nll.sum()}
+        if weights is not None:
+            terms["rc_loss"] = weighted_nll(nll, weights)
+        alignments = extra.get("keyword_alignments") if isinstance(extra, dict) else None
+        if alignments is not None and "keywords" in sample and self.cfg.keyword_weight:
+            terms["ki_loss"] = keyword_loss(alignments, sample["keywords"], keep=target != PAD)
+        factors = {
+            "nll_loss": self._nll_weight,
+            "rc_loss": self.cfg.rc_weight,
+            "ki_loss": self.cfg.keyword_weight,
+        }
+        loss = terms["nll_loss"]
+        if model.training:
+            loss = torch.stack([factors[name] * term for name, term in terms.items()]).sum()
+
+        size = sample["nsentences"] if self.cfg.sentence_avg else sample["ntokens"]
+        log = {name: term.detach() for name, term in {"loss": loss, **terms}.items()}
+        counts = {"ntokens": sample["ntokens"], "nsentences": sample["nsentences"]}
+        return loss, size, log | counts | {"sample_size": size}
+
+    def _weights(self, model: Any, sample: dict[str, Any]) -> Tensor:
+        target = sample["target"]
+        if self._engine:
+            seed = int(
+                torch.randint(2**62, ())
+            )  # fairseq seeds each update, so resuming repeats it
+            scores = self._engine(model, sample["net_input"]["src_tokens"], target, seed=seed).mean(
+                -1
+            )
+        else:
+            rows = sample["id"].cpu().numpy()
+            columns = [torch.from_numpy(column.padded(rows, fill=0)) for column in self._columns]
+            scores = torch.stack(columns).mean(0).to(target.device)
+        if not self._contrast:
+            return scores
+        spread = self._stored.spread if self._stored else None
+        temperature = self.cfg.contrast_temperature
+        return contrast_weights(scores, is_word(target), temperature=temperature, spread=spread)
+
+    @staticmethod
+    def reduce_metrics(logging_outputs: list[dict[str, Any]]) -> None:
+        """Per token; the likelihoods are in bits, as everywhere in fairseq."""
+        for key in ("loss", "nll_loss", "rc_loss"):
+            log_mean(logging_outputs, key, per="ntokens", scale=1 / math.log(2))
+        log_mean(logging_outputs, "ki_loss", per="ntokens")
+        metrics.log_derived("ppl", lambda meters: utils.get_perplexity(meters["nll_loss"].avg))
+
+    @staticmethod
+    def logging_outputs_can_be_summed() -> bool:
+        return True
+
+
+def _check(cfg: TokenCalibratedNllConfig, task: Any) -> None:
+    scored = cfg.calibrator_path or cfg.weights_path
+    if getattr(task, "name", None) != "contrastive_dialog":
+        raise InputError(
+            "this criterion trains response generators. Use --task contrastive_dialog."
+        )
+    if cfg.calibrator_path and cfg.weights_path:
+        raise InputError("--calibrator-path and --weights-path both give token scores. Drop one.")
+    if cfg.token_weights == "contrast" and cfg.rc_weight and not scored:
+        raise InputError("contrast needs token scores. Add --calibrator-path or --weights-path.")
+    if cfg.nll_weight == 0 and not (scored and cfg.rc_weight):
+        raise InputError("--nll-weight 0 leaves no likelihood term. Add token scores, or drop it.")
+    if cfg.rollouts < 1 or cfg.contrast_temperature <= 0:
+        raise InputError("--rollouts and --contrast-temperature must be above 0. Correct them.")

@@ -1,0 +1,118 @@
+"""The human evaluation of the paper's Table 3: blind sheets out, filled sheets in."""
+
+import csv
+import random
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mlcl_plugins.text._errors import InputError, excerpt, warn
+from mlcl_plugins.text._reading import parse_number, read_parallel
+from mlcl_plugins.text._tables import Table
+from mlcl_plugins.text._writing import protect_inputs, read_manifest, whole_folder
+
+_KIND, _VERSION = "rating sheets", 1
+_COLUMNS = ("item", "rating", "query", "response")
+_INSTRUCTIONS = """Give each response one rating, in the column `rating`. Change nothing else.
+
+2  It fits the query, reads naturally, and says something informative or interesting.
+1  It would do as a reply, but it would do for many other queries too.
+0  It does not fit the query, or it is not fluent.
+"""
+
+
+def write_sheets(
+    queries: Path, systems: Sequence[str], out: Path, *, raters: int, count: int, seed: int
+) -> int:
+    """One sheet for each rater, in its own order. Returns the number of items on a sheet.
+
+    Systems that gave the same response share one item. The key stays in the folder's manifest.
+    """
+    protect_inputs([out], [queries, *systems])
+    if out.exists() and any(out.glob("*.csv")):
+        raise InputError(f"{out} holds sheets, which may be filled in. Choose another folder.")
+    texts, *outputs = read_parallel(queries, *systems)
+    if not texts:
+        raise InputError(f"{queries} is empty. Give one query on each line.")
+    chance = random.Random(seed)
+    groups, key = [], {}
+    for line in chance.sample(range(len(texts)), min(count, len(texts))):
+        authors = defaultdict(list)
+        for system, responses in dict(zip(systems, outputs, strict=True)).items():
+            authors[responses[line]].append(system)
+        groups.append([])
+        for response in chance.sample(list(authors), len(authors)):
+            item = f"item{len(key) + 1}"
+            key[item] = authors[response]
+            groups[-1].append((item, _inert(texts[line]), _inert(response), ""))
+
+    with whole_folder(out, kind=_KIND, version=_VERSION) as (folder, manifest):
+        manifest.update(systems=list(systems), items=key)
+        (folder / "instructions.txt").write_text(_INSTRUCTIONS, encoding="utf-8")
+        for rater in range(1, raters + 1):
+            # The byte-order mark makes spreadsheets read UTF-8.
+            with open(
+                folder / f"rater{rater}.csv", "w", encoding="utf-8-sig", newline=""
+            ) as stream:
+                sheet = csv.writer(stream, quoting=csv.QUOTE_ALL)
+                sheet.writerow(("item", "query", "response", "rating"))
+                for group in chance.sample(groups, len(groups)):
+                    sheet.writerows(chance.sample(group, len(group)))
+    return len(key)
+
+
+def read_ratings(folder: Path, sheets: Sequence[Path]) -> dict[str, Any]:
+    """Table 3: each system's percentage of each rating and its mean times 100; and kappa."""
+    manifest = read_manifest(folder, kind=_KIND, version=_VERSION, made_by="mlcl dialog sheets")
+    key = manifest["items"]
+    sheets = sheets or sorted(folder.glob("*.csv"))
+    if not sheets:
+        raise InputError(f"{folder} holds no sheets. Name the filled sheets after the folder.")
+    counts = np.zeros((len(key), 3))
+    for sheet in sheets:
+        ratings = _read_sheet(sheet, key)
+        counts[np.arange(len(key)), [ratings[item] for item in key]] += 1
+
+    table = {}
+    for system in manifest["systems"]:
+        totals = counts[[system in authors for authors in key.values()]].sum(0)
+        zero, one, two = (100 * totals / totals.sum()).tolist()
+        table[system] = {"+2": two, "+1": one, "0": zero, "average": 2 * two + one}
+    kappa = fleiss_kappa(counts)
+    if kappa is None:
+        warn("kappa needs two raters or more, and more than one rating in use")
+    return {"systems": table, "kappa": kappa, "raters": len(sheets), "items": len(key)}
+
+
+def fleiss_kappa(counts: np.ndarray) -> float | None:
+    """Fleiss (1971), from (items, categories) counts of raters. None where it is undefined."""
+    raters = counts[0].sum()
+    by_chance = ((counts.sum(0) / counts.sum()) ** 2).sum()
+    if raters < 2 or by_chance == 1:
+        return None
+    observed = (counts * (counts - 1)).sum(1).mean() / (raters * (raters - 1))
+    return float((observed - by_chance) / (1 - by_chance))
+
+
+def _read_sheet(path: Path, key: dict[str, list[str]]) -> dict[str, int]:
+    ratings: dict[str, int] = {}
+    seen: Counter[str] = Counter()
+    for row in Table(path, _COLUMNS, required=2):
+        place, item, text = f"{path}:{row.line}", row.cells["item"], row.cells["rating"]
+        seen[item] += 1
+        if item not in key or seen[item] > 1:
+            raise InputError(f"{place}: {excerpt(item)} is unknown or repeated. Restore the row.")
+        if not text or (rating := parse_number(text, place, what="rating")) not in (0, 1, 2):
+            raise InputError(f"{place}: the rating is {excerpt(text)}. Give 0, 1 or 2.")
+        ratings[item] = int(rating)
+    if missing := [item for item in key if item not in ratings]:
+        raise InputError(f"{path} lacks {len(missing)} rows, such as {missing[0]}. Restore them.")
+    return ratings
+
+
+def _inert(text: str) -> str:
+    """A spreadsheet would run text that starts like a formula."""
+    return f"'{text}" if text.lstrip().startswith(tuple("=+-@＝＋－＠")) else text

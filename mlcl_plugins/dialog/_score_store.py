@@ -1,0 +1,78 @@
+"""Token scores on disk: memory-mapped, token for token with the training responses."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from mlcl_plugins.dialog._losses import Spread
+from mlcl_plugins.dialog._tokens import EOS, Pairs, Ragged
+from mlcl_plugins.text._errors import InputError
+from mlcl_plugins.text._reading import PathLike
+from mlcl_plugins.text._writing import read_manifest, whole_folder
+
+SCORES_KIND, _VERSION = "token scores", 1
+_BLOCK = 2**20
+
+
+@dataclass(frozen=True)
+class TokenScores:
+    columns: np.ndarray  # (tokens, k): one for each scorer; q_t is their mean
+    sizes: np.ndarray
+    spread: Spread  # of q_t over the words
+    final: bool  # a baseline's weights, to be used as they are
+
+    def means(self) -> np.ndarray:
+        return self.columns.mean(1)
+
+    def by_response(self) -> list[Ragged]:
+        return [Ragged(column, self.sizes) for column in self.columns.T]
+
+
+@contextmanager
+def writing_scores(
+    path: PathLike, pairs: Pairs, *, columns: int, method: dict, final: bool = False
+) -> Iterator[np.ndarray]:
+    """Yield a (tokens, columns) array to fill. `method` records how the scores were made."""
+    with whole_folder(path, kind=SCORES_KIND, version=_VERSION) as (folder, manifest):
+        tokens = pairs.responses.flat
+        file = folder / "scores.npy"
+        np.lib.format.open_memmap(file, "w+", np.float32, (len(tokens), columns))
+        _reserve(file)
+        scores = np.load(file, mmap_mode="r+")
+        yield scores
+        scores.flush()
+        moments = np.zeros(3)
+        for start in range(0, len(tokens), _BLOCK):
+            block = slice(start, start + _BLOCK)
+            values = scores[block].mean(1, dtype=np.float64)[tokens[block] != EOS]
+            moments += len(values), values.sum(), (values**2).sum()
+        mean, square = moments[1:] / max(moments[0], 1)
+        deviation = max(square - mean**2, 0) ** 0.5
+        manifest.update(data=pairs.fingerprint(), mean=mean, deviation=deviation)
+        manifest.update(final=final, method=method)
+
+
+def read_scores(path: PathLike, pairs: Pairs) -> TokenScores:
+    manifest = read_manifest(path, kind=SCORES_KIND, version=_VERSION, made_by="mlcl dialog weigh")
+    if manifest["data"] != pairs.fingerprint():
+        raise InputError(
+            f"{path} holds scores for other training pairs, or for the other direction. "
+            "Run `mlcl dialog weigh` on this data."
+        )
+    try:
+        columns = np.load(Path(path, "scores.npy"), mmap_mode="r")
+    except (ValueError, EOFError, FileNotFoundError):
+        raise InputError(f"{path}/scores.npy is damaged. Run `mlcl dialog weigh` again.") from None
+    spread = Spread(manifest["mean"], manifest["deviation"])
+    return TokenScores(columns, pairs.responses.sizes, spread, manifest["final"])
+
+
+def _reserve(file: Path) -> None:
+    """Fill a sparse file, since a full disk under a memory map is a crash and not an error."""
+    with open(file, "r+b") as stream:
+        while block := stream.read(_BLOCK):
+            stream.seek(-len(block), 1)
+            stream.write(block)

@@ -1,0 +1,40 @@
+"""The likelihood of given text under any fairseq encoder-decoder."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from mlcl_plugins.dialog._rollout import chunks
+from mlcl_plugins.dialog._tokens import PAD
+from mlcl_plugins.tasks._dialog_dataset import decoder_input
+
+_CPU_TOKENS, _GPU_TOKENS = 768, 16384  # scored at a time, to bound the logits
+
+
+def token_nll(model: Any, net_input: dict[str, Tensor], target: Tensor) -> tuple[Tensor, Any]:
+    """(batch, time) -log p of each target token, 0 at padding; and the decoder's extra output."""
+    if getattr(model, "scores_targets", False):
+        return model(**net_input, target=target)
+    output = model(**net_input)
+    picked = model.get_normalized_probs(output, log_probs=True).gather(2, target[:, :, None])
+    return -picked.squeeze(2).masked_fill(target == PAD, 0), output[1]
+
+
+@torch.no_grad()
+def log_likelihoods(model: Any, sources: Tensor, targets: Tensor) -> Tensor:
+    """log p(target | source) for each row of two padded batches, in natural logs."""
+    source_lengths, target_lengths = (sources != PAD).sum(1), (targets != PAD).sum(1)
+    order = (target_lengths * (sources.size(1) + 1) + source_lengths).argsort(stable=True)
+    totals = torch.zeros(len(sources), device=sources.device)
+    for part in chunks(target_lengths[order], _CPU_TOKENS if sources.is_cpu else _GPU_TOKENS):
+        lengths, longest_first = source_lengths[order[part]].sort(descending=True, stable=True)
+        rows = order[part][longest_first]
+        target = targets[rows, : int(target_lengths[rows].max())]
+        net_input = {
+            "src_tokens": sources[rows, : int(lengths[0])],
+            "src_lengths": lengths,
+            "prev_output_tokens": decoder_input(target),
+        }
+        totals[rows] = -token_nll(model, net_input, target)[0].sum(1)
+    return totals

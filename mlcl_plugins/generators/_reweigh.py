@@ -1,0 +1,105 @@
+"""Baselines, ablations and controls as weight files, so that all train through one criterion."""
+
+import functools
+from dataclasses import KW_ONLY, dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from mlcl_plugins._api_dialog import Calibrator
+from mlcl_plugins.dialog import _baselines as baselines
+from mlcl_plugins.dialog._calibrator import SCORERS
+from mlcl_plugins.dialog._levels import L3, L4
+from mlcl_plugins.dialog._losses import contrast_weights
+from mlcl_plugins.dialog._score_store import TokenScores, read_scores, writing_scores
+from mlcl_plugins.dialog._tokens import EOS, Pairs
+from mlcl_plugins.dialog._vectors import corpus_vectors, read_vectors
+from mlcl_plugins.tasks._dialog_folder import DialogFolder
+from mlcl_plugins.text._errors import InputError
+from mlcl_plugins.text._writing import protect_inputs
+
+# These are weights as they stand. The other kinds are scores, which --token-weights shapes.
+_FINAL = ("rw", "cn", "gt", "df", "df+", "constant")
+
+
+@dataclass
+class Reweighing:
+    data: Path
+    _: KW_ONLY
+    scores: Path | None
+    calibrator: Path | None
+    word_vectors: Path | None
+    contrast_temperature: float
+    seed: int
+
+    def write(self, kind: str, out: Path) -> None:
+        protect_inputs([out], [self.data, self.scores, self.calibrator, self.word_vectors])
+        values, final = self._token_values(kind), kind in _FINAL
+        with writing_scores(
+            out, self._pairs, columns=1, method={"kind": kind}, final=final
+        ) as file:
+            file[:, 0] = values
+
+    def _token_values(self, kind: str) -> np.ndarray:
+        responses = self._pairs.responses
+        if kind in SCORERS:
+            return self._stored.columns[:, SCORERS.index(kind)]
+        if kind == "shuffled":
+            return baselines.shuffled_among_words(self._stored.means(), responses, seed=self.seed)
+        if kind == "rarity":
+            return baselines.rarity(responses)
+        if kind == "constant":
+            # Every word gets our mean weight, so the balance of words and sentence ends is ours.
+            words = responses.flat != EOS
+            scores, temperature = torch.from_numpy(self._stored.means()), self.contrast_temperature
+            ours = contrast_weights(scores, torch.from_numpy(words), temperature=temperature)
+            return np.where(words, ours.numpy()[words].mean(), 1.0)
+        return baselines.per_token(self._sentence_values(kind), responses)
+
+    def _sentence_values(self, kind: str) -> np.ndarray:
+        if kind == "sentence":
+            return baselines.sentence_means(self._stored.means(), self._pairs.responses)
+        if kind == "rw":
+            return baselines.reweighting(self._pairs.responses)
+        if kind == "df":
+            return baselines.best_share(self._topical_similarity(), baselines.DF_SHARE)
+        if kind == "cn":
+            if self.calibrator is None:
+                raise InputError("cn weighs each pair by a calibrator. Add --calibrator C.pt.")
+            texts = zip(*(self._folder.raw_text("train", side) for side in (0, 1)), strict=True)
+            return np.array([score.ns for score in Calibrator(self.calibrator).score(texts)])
+        quality = self._folder.quality("train")
+        if np.isnan(quality).all():
+            raise InputError(f"{self.data} has no ratings, which {kind} needs. Use another kind.")
+        quality[np.isnan(quality)] = np.nanmean(quality)
+        return quality if kind == "gt" else quality >= (L3 + L4) / 2
+
+    def _topical_similarity(self) -> np.ndarray:
+        sides = (self._folder.query_symbols, self._folder.response_symbols)
+        if self.word_vectors:
+            vectors = read_vectors(self.word_vectors, {*sides[0], *sides[1]})
+            tables = [vectors.of(symbols) - vectors.mean for symbols in sides]
+        elif sides[0] == sides[1]:
+            rows = np.arange(len(self._pairs))
+            tables = [corpus_vectors(self._pairs, rows, vocabulary=len(sides[0]), dim=64)] * 2
+        else:
+            raise InputError(f"{self.data} has two dictionaries. Add --word-vectors FILE.")
+        return baselines.topical_similarity(self._pairs, *tables)
+
+    @functools.cached_property
+    def _folder(self) -> DialogFolder:
+        return DialogFolder(self.data)
+
+    @property
+    def _pairs(self) -> Pairs:
+        return self._folder.pairs("train")
+
+    @functools.cached_property
+    def _stored(self) -> TokenScores:
+        stored = read_scores(self.scores, self._pairs) if self.scores else None
+        if stored is None or stored.columns.shape[1] != len(SCORERS):
+            raise InputError(
+                "this kind starts from rollouts. Add --scores, from `mlcl dialog weigh`."
+            )
+        return stored

@@ -1,0 +1,41 @@
+"""Decode the validation queries once, and search the MMI weights on the saved scores."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from mlcl_plugins._api_dialog import Responder
+from mlcl_plugins._checkpoints import read_checkpoint
+from mlcl_plugins.dialog._metrics import ORDERS, Evaluator
+from mlcl_plugins.dialog._mmi import Tuned, tune
+from mlcl_plugins.tasks._dialog_folder import DialogFolder
+from mlcl_plugins.text._writing import protect_inputs, whole_file
+
+
+def tune_mmi(
+    model: Path, reverse: Path, data: Path, out: Path, *, beam: int, max_queries: int
+) -> Tuned:
+    protect_inputs([out], [model, reverse, *data.glob("*.*.*"), *data.glob("dict.*")])
+    responder = Responder(model, mmi_path=reverse, mmi_weight=0, mmi_length_bonus=0, beam=beam)
+    folder = DialogFolder(data)
+    count = len(folder.pairs("valid"))
+    rows = np.linspace(0, count - 1, min(count, max_queries)).astype(int)
+    queries, references = (
+        np.array(folder.raw_text("valid", side), object)[rows] for side in (0, 1)
+    )
+    evaluator = Evaluator([references.tolist()], lang=folder.tokenizer.lang)
+
+    scores = np.zeros((len(rows), beam, 3))
+    scores[..., 0] = -np.inf
+    overlap = np.zeros((len(rows), beam, 2 * ORDERS + 2))
+    for index, candidates in enumerate(responder.nbest(queries.tolist(), beam)):
+        scores[index, : len(candidates)] = [(c.forward, c.backward, c.tokens) for c in candidates]
+        overlap[index, : len(candidates)] = [evaluator.overlap(index, c.text) for c in candidates]
+    tuned = tune(scores, overlap)
+
+    state = read_checkpoint(reverse, task="contrastive_dialog")
+    state["task_state"]["mmi"] = tuned.weights._asdict()
+    with whole_file(out, "wb") as stream:
+        torch.save(state, stream)
+    return tuned

@@ -1,0 +1,152 @@
+"""One rollout pass over the training set, stored. It resumes, and shards over processes."""
+
+import functools
+import hashlib
+import json
+import multiprocessing
+import shutil
+import time
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mlcl_plugins.dialog._calibrator import SCORERS
+from mlcl_plugins.dialog._losses import is_word
+from mlcl_plugins.dialog._rollout import with_sentence_ends
+from mlcl_plugins.dialog._score_head import ScoreHead, word_features
+from mlcl_plugins.dialog._score_store import SCORES_KIND, writing_scores
+from mlcl_plugins.dialog._tokens import Pairs
+from mlcl_plugins.generators._loading import best_device, load_generator
+from mlcl_plugins.generators._rollouts import RolloutEngine
+from mlcl_plugins.text._errors import note
+from mlcl_plugins.text._writing import protect_inputs, require_own_folder, whole_file
+
+_BLOCK_PAIRS = 512
+_HEAD_WORDS = 500_000  # bounds the head's training set in memory
+_PROGRESS_SECONDS = 20
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    rollout: str = "token"
+    rollouts: int = 4
+    subset: int | None = None
+    precision: str = "auto"
+    seed: int = 1
+
+
+def weigh(
+    model: Path, calibrator: Path, data: Path, out: Path, settings: Settings, *, workers: int = 1
+) -> None:
+    protect_inputs([out], [model, calibrator, data])
+    require_own_folder(out, kind=SCORES_KIND)
+    job = _Job(model, calibrator, data, out, settings)
+    todo = [index for index in range(len(job.blocks)) if not job.part(index).exists()]
+    if len(todo) < len(job.blocks):
+        note(f"resuming: {len(job.blocks) - len(todo)} of {len(job.blocks)} blocks are done")
+    if workers == 1:
+        job.roll_out(todo)
+    else:
+        arguments = (model, calibrator, data, out, settings)
+        with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
+            shards = [todo[worker::workers] for worker in range(workers)]
+            list(pool.map(functools.partial(_work, arguments, shards), range(workers)))
+    job.store()
+
+
+def _work(arguments: tuple[Path, Path, Path, Path, Settings], shards: list, worker: int) -> None:
+    torch.set_num_threads(max(torch.get_num_threads() // len(shards), 1))
+    _Job(*arguments, worker=worker).roll_out(shards[worker])
+
+
+class _Job:
+    """Each block has its own seed and file, so neither kills nor workers change the result."""
+
+    def __init__(
+        self,
+        model: Path,
+        calibrator: Path,
+        data: Path,
+        out: Path,
+        settings: Settings,
+        worker: int = 0,
+    ) -> None:
+        self._out, self._settings, self._worker = out, settings, worker
+        self._device = best_device(worker)
+        task, self._model = load_generator(model, data=str(data))
+        self._model.to(self._device)
+        self._pairs: Pairs = task.pairs("train")
+        self._engine = RolloutEngine(
+            task,
+            calibrator,
+            mode=settings.rollout,
+            samples=settings.rollouts,
+            precision=settings.precision,
+        )
+        rows = np.random.default_rng(settings.seed).permutation(len(self._pairs))[: settings.subset]
+        self._sampled = len(rows) < len(self._pairs)
+        self.blocks = list(self._pairs.batches(_BLOCK_PAIRS, rows))
+
+        key = hashlib.sha256(json.dumps([asdict(settings), self._pairs.fingerprint()]).encode())
+        for path in (model, calibrator):
+            with open(path, "rb") as stream:
+                key.update(hashlib.file_digest(stream, "sha256").digest())
+        self._parts = out.resolve().with_name(f".{out.resolve().name}.blocks") / key.hexdigest()
+
+    def part(self, index: int) -> Path:
+        return self._parts / f"{index}.npy"
+
+    def roll_out(self, indices: list[int]) -> None:
+        reported = time.monotonic()
+        for done, index in enumerate(indices, 1):
+            queries, responses = self._tensors(self.blocks[index])
+            seed = self._settings.seed * 2**32 + index
+            scores = self._engine(self._model, queries, responses, seed=seed)
+            with whole_file(self.part(index), "wb") as stream:
+                np.save(stream, scores.cpu().numpy())
+            if not self._worker and time.monotonic() - reported > _PROGRESS_SECONDS:
+                note(f"rolled out {done} of {len(indices)} blocks")
+                reported = time.monotonic()
+
+    def store(self) -> None:
+        method, columns = asdict(self._settings), len(SCORERS)
+        with writing_scores(self._out, self._pairs, columns=columns, method=method) as stored:
+            for rows, scores in self._predicted() if self._sampled else self._rolled_out():
+                places, filled = self._pairs.responses.places(rows)
+                stored[places] = scores.cpu().numpy()[filled]
+        shutil.rmtree(self._parts.parent)
+        rolled = sum(map(len, self.blocks))
+        note(f"scored {len(self._pairs):,} pairs, from rollouts of {rolled:,}")
+
+    def _rolled_out(self) -> Iterator[tuple[np.ndarray, Tensor]]:
+        for index, rows in enumerate(self.blocks):
+            yield rows, torch.from_numpy(np.load(self.part(index))).to(self._device)
+
+    def _predicted(self) -> Iterator[tuple[np.ndarray, Tensor]]:
+        """The head scores the rolled-out pairs too, so that all scores have the same spread."""
+        scorer = self._engine.scorer.to(self._device, torch.float32)
+        features_of = functools.partial(word_features, scorer, mode=self._settings.rollout)
+        words = sum(int(self._pairs.responses.sizes[rows].sum()) for rows in self.blocks)
+        step = words // _HEAD_WORDS + 1
+        features, targets = [], []
+        for rows, scores in self._rolled_out():
+            queries, responses = self._tensors(rows)
+            features.append(features_of(queries, responses)[::step].clone())
+            targets.append(scores[is_word(responses)][::step])
+        head = ScoreHead(torch.cat(features), torch.cat(targets), seed=self._settings.seed)
+        for rows in self._pairs.batches(_BLOCK_PAIRS):
+            queries, responses = self._tensors(rows)
+            scores = torch.zeros(*responses.shape, len(SCORERS), device=self._device)
+            scores[is_word(responses)] = head(features_of(queries, responses))
+            yield rows, with_sentence_ends(scores, responses)
+
+    def _tensors(self, rows: np.ndarray) -> tuple[Tensor, Tensor]:
+        queries, responses = self._pairs.queries.padded(rows), self._pairs.responses.padded(rows)
+        return torch.from_numpy(queries).to(self._device), torch.from_numpy(responses).to(
+            self._device
+        )

@@ -1,0 +1,85 @@
+"""What the two dialogue reports share."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from scipy.stats import spearmanr
+
+from mlcl_plugins._api_dialog import Calibrator, PairScore
+from mlcl_plugins.dialog._calibrator_losses import preferences
+from mlcl_plugins.dialog._intervals import Changes
+from mlcl_plugins.dialog._metrics import LABELS
+from mlcl_plugins.dialog._tokens import Pairs
+from mlcl_plugins.generators._likelihood import log_likelihoods
+from mlcl_plugins.generators._loading import best_device, load_generator
+
+_NEGATIVES = 10
+
+
+def perplexity(checkpoint: Path, pairs: Pairs) -> float:
+    device = best_device()
+    model = load_generator(checkpoint).model.to(device)
+    total = 0.0
+    for rows in pairs.batches(4096):
+        sides = (
+            torch.from_numpy(s.padded(rows)).to(device) for s in (pairs.queries, pairs.responses)
+        )
+        total += float(log_likelihoods(model, *sides).sum())
+    return math.exp(-total / pairs.responses.sizes.sum())
+
+
+def assess_calibrator(
+    checkpoint: Path, queries: list[str], responses: list[str], quality: np.ndarray
+) -> dict[str, Any]:
+    """How often each scorer prefers the true response, and the mean's agreement with ratings."""
+    calibrator = Calibrator(checkpoint)
+    names = [field.name for field in dataclasses.fields(PairScore)]
+
+    def scores(rows: np.ndarray, answers: np.ndarray) -> torch.Tensor:
+        found = calibrator.score(
+            (queries[q], responses[r]) for q, r in zip(rows, answers, strict=True)
+        )
+        return torch.tensor([dataclasses.astuple(score) for score in found]).view(-1, len(names))
+
+    everyone = np.arange(len(queries))
+    true = scores(everyone, everyone)
+    rows = everyone.repeat(_NEGATIVES)
+    others = np.random.default_rng(0).integers(len(queries), size=len(rows))
+    apart = np.array([queries[q] != queries[r] for q, r in zip(rows, others, strict=True)])
+    accuracy = None
+    if apart.any():
+        wins = preferences(true[rows[apart]], scores(rows[apart], others[apart])) / apart.sum()
+        accuracy = dict(zip(names, wins.tolist(), strict=True))
+    rated = ~np.isnan(quality)
+    spearman = None
+    if len(set(quality[rated])) > 1 and len(set(true[rated, -1].tolist())) > 1:
+        spearman = float(spearmanr(true[rated, -1], quality[rated]).statistic)
+    return {"accuracy": accuracy, "spearman": spearman}
+
+
+def columns_of(metrics: dict[str, Any], *, cumulative: bool = True) -> dict[str, str]:
+    return {
+        key: label
+        for key, label in LABELS.items()
+        if key in metrics and (cumulative or not key.startswith("cumulative"))
+    }
+
+
+def evenly(columns: Sequence[Sequence[str]], count: int) -> list[tuple[str, ...]]:
+    rows = list(zip(*columns, strict=False))
+    return rows[:: math.ceil(len(rows) / count)]
+
+
+def verdict(changes: Changes) -> str:
+    """One sentence that claims only what the intervals support."""
+    labels = columns_of(changes, cumulative=False)
+    moved = {key: changes[key] for key in labels if changes[key]["low"] * changes[key]["high"] > 0}
+    parts = [f"{labels[key]} by {found['change']:+.1%}" for key, found in moved.items()]
+    still = [label for key, label in labels.items() if key not in moved]
+    sentence = f"calibrated training changed {', '.join(parts) or 'no metric beyond chance'}."
+    return sentence + (f" Within chance: {', '.join(still)}." if parts and still else "")

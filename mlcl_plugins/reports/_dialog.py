@@ -1,0 +1,76 @@
+"""The report of recipes/dialog.sh: plain against calibrated, with and without MMI."""
+
+from pathlib import Path
+
+import numpy as np
+
+from mlcl_plugins.dialog._intervals import relative_changes
+from mlcl_plugins.dialog._metrics import Evaluator, shown
+from mlcl_plugins.reports._common import assess_calibrator, columns_of, evenly, perplexity, verdict
+from mlcl_plugins.reports._explain import heat_map
+from mlcl_plugins.tasks._dialog_folder import DialogFolder
+from mlcl_plugins.text._html import write_page
+from mlcl_plugins.text._reading import read_parallel
+from mlcl_plugins.text._writing import write_json, write_lines
+
+_SYSTEMS = {
+    "plain": "Plain",
+    "model": "Calibrated",
+    "plain-mmi": "Plain + MMI",
+    "model-mmi": "Calibrated + MMI",
+}
+_BEST = "checkpoint_best.pt"
+
+
+def write_report(run: Path, *, vectors: Path | None, rollout: str) -> None:
+    """Write RUN/metrics.json, RUN/report.html, and RUN/summary.txt for the terminal."""
+    data = DialogFolder(run / "data")
+    queries, references = data.raw_text("test", 0), data.raw_text("test", 1)
+    responses = read_parallel(*(run / "responses" / f"{name}.txt" for name in _SYSTEMS))
+    evaluator = Evaluator([references], lang=data.tokenizer.lang)
+    statistics = dict(zip(_SYSTEMS, evaluator.statistics(responses, vectors=vectors), strict=True))
+    perplexities = {n: perplexity(run / n / _BEST, data.pairs("test")) for n in ("plain", "model")}
+    metrics = {
+        name: found.metrics() | {"perplexity": perplexities[name.removesuffix("-mmi")]}
+        for name, found in statistics.items()
+    }
+    changes = {
+        name: relative_changes([statistics[name]], [statistics[name.replace("model", "plain")]])
+        for name in ("model", "model-mmi")
+    }
+    calibrator = run / "calibrator" / _BEST
+    assessed = assess_calibrator(calibrator, queries, references, data.quality("test"))
+    signature = evaluator.signature(vectors)
+    write_json(
+        run / "metrics.json",
+        {"systems": metrics, "changes": changes, "calibrator": assessed, "signature": signature},
+    )
+
+    outcome = f"Without MMI, {verdict(changes['model'])}"
+    illustrated = [(query, reference) for query, reference in evenly([queries, references], 8)]
+    write_page(
+        run / "report.html",
+        "dialog.html",
+        train_pairs=len(data.pairs("train")),
+        test_pairs=len(queries),
+        verdict=outcome,
+        rows=[(label, metrics[name]) for name, label in _SYSTEMS.items()],
+        columns=columns_of(metrics["plain"]),
+        changes=[("Without MMI", changes["model"]), ("With MMI", changes["model-mmi"])],
+        changed_columns=columns_of(statistics["plain"].metrics(), cumulative=False),
+        shown=shown,
+        reference_length=np.mean([len(evaluator.words(text)) for text in references]),
+        signature=signature,
+        heat=heat_map(run / "model" / _BEST, calibrator, illustrated, rollout=rollout),
+        names=_SYSTEMS.values(),
+        examples=evenly([queries, references, *responses], 30),
+        **assessed,
+    )
+
+    summary = []
+    for query, plain, model in evenly([queries, *responses[2:]], 6):
+        summary += [f"> {query}", f"  plain + MMI:      {plain}", f"  calibrated + MMI: {model}"]
+    if assessed["accuracy"]:
+        share = assessed["accuracy"]["predicted"]
+        summary += ["", f"The calibrator prefers the true response on {share:.1%} of test queries."]
+    write_lines(run / "summary.txt", [*summary, outcome])

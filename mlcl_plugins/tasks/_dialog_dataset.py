@@ -1,0 +1,79 @@
+"""Batches of query-response pairs, with the side data that belongs to each pair."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from fairseq.data import FairseqDataset
+
+from mlcl_plugins.dialog._tokens import EOS, PAD, Ragged
+
+
+def decoder_input(responses: torch.Tensor) -> torch.Tensor:
+    """The responses shifted right, behind fairseq's start symbol."""
+    shifted = responses.roll(1, dims=1).masked_fill(responses == PAD, PAD)
+    shifted[:, 0] = EOS
+    return shifted
+
+
+class SizedDataset(FairseqDataset):
+    """An item is its row number, and the collater gathers whole batches from flat arrays."""
+
+    def __init__(self, queries: Ragged, responses: Ragged | None) -> None:
+        self.queries = queries
+        self.responses = responses
+        self.sizes = np.stack([queries.sizes, (responses or queries).sizes], axis=1)
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    def __getitem__(self, index: int) -> int:
+        return int(index)
+
+    def size(self, index: int) -> tuple[int, ...]:
+        return tuple(self.sizes[index])
+
+    def num_tokens(self, index: int) -> int:
+        return int(self.sizes[index].max())
+
+    def num_tokens_vec(self, indices: np.ndarray) -> np.ndarray:
+        return self.sizes[indices].max(1)
+
+    def filter_indices_by_size(self, indices: np.ndarray, limits: Any) -> tuple[np.ndarray, list]:
+        fits = (self.sizes[indices] <= np.array(limits)).all(1)
+        return indices[fits], indices[~fits].tolist()
+
+
+class DialogDataset(SizedDataset):
+    def __init__(
+        self, queries: Ragged, responses: Ragged | None, *, keywords: Ragged | None = None
+    ) -> None:
+        super().__init__(queries, responses)
+        self.keywords = keywords
+
+    def ordered_indices(self) -> np.ndarray:
+        shuffled = np.random.permutation(len(self))  # fairseq seeds this
+        return shuffled[np.lexsort(self.sizes[shuffled].T)]
+
+    def collater(self, samples: list[int]) -> dict[str, Any]:
+        if not samples:
+            return {}
+        rows = np.array(samples)
+        rows = rows[np.argsort(-self.queries.sizes[rows], kind="stable")]  # for fairseq's LSTM
+        net_input = {
+            "src_tokens": torch.from_numpy(self.queries.padded(rows)),
+            "src_lengths": torch.from_numpy(self.queries.sizes[rows]),
+        }
+        batch: dict[str, Any] = {
+            "id": torch.from_numpy(rows),
+            "nsentences": len(rows),
+            "ntokens": int(self.sizes[rows, 1].sum()),
+            "net_input": net_input,
+            "target": None,
+        }
+        if self.responses is not None:
+            batch["target"] = torch.from_numpy(self.responses.padded(rows))
+            net_input["prev_output_tokens"] = decoder_input(batch["target"])
+        if self.keywords is not None:
+            batch["keywords"] = torch.from_numpy(self.keywords.padded(rows, fill=-1))
+        return batch

@@ -1,0 +1,150 @@
+"""A folder that fairseq-preprocess made, with or without the side files of `dialog prepare`."""
+
+import functools
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+from fairseq.data import Dictionary, data_utils
+from fairseq.data.indexed_dataset import MMapIndexedDataset
+
+from mlcl_plugins.dialog._keywords import keywords_of, text_rank
+from mlcl_plugins.dialog._pairs import parse_stored_quality
+from mlcl_plugins.dialog._prepare import DATA_KIND, DATA_VERSION
+from mlcl_plugins.dialog._tokens import UNK, Pairs, Ragged
+from mlcl_plugins.text._errors import InputError
+from mlcl_plugins.text._reading import PathLike, numbered_lines, require_equal_counts
+from mlcl_plugins.text._tokenizer import Tokenizer, join_subwords
+from mlcl_plugins.text._writing import MANIFEST, read_manifest
+
+
+def dictionary_of(symbols: Sequence[str]) -> Dictionary:
+    dictionary = Dictionary()
+    for symbol in symbols[UNK + 1 :]:
+        dictionary.add_symbol(symbol, overwrite=True)
+    return dictionary
+
+
+class DialogFolder:
+    def __init__(
+        self, path: PathLike, source: str | None = None, target: str | None = None
+    ) -> None:
+        self.path = Path(path)
+        self._languages = self._find_languages(source, target)
+        self._pairs: dict[str, Pairs] = {}
+        self.query_symbols, self.response_symbols = map(self._symbols, self._languages)
+        self.tokenizer = Tokenizer()
+        if (self.path / MANIFEST).exists():
+            made_by = "mlcl dialog prepare"
+            manifest = read_manifest(path, kind=DATA_KIND, version=DATA_VERSION, made_by=made_by)
+            self.tokenizer = Tokenizer(**manifest["tokenizer"])
+
+    def has(self, split: str) -> bool:
+        return self._prefix(split, 0) is not None
+
+    def pairs(self, split: str) -> Pairs:
+        if split not in self._pairs:
+            queries, responses = self.sentences(split, 0), self.sentences(split, 1)
+            sizes = (len(queries), len(responses))
+            require_equal_counts({str(self._prefix(split, side)): sizes[side] for side in (0, 1)})
+            self._pairs[split] = Pairs(queries, responses)
+        return self._pairs[split]
+
+    def has_responses(self, split: str) -> bool:
+        return self._prefix(split, 1) is not None
+
+    def sentences(self, split: str, side: int) -> Ragged:
+        prefix = self._prefix(split, side)
+        if prefix is None or not Path(f"{prefix}.bin").stat().st_size:
+            raise InputError(
+                f"{self.path} has no binarised {self._languages[side]} text for the split "
+                f"'{split}'. Give fairseq-preprocess that split (--trainpref, --validpref, "
+                "--testpref)."
+            )
+        dataset = data_utils.load_indexed_dataset(str(prefix))
+        if not isinstance(dataset, MMapIndexedDataset):
+            return Ragged.of(dataset[index].tolist() for index in range(len(dataset)))
+        flat = np.memmap(f"{prefix}.bin", dataset._index.dtype, "r").view(np.ndarray)
+        if len(flat) != dataset.sizes.sum():
+            raise InputError(f"{prefix}.bin is cut short. Run fairseq-preprocess again.")
+        return Ragged(flat, np.array(dataset.sizes))
+
+    def quality(self, split: str) -> np.ndarray:
+        """Each pair's quality in [0, 1], or NaN where it is unrated."""
+        path = self.path / f"{split}.quality"
+        if not path.exists():
+            return np.full(len(self.pairs(split)), np.nan)
+        lines = self._side_file(path, split)
+        return np.fromiter((parse_stored_quality(text, f"{path}:{n}") for n, text in lines), float)
+
+    def keywords(self, split: str) -> Iterator[list[str]]:
+        path = self.path / f"{split}.keywords"
+        if path.exists():
+            return (text.split() for _, text in self._side_file(path, split))
+        return (keywords_of(words, self._ranks) for words in self._response_words(split))
+
+    def commonest_keywords(self, count: int) -> list[str]:
+        counts = Counter(word for words in self.keywords("train") for word in words)
+        return [word for word, _ in counts.most_common(count)]
+
+    def raw_text(self, split: str, side: int) -> list[str]:
+        """Queries (side 0) or responses (side 1) as the user wrote them, or else decoded."""
+        path = self.path / f"{split}.raw.{('query', 'response')[side]}"
+        if path.exists():
+            return [text for _, text in self._side_file(path, split)]
+        symbols = (self.query_symbols, self.response_symbols)[side]
+        rows = self.sentences(split, side)
+        return [self.tokenizer.decode(" ".join(symbols[i] for i in row[:-1])) for row in rows]
+
+    @functools.cached_property
+    def _ranks(self) -> dict[str, float]:
+        return text_rank(lambda: self._response_words("train"))
+
+    def _response_words(self, split: str) -> Iterator[list[str]]:
+        for row in self.pairs(split).responses:
+            yield join_subwords(" ".join(self.response_symbols[i] for i in row[:-1])).split()
+
+    def _side_file(self, path: Path, split: str) -> Iterator[tuple[int, str]]:
+        count = sum(1 for _ in numbered_lines(path))
+        require_equal_counts(
+            {str(self._prefix(split, 1)): len(self.pairs(split)), str(path): count}
+        )
+        return numbered_lines(path)
+
+    def _prefix(self, split: str, side: int) -> Path | None:
+        for first, second in (self._languages, self._languages[::-1]):
+            prefix = self.path / f"{split}.{first}-{second}.{self._languages[side]}"
+            if Path(f"{prefix}.idx").exists() and Path(f"{prefix}.bin").exists():
+                return prefix
+        return None
+
+    def _find_languages(self, source: str | None, target: str | None) -> tuple[str, str]:
+        if source and target:
+            return source, target
+        names = [path.name[5:-4] for path in self.path.glob("dict.*.txt")]
+        found = [
+            (first, second)
+            for first in names
+            for second in names
+            if any(self.path.glob(f"*.{first}-{second}.*.idx"))
+        ]
+        if not found:
+            raise InputError(
+                f"{self.path} holds no binarised pairs. Run `fairseq-preprocess -s query "
+                "-t response --joined-dictionary --trainpref DATA/train --validpref DATA/valid "
+                "--testpref DATA/test --destdir DATA` first."
+            )
+        if len(found) > 1:
+            raise InputError(
+                f"{self.path} holds several language pairs. Choose with --source-lang and "
+                "--target-lang, or give each pair its own folder."
+            )
+        return found[0]
+
+    def _symbols(self, language: str) -> list[str]:
+        path = self.path / f"dict.{language}.txt"
+        try:
+            return Dictionary.load(str(path)).symbols
+        except (OSError, ValueError, RuntimeError):
+            raise InputError(f"{path} is missing or damaged. Run fairseq-preprocess.") from None

@@ -1,0 +1,162 @@
+"""Train a response generator, and generate with or without MMI."""
+
+import functools
+import math
+from dataclasses import dataclass, field
+from typing import Any, Optional
+
+import torch
+from fairseq.data import Dictionary
+from fairseq.tasks import register_task
+
+from mlcl_plugins.dialog._mmi import MmiWeights
+from mlcl_plugins.dialog._tokens import Pairs, Ragged
+from mlcl_plugins.tasks._dialog_dataset import DialogDataset
+from mlcl_plugins.tasks._dialog_folder import dictionary_of
+from mlcl_plugins.tasks._dialog_task import DialogDataConfig, DialogTask
+from mlcl_plugins.text._errors import InputError, warn
+from mlcl_plugins.text._tokenizer import Tokenizer
+
+MAX_POSITIONS = 1024
+_DEFAULT_MAX_LEN_B = 200  # fairseq's
+
+
+@dataclass
+class ContrastiveDialogConfig(DialogDataConfig):
+    reverse: bool = field(
+        default=False, metadata={"help": "model the query given the response, for --mmi-path"}
+    )
+    mmi_path: Optional[str] = field(
+        default=None, metadata={"help": "rerank the beam with this reverse model"}
+    )
+    mmi_weight: Optional[float] = field(
+        default=None,
+        metadata={"help": "weight of log p(query | response); default: as tuned, or else 0.5"},
+    )
+    mmi_length_bonus: Optional[float] = field(
+        default=None, metadata={"help": "bonus for each token; default: as tuned, or else 0"}
+    )
+
+
+@register_task("contrastive_dialog", dataclass=ContrastiveDialogConfig)
+class ContrastiveDialogTask(DialogTask):
+    name = "contrastive_dialog"
+
+    def __init__(self, cfg: ContrastiveDialogConfig) -> None:
+        super().__init__(cfg)
+        self.stored.update(reverse=cfg.reverse, keywords=[])
+        self._max_query = MAX_POSITIONS
+
+    @property
+    def reverse(self) -> bool:
+        return self.stored["reverse"]
+
+    @functools.cached_property
+    def source_dictionary(self) -> Dictionary:
+        return dictionary_of(self.symbols("response" if self.reverse else "query"))
+
+    @functools.cached_property
+    def target_dictionary(self) -> Dictionary:
+        return dictionary_of(self.symbols("query" if self.reverse else "response"))
+
+    def pairs(self, split: str) -> Pairs:
+        pairs = self.folder.pairs(split)
+        return Pairs(pairs.responses, pairs.queries) if self.reverse else pairs
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """The checkpoint knows its direction, so generation cannot lose --reverse."""
+        trained_reverse = state_dict.get("reverse", self.reverse)
+        if self.reverse and not trained_reverse:
+            raise InputError("--reverse was given, but --path is a forward model. Drop the flag.")
+        asymmetric = self.stored.get("query_symbols") != self.stored.get("response_symbols")
+        if (
+            trained_reverse
+            and not self.reverse
+            and asymmetric
+            and "target_dictionary" in vars(self)
+        ):
+            raise InputError("--path is a reverse model with two dictionaries. Add --reverse.")
+        super().load_state_dict(state_dict)
+
+    def build_model(self, cfg: Any, from_checkpoint: bool = False) -> Any:
+        if not from_checkpoint:
+            self.stored["longest_response"] = int(self.pairs("train").responses.sizes.max()) - 1
+            if not self.reverse and (count := getattr(cfg, "num_keywords", 0)):
+                self.stored["keywords"] = self.folder.commonest_keywords(count)
+        model = super().build_model(cfg, from_checkpoint)
+        if not hasattr(model, "encoder") or not hasattr(model, "decoder"):
+            raise InputError(f"--task {self.name} needs an encoder-decoder. Use --arch rc_ki_lstm.")
+        self._max_query = min(self._max_query, model.encoder.max_positions())
+        return model
+
+    def load_dataset(self, split: str, **unused: Any) -> None:
+        if not self.reverse and self.folder.has(split) and not self.folder.has_responses(split):
+            self.datasets[split] = DialogDataset(self.folder.sentences(split, 0), None)
+            return
+        pairs, keywords = self.pairs(split), None
+        slots = {word: slot for slot, word in enumerate(self.stored["keywords"])}
+        if slots and self.folder.has("train"):
+            rows = self.folder.keywords(split)
+            keywords = Ragged.of(
+                [slots[w] for w in dict.fromkeys(row) if w in slots] for row in rows
+            )
+        self.datasets[split] = DialogDataset(pairs.queries, pairs.responses, keywords=keywords)
+
+    def filter_indices_by_size(
+        self,
+        indices: Any,
+        dataset: Any,
+        max_positions: Any = None,
+        ignore_invalid_inputs: bool = False,
+    ) -> Any:
+        too_long = dataset.filter_indices_by_size(indices, max_positions)[1]
+        if too_long and not ignore_invalid_inputs:
+            raise InputError(
+                f"{self.cfg.data}: line {min(too_long) + 1} is longer than the model's limit of "
+                f"{max_positions} tokens. Shorten it, or add --skip-invalid-size-inputs-valid-test."
+            )
+        return super().filter_indices_by_size(
+            indices, dataset, max_positions, ignore_invalid_inputs
+        )
+
+    def build_generator(self, models: list[Any], args: Any, **options: Any) -> Any:
+        generator = super().build_generator(models, args, **options)
+        if getattr(args, "score_reference", False):
+            return generator
+        generator.unk_penalty = generator.unk_penalty or math.inf  # nobody wants to read <unk>
+        if generator.max_len_b == _DEFAULT_MAX_LEN_B and "longest_response" in self.stored:
+            generator.max_len_b = max(self.stored["longest_response"], generator.min_len)
+        if self.cfg.mmi_path is None:
+            if self.cfg.mmi_weight is not None or self.cfg.mmi_length_bonus is not None:
+                raise InputError("MMI weights were given without a reverse model. Add --mmi-path.")
+            return generator
+        # Imported here, since loading a checkpoint needs this module to have registered.
+        from mlcl_plugins.generators._mmi import MmiGenerator, load_reverse_model
+
+        reverse, tuned = load_reverse_model(self.cfg.mmi_path, forward=self, like=models[0])
+        given = (self.cfg.mmi_weight, self.cfg.mmi_length_bonus)
+        weights = MmiWeights(*(t if g is None else g for g, t in zip(given, tuned, strict=True)))
+        return MmiGenerator(generator, reverse, weights)
+
+    def build_tokenizer(self, args: Any) -> Tokenizer | Any:
+        """fairseq-interactive takes raw text, and the D- lines of generation give it."""
+        return self.tokenizer if self.tokenizer.lang else super().build_tokenizer(args)
+
+    def get_interactive_tokens_and_lengths(
+        self, lines: list[str], encode_fn: Any
+    ) -> tuple[list[torch.Tensor], list[int]]:
+        tokens, lengths = super().get_interactive_tokens_and_lengths(lines, encode_fn)
+        if cut := sum(length > self._max_query for length in lengths):
+            warn(f"{cut} overlong queries keep only their last {self._max_query - 1} tokens")
+        tokens = [query[-self._max_query :] for query in tokens]
+        return tokens, [len(query) for query in tokens]
+
+    def build_dataset_for_inference(
+        self, src_tokens: list[torch.Tensor], src_lengths: list[int], constraints: Any = None
+    ) -> DialogDataset:
+        if constraints is not None:
+            raise InputError(f"--task {self.name} does not take --constraints. Drop the flag.")
+        return DialogDataset(Ragged.of(query.tolist() for query in src_tokens), None)
+
+    def max_positions(self) -> tuple[int, int]:
+        return MAX_POSITIONS, MAX_POSITIONS

@@ -1,0 +1,139 @@
+"""Pre-train the three calibrators."""
+
+import functools
+import logging
+from dataclasses import dataclass, field
+from typing import Any, Optional
+
+import numpy as np
+import torch
+from fairseq.data import Dictionary
+from fairseq.tasks import register_task
+from omegaconf import II
+
+from mlcl_plugins.dialog._levels import LevelSampler
+from mlcl_plugins.dialog._teacher import Teacher
+from mlcl_plugins.dialog._tokens import Pairs, Ragged, id_map
+from mlcl_plugins.dialog._vectors import starting_vectors
+from mlcl_plugins.tasks._dialog_dataset import SizedDataset
+from mlcl_plugins.tasks._dialog_folder import dictionary_of
+from mlcl_plugins.tasks._dialog_task import DialogDataConfig, DialogTask
+from mlcl_plugins.text._errors import InputError
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass
+class RankCalibrationConfig(DialogDataConfig):
+    word_vectors: Optional[str] = field(
+        default=None, metadata={"help": "start from this word2vec or GloVe text file"}
+    )
+    teacher_path: Optional[str] = field(
+        default=None, metadata={"help": "also learn from this folder of `mlcl dialog teach`"}
+    )
+    seed: int = II("common.seed")
+
+
+class ContrastDataset(SizedDataset):
+    """Training draws new negatives in each epoch; validation keeps the same ones."""
+
+    def __init__(
+        self, pairs: Pairs, sampler: LevelSampler, *, seed: int | None, teacher: Teacher | None
+    ) -> None:
+        super().__init__(pairs.queries, pairs.responses)
+        self._sampler = sampler
+        self._teacher = teacher
+        self._seed = seed
+        self._epoch = 1
+
+    @property
+    def can_reuse_epoch_itr_across_epochs(self) -> bool:
+        return self._seed is None
+
+    def set_epoch(self, epoch: int) -> None:
+        self._epoch = epoch
+
+    def ordered_indices(self) -> np.ndarray:
+        return np.random.default_rng(self._draws()).permutation(len(self))
+
+    def collater(self, samples: list[int]) -> dict[str, Any]:
+        if not samples:
+            return {}
+        contrasts = self._sampler.contrasts(samples, seed=self._draws())
+        queries, responses = (
+            torch.from_numpy(Ragged.of(texts).padded(np.arange(len(texts))))
+            for texts in (contrasts.queries, contrasts.responses)
+        )
+        batch = {
+            "id": torch.tensor(samples),
+            "nsentences": len(samples),
+            "ntokens": sum(map(len, contrasts.responses)),
+            "net_input": {
+                "queries": queries,
+                "folds": torch.tensor(contrasts.folds),
+                "owners": torch.tensor(contrasts.owners),
+                "responses": responses,
+            },
+            "levels": torch.tensor(contrasts.levels, dtype=torch.float32),
+            "sampled": torch.tensor(contrasts.sampled),
+            "ranked": torch.tensor(contrasts.ranked, dtype=torch.long).view(-1, 2),
+        }
+        if self._teacher is not None:
+            batch["taught"] = torch.from_numpy(self._teacher.targets(np.array(contrasts.rows)))
+        return batch
+
+    def _draws(self) -> tuple[int, int]:
+        return (0, 0) if self._seed is None else (self._seed, self._epoch)
+
+
+@register_task("rank_calibration", dataclass=RankCalibrationConfig)
+class RankCalibrationTask(DialogTask):
+    name = "rank_calibration"
+
+    @functools.cached_property
+    def target_dictionary(self) -> Dictionary:
+        """One vocabulary for both sides, so that a word in both is seen to match."""
+        return dictionary_of(list(dict.fromkeys(self.symbols("query") + self.symbols("response"))))
+
+    @property
+    def source_dictionary(self) -> Dictionary:
+        return self.target_dictionary
+
+    def build_model(self, cfg: Any, from_checkpoint: bool = False) -> Any:
+        model = super().build_model(cfg, from_checkpoint)
+        if not hasattr(model, "calibrator"):
+            raise InputError(f"--task {self.name} trains calibrators. Use --arch rank_calibrator.")
+        if not from_checkpoint:
+            vectors = starting_vectors(
+                self._pairs("train"),
+                self.target_dictionary.symbols,
+                dim=model.calibrator.embed.embedding_dim,
+                path=self.cfg.word_vectors,
+            )
+            model.calibrator.initialise(torch.from_numpy(vectors), torch.from_numpy(self._counts))
+        return model
+
+    def load_dataset(self, split: str, **unused: Any) -> None:
+        pairs, quality = self._pairs(split), self.folder.quality(split)
+        weak = int(np.isnan(quality).sum())
+        logger.info(f"{split}: {len(pairs) - weak:,} pairs have true levels, {weak:,} weak levels")
+        sampler = LevelSampler(pairs, quality, self._counts, name=f"{self.cfg.data}/{split}")
+        training, teacher = split == "train", None
+        if training and self.cfg.teacher_path:
+            teacher = Teacher(self.cfg.teacher_path, self.folder.pairs(split))
+        seed = self.cfg.seed if training else None
+        self.datasets[split] = ContrastDataset(pairs, sampler, seed=seed, teacher=teacher)
+
+    def build_generator(self, *unused: Any, **options: Any) -> None:
+        raise InputError("a calibrator does not generate. Use `mlcl dialog score`.")
+
+    @functools.cached_property
+    def _counts(self) -> np.ndarray:
+        return self._pairs("train").responses.counts(len(self.target_dictionary))
+
+    def _pairs(self, split: str) -> Pairs:
+        pairs = self.folder.pairs(split)
+        if self.symbols("query") == self.symbols("response"):
+            return pairs
+        joint = id_map(self.symbols("response"), self.target_dictionary.symbols).astype(np.int32)
+        return Pairs(pairs.queries, Ragged(joint[pairs.responses.flat], pairs.responses.sizes))

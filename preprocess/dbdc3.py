@@ -1,0 +1,42 @@
+"""Convert the English development data of the third Dialogue Breakdown Detection Challenge (MIT).
+
+Quality is the mean of the crowd workers' votes: no breakdown 5, possible 3, breakdown 1.
+"""
+
+import itertools
+import statistics
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from _dialogues import Pair, convert, converted_table
+from _download import fetch
+
+from mlcl_plugins.text._reading import parse_json
+
+REPO, COMMIT = "dbd-challenge/dbdc3", "c0927f91"
+VOTES = {"O": 5, "T": 3, "X": 1}
+
+
+def read(source: Path | None) -> Iterator[Pair]:
+    if pairs := converted_table(source, "dev.tsv"):
+        yield from pairs
+        return
+    for part in ("CIC_json_data", "YI_json_data", "iris_100", "ticktock_100"):
+        with zipfile.ZipFile(fetch(source, REPO, COMMIT, f"data/dev/{part}.zip")) as archive:
+            for name in sorted(archive.namelist()):
+                if name.endswith(".log.json") and not Path(name).name.startswith("."):
+                    yield from _rated_turns(parse_json(archive.read(name).decode(), name))
+
+
+def _rated_turns(chat: dict) -> Iterator[Pair]:
+    for before, turn in itertools.pairwise(chat["turns"]):
+        if turn["speaker"] == "S" and turn["annotations"]:
+            quality = statistics.mean(VOTES[vote["breakdown"]] for vote in turn["annotations"])
+            yield Pair(
+                before["utterance"], turn["utterance"], f"{quality:.3f}", chat["dialogue-id"]
+            )
+
+
+if __name__ == "__main__":
+    convert(read, __doc__)

@@ -1,0 +1,110 @@
+import json
+import math
+
+import numpy as np
+import pytest
+import sacrebleu
+from commands import mlcl, mlcl_error
+from pytest import approx
+
+from mlcl_plugins.dialog._intervals import relative_changes
+from mlcl_plugins.dialog._metrics import Evaluator
+from mlcl_plugins.dialog._mmi import MmiWeights, tune
+
+VECTORS = "3 2\nup 0 1\nright 1 0\ndown 0 -2\n"
+
+
+@pytest.fixture
+def evaluate(tmp_path):
+    def run(hypotheses, *references, vectors=None, command=mlcl):
+        arguments = []
+        for number, text in enumerate((hypotheses, *references)):
+            (tmp_path / str(number)).write_text(text, encoding="utf-8")
+            arguments += ["--reference"] * bool(number) + [tmp_path / str(number)]
+        if vectors:
+            (tmp_path / "vectors").write_text(vectors, encoding="utf-8")
+            arguments += ["--vectors", tmp_path / "vectors"]
+        result = command("dialog", "evaluate", *arguments, "--json")
+        return json.loads(result.stdout)[str(tmp_path / "0")] if command is mlcl else result
+
+    return run
+
+
+def test_bleu_is_one_precision_times_the_brevity_penalty(evaluate):
+    found = evaluate("a b c x\n", "a b c d e\n")
+    penalty = 100 * math.exp(1 - 5 / 4)
+    assert [found[f"bleu{n}"] for n in (1, 2, 3)] == approx(
+        [penalty * p for p in (3 / 4, 2 / 3, 1 / 2)]
+    )
+
+
+def test_cumulative_bleu_matches_sacrebleu(evaluate):
+    hypotheses = ["The zyzzyva, it's small.", "no", "i like the red one"]
+    references = [
+        ["the zyzzyva is small.", "No way!", "I like the red car"],
+        ["it's small.", "x", "y"],
+    ]
+    found = evaluate(*("\n".join(lines) for lines in (hypotheses, *references)))
+    metric = sacrebleu.BLEU(lowercase=True, max_ngram_order=3, smooth_method="none")
+    assert found["cumulative_bleu3"] == approx(metric.corpus_score(hypotheses, references).score)
+
+
+def test_distinct_is_pooled_and_counts_words(evaluate):
+    found = evaluate("a@@ x b\nax b\n", "c\nd\n")
+    assert (found["dist1"], found["dist2"], found["length"]) == (0.5, 0.5, 2)
+
+
+def test_chinese_is_segmented(evaluate):
+    found = evaluate("今天天气很好\n", "今天天气很好\n")
+    assert found["bleu3"] == 100
+    assert found["length"] == 3
+    assert "bleu-tok:zh" in found["signature"]
+
+
+def test_embedding_metrics(evaluate):
+    found = evaluate("up right\n", "right down up\n", vectors=VECTORS)
+    assert found["average"] == approx(0)  # (1, 1) and (1, -1)
+    assert found["extrema"] == approx(-1 / math.sqrt(10))  # (1, 1) and (1, -2)
+    assert found["greedy"] == approx((1 + 2 / 3) / 2)
+
+
+def test_an_unknown_word_gets_the_mean_vector_and_the_best_reference_counts(evaluate):
+    found = evaluate("zzz\n", "up\n", "right\n", vectors=VECTORS)
+    assert found["average"] == approx(math.sqrt(0.5))  # the mean is (1/3, -1/3)
+
+
+def test_irregular_lines_give_finite_scores(evaluate):
+    found = evaluate("\nup\nzero\n", "up\n\nup\n", vectors="up 0 1 \r\n\n. . . 1 1\nzero 0 0\n")
+    assert [found[key] for key in ("bleu1", "average", "extrema", "greedy")] == [0, 0, 0, 0]
+
+
+@pytest.mark.parametrize("line", ["down 0", "down nan 1", "down x y", "down 0.5 0.5 0.5"])
+def test_a_bad_vector_is_located(evaluate, line):
+    message = evaluate("up\n", "up\n", vectors=f"up 0 1\n{line}\n", command=mlcl_error)
+    assert "vectors:2: expected a word and 2 finite numbers" in message
+
+
+def test_unequal_and_empty_files_are_refused(evaluate):
+    assert "0 has 2" in evaluate("a\nb\n", "a\n", command=mlcl_error)
+    assert "is empty" in evaluate("", "", command=mlcl_error)
+
+
+def test_the_interval_of_a_mean_matches_the_normal_one():
+    lengths = np.random.default_rng(0).integers(1, 20, 400)
+    system, baseline = Evaluator([["a"] * 400]).statistics(
+        [["a " * n for n in lengths], ["a"] * 400]
+    )
+    found = relative_changes([system], [baseline])["length"]
+    assert found["change"] == approx(lengths.mean() - 1)
+    assert found["high"] - found["low"] == approx(2 * 1.96 * lengths.std() / 20, rel=0.15)
+
+
+def test_mmi_tuning_takes_the_best_bleu_of_a_fitting_length():
+    # forward, backward, length; the third has the best BLEU-2 but is twice too long
+    scores = np.array([[[-1, -9, 10], [-3, -4, 10], [-9, -9, 20]]], dtype=float)
+    overlap = np.array(
+        [[[5, m, 0, n, n - 1, n - 2, n, 10] for m, n in ((1, 10), (3, 10), (9, 20))]]
+    )
+    tuned = tune(scores, overlap)
+    assert tuned.weights == MmiWeights(0.5, 0.0)  # the first λ on the grid above 2/5
+    assert (tuned.bleu2, tuned.length_ratio) == approx((100 / 3, 1))

@@ -1,0 +1,62 @@
+import csv
+import json
+
+import numpy as np
+import pytest
+from commands import mlcl, mlcl_error
+from pytest import approx
+
+from mlcl_plugins.dialog._ratings import fleiss_kappa
+
+SYSTEMS = {"first": ["good", "=1+1", "same"], "second": ["poor", "poor", "same"]}
+
+
+@pytest.fixture
+def sheets(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name, lines in {"queries": ["q1", "q2", "q3"], **SYSTEMS}.items():
+        (tmp_path / name).write_text("\n".join(lines) + "\n")
+    mlcl("dialog", "sheets", "queries", *SYSTEMS, "--out", "sheets", "--raters", 2)
+    return sorted((tmp_path / "sheets").glob("*.csv"))
+
+
+def rows_of(sheet):
+    return list(csv.reader(sheet.read_text(encoding="utf-8-sig").splitlines()))
+
+
+def fill(sheet, rate):
+    header, *rows = rows_of(sheet)
+    with open(sheet, "w", newline="") as stream:
+        csv.writer(stream, delimiter=";").writerows([header, *([*r[:3], rate(r[2])] for r in rows)])
+
+
+def test_sheets_are_blind_shuffled_and_hold_no_formula(sheets):
+    first, second = map(rows_of, sheets)
+    assert first != second and sorted(first) == sorted(second)
+    assert sorted(row[2] for row in first[1:]) == ["'=1+1", "good", "poor", "poor", "same"]
+    assert "first" not in sheets[0].read_text()
+    assert "may be filled in" in mlcl_error(
+        "dialog", "sheets", "queries", "first", "--out", "sheets"
+    )
+
+
+def test_filled_sheets_give_table_3(sheets):
+    fill(sheets[0], lambda response: {"good": 2, "poor": 0}.get(response, 1))
+    fill(sheets[1], lambda response: {"poor": 0}.get(response, 1))
+    found = json.loads(mlcl("dialog", "ratings", "sheets", "--json").stdout)
+    assert found["systems"]["first"] == approx(
+        {"+2": 100 / 6, "+1": 500 / 6, "0": 0, "average": 700 / 6}
+    )
+    assert found["systems"]["second"]["average"] == approx(100 / 3)
+    assert found["kappa"] == approx((0.8 - 0.42) / (1 - 0.42))
+
+
+@pytest.mark.parametrize("rating", ["", "3", "good"])
+def test_a_bad_rating_is_located(sheets, rating):
+    fill(sheets[0], lambda response: rating)
+    assert "rater1.csv:2: the rating" in mlcl_error("dialog", "ratings", "sheets")
+
+
+def test_kappa_is_undefined_for_one_rater_or_one_category():
+    assert fleiss_kappa(np.array([[1, 0, 0], [0, 1, 0]])) is None
+    assert fleiss_kappa(np.array([[3, 0, 0], [3, 0, 0]])) is None

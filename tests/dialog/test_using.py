@@ -1,0 +1,163 @@
+import gzip
+import json
+import math
+import shutil
+
+import pytest
+import torch
+from commands import fairseq, mlcl, mlcl_error
+from pytest import approx
+from toy_dialog import hypotheses, prepared, toy_pairs, write_table
+
+from mlcl_plugins.text._errors import InputError
+from mlcl_plugins.text._reading import read_lines
+
+
+def generate(toy, *options, command="generate"):
+    return fairseq(command, toy.data, "--task", "contrastive_dialog", "--path", toy.model, *options)
+
+
+def respond(toy, text, *options):
+    printed = mlcl("dialog", "respond", toy.model, "--json", *options, input=text).stdout
+    return [json.loads(line)["responses"] for line in printed.splitlines()]
+
+
+def test_mmi_with_zero_weights_keeps_the_unnormalised_order(toy):
+    beam = ["--beam", 8, "--nbest", 8]
+    plain = hypotheses(generate(toy, *beam, "--unnormalized"))
+    mmi = [*beam, "--mmi-path", toy.reverse, "--mmi-length-bonus", 0, "--mmi-weight"]
+    assert hypotheses(generate(toy, *mmi, 0)) == plain
+    assert hypotheses(generate(toy, *mmi, 2)) != plain
+
+
+def test_the_mmi_score_adds_the_reverse_models_own_likelihood(toy):
+    from mlcl_plugins.generators._loading import load_generator
+
+    options = ["--mmi-path", toy.reverse, "--mmi-length-bonus", 0.3, "--nbest", 4]
+    candidates = respond(toy, "what of tea?\nso, jazz at all, do you like it?\n", *options)[0]
+    task, reverse = load_generator(toy.reverse, reverse=True)
+    query = task.target_dictionary.encode_line("what of tea ?").long()
+    for found in candidates:
+        source = task.source_dictionary.encode_line(task.tokenizer.encode(found["text"])).long()
+        log_probs = reverse(source[None], None, query.roll(1)[None])[0][0].log_softmax(1)
+        backward = log_probs[range(5), query].sum().item()
+        assert found["backward"] == approx(backward, abs=1e-4)
+        assert found["score"] == approx(
+            found["forward"] + backward / 2 + 0.3 * (len(source) - 1), abs=1e-4
+        )
+    assert [c["score"] for c in candidates] == sorted(
+        (c["score"] for c in candidates), reverse=True
+    )
+
+
+@pytest.mark.parametrize("mmi", [False, True])
+def test_respond_generate_and_interactive_agree(toy, mmi):
+    options = ["--mmi-path", toy.reverse, "--beam", 6] if mmi else []
+    queries = toy.data / "test.raw.query"
+    ours = [best for (best,) in respond(toy, queries.read_text().upper(), *options)]
+    for printed in (
+        generate(toy, *options),
+        generate(toy, *options, "--input", queries, command="interactive"),
+    ):
+        theirs = [best for (best,) in hypotheses(printed).values()]
+        assert [text for _, text in theirs] == [found["text"] for found in ours]
+        assert [score * math.log(2) for score, _ in theirs] == approx(
+            [f["score"] for f in ours], abs=1e-4
+        )
+
+
+def test_generation_shards_cover_the_split_once(toy):
+    options = ["--batch-size", 8, "--distributed-world-size", 2, "--distributed-rank"]
+    first, second = (hypotheses(generate(toy, *options, rank)) for rank in (0, 1))
+    assert first and second and not first.keys() & second.keys()
+    assert first | second == hypotheses(generate(toy, "--batch-size", 8))
+
+
+def test_odd_queries_shift_nothing(toy):
+    queries = [query for query, _ in toy_pairs()[::25]]
+    queries[3], queries[7] = "", "tea " * 2000
+    result = mlcl("dialog", "respond", toy.model, input="\n".join(queries) + "\n")
+    assert "1 overlong queries" in result.stderr
+    alone = [
+        mlcl("dialog", "respond", toy.model, input=queries[n]).stdout.strip() for n in (2, 9, 10)
+    ]
+    together = result.stdout.splitlines()
+    assert len(together) == 12
+    assert [together[n] for n in (2, 9, 10)] == alone
+
+
+def test_a_reverse_checkpoint_generates_in_its_own_direction(toy):
+    printed = generate(toy, "--path", toy.reverse)
+    assert f"T-0\t{read_lines(toy.data / 'test.raw.query')[0]}\n" in printed
+
+
+def test_tuned_weights_travel_in_a_copy_of_the_reverse_model(toy, tmp_path):
+    before = toy.reverse.read_bytes()
+    arguments = ["dialog", "tune-mmi", toy.model, toy.reverse, toy.data, "--beam", 6, "--out"]
+    flags = mlcl(*arguments, tmp_path / "r2.pt").stdout.split(":")[0].split()
+    tuned = respond(toy, "what of tea?\n", "--mmi-path", tmp_path / "r2.pt")
+    assert tuned == respond(toy, "what of tea?\n", "--mmi-path", toy.reverse, *flags)
+    assert "overwrite the input" in mlcl_error(*arguments, toy.reverse)
+    assert toy.reverse.read_bytes() == before
+
+
+def test_score_keeps_the_table_and_prefers_the_fitting_response(toy, tmp_path):
+    rows = [("what of tea?", "tea is great", "x"), ("what of tea?", "jazz is great", "y")]
+    table = write_table(tmp_path / "t", rows, ("Query", "response", "note"))
+    header, *lines = mlcl("dialog", "score", toy.calibrator, table).stdout.splitlines()
+    assert header.split("\t") == ["Query", "response", "note", "ns", "pt", "pair", "predicted"]
+    assert [tuple(line.split("\t")[:3]) for line in lines] == rows
+    good, bad = ([float(value) for value in line.split("\t")[3:]] for line in lines)
+    assert good[3] == approx(sum(good[:3]) / 3, abs=1e-5)
+    assert good[3] > bad[3]
+
+
+def test_filter_leaves_rows_unchanged(toy, tmp_path):
+    good, bad = '"so,\ntea?",Tea is great\n', 'what of tea?,"jazz is great"\n'
+    (tmp_path / "t.csv").write_text("query,response\n" + bad + good)
+    outputs = ["--out", tmp_path / "kept.csv.gz", "--rejected", tmp_path / "dropped.csv"]
+    mlcl("dialog", "filter", toy.calibrator, tmp_path / "t.csv", "--keep", 0.5, *outputs)
+    assert (
+        gzip.decompress((tmp_path / "kept.csv.gz").read_bytes()).decode()
+        == "query,response\n" + good
+    )
+    assert (tmp_path / "dropped.csv").read_text() == "query,response\n" + bad
+
+
+def test_explain_shows_every_token_and_keeps_text_as_text(toy, tmp_path):
+    table = write_table(tmp_path / "t", [("<script>tea", "tea is great"), ("hm", "")])
+    mlcl("dialog", "explain", toy.model, toy.calibrator, table, "--out", tmp_path / "f.html")
+    page = (tmp_path / "f.html").read_text()
+    assert "&lt;script&gt;tea" in page
+    assert page.count('class="token"') == 3
+
+
+def test_the_wrong_kind_of_checkpoint_is_named(toy, tmp_path):
+    cut, newer = tmp_path / "cut.pt", tmp_path / "newer.pt"
+    cut.write_bytes(toy.model.read_bytes()[:2000])
+    state = torch.load(toy.model)
+    state["task_state"]["format_version"] = 99
+    torch.save(state, newer)
+    for arguments, message in [
+        (["respond", toy.calibrator], "was trained with --task rank_calibration"),
+        (["respond", toy.reverse], "is a reverse model"),
+        (["respond", toy.model, "--mmi-path", toy.model], "is a forward model"),
+        (["respond", cut], "not a whole fairseq checkpoint"),
+        (["respond", toy.table], "not a whole fairseq checkpoint"),
+        (["respond", newer], "Upgrade mlcl"),
+        (["score", toy.model, toy.table], "was trained with --task contrastive_dialog"),
+    ]:
+        assert message in mlcl_error("dialog", *arguments, input="hi\n")
+    with pytest.raises(InputError, match="not a checkpoint of --task contrastive_dialog"):
+        generate(toy, "--path", toy.calibrator)
+
+
+def test_a_checkpoint_that_holds_code_is_refused(tmp_path):
+    torch.save({"cfg": shutil.rmtree}, tmp_path / "m.pt")
+    assert "plain values" in mlcl_error("dialog", "respond", tmp_path / "m.pt", input="hi\n")
+
+
+def test_another_dictionary_is_refused(toy, tmp_path):
+    data = prepared(write_table(tmp_path / "t", toy_pairs()[:60]), tmp_path / "data")
+    with pytest.raises(InputError, match="differs from the checkpoint's"):
+        fairseq("generate", data, "--task", "contrastive_dialog", "--path", toy.model)
