@@ -15,6 +15,10 @@ $(INSTALLED): setup.py
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	touch $@
 
+demo-clir: $(INSTALLED)
+	recipes/clir.sh examples/clir/collection runs/demo-clir --query-lang de --doc-lang en \
+		--parallel examples/clir/parallel.de examples/clir/parallel.en --loss ramp --loss listwise
+
 test: $(INSTALLED)
 	$(BIN)/pytest --quiet --numprocesses 2 --dist loadscope
 

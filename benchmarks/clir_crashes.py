@@ -1,0 +1,96 @@
+"""Kill a retrieval recipe in each stage, and fail each stage's writes as a full disk would.
+
+The run that finally finishes must equal an unbroken one. Takes some minutes, on the sample.
+"""
+
+import argparse
+import os
+import re
+import resource
+import signal
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+from _clir_commands import ROOT, environment, run
+
+SAMPLE = ROOT / "examples" / "clir"
+RECIPES = {
+    "clir": (["--loss", "listwise", "--epochs", "3"], ["*.trec"]),
+    "clir_translator": (["--epochs", "2", "--nbest", "2"], ["candidates/*.candidates"]),
+}
+
+
+def command(recipe: str, folder: Path) -> list[str]:
+    parallel = ["--parallel", f"{SAMPLE}/parallel.de", f"{SAMPLE}/parallel.en"]
+    paths = [f"{ROOT}/recipes/{recipe}.sh", f"{SAMPLE}/collection", str(folder)]
+    return [*paths, *parallel, "--query-lang", "de", *RECIPES[recipe][0]]
+
+
+def results(recipe: str, folder: Path) -> dict[str, list[str]]:
+    """Without fairseq's log lines, which hold the time."""
+    return {
+        path.name: [line for line in path.read_text().splitlines() if " | INFO | " not in line]
+        for pattern in RECIPES[recipe][1]
+        for path in folder.glob(pattern)
+    }
+
+
+def written(folder: Path) -> set[Path]:
+    """The outputs so far, whole or partial."""
+    found = (Path(parent, name) for parent, _, names in os.walk(folder) for name in names)
+    return {path for path in found if path.parent.name not in ("logs", ".stages")}
+
+
+def kill_in(stage: str, recipe: str, folder: Path) -> bool:
+    """Kill the recipe as soon as the stage writes a file. False if the stage finished first."""
+    with subprocess.Popen(
+        command(recipe, folder),
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+        text=True,
+        env=environment(),
+        start_new_session=True,
+    ) as process:
+        assert process.stderr
+        next(line for line in process.stderr if line == f"[{stage}]\n")
+        before, done = written(folder), folder / ".stages" / f"{stage}.done"
+        while not written(folder) - before and not done.exists() and process.poll() is None:
+            time.sleep(0.001)
+        os.killpg(process.pid, signal.SIGKILL)
+    return not done.exists()
+
+
+def fill_disk(recipe: str, folder: Path, limit: int) -> str:
+    """Run with every write past `limit` bytes failing, and return the last message."""
+    finished = subprocess.run(
+        command(recipe, folder),
+        capture_output=True,
+        text=True,
+        env=environment(),
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit)),
+    )
+    assert finished.returncode, "the recipe claimed success though it could not write"
+    return finished.stderr.strip().splitlines()[-1]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("recipe", choices=list(RECIPES))
+    recipe = parser.parse_args().recipe
+    with tempfile.TemporaryDirectory() as work:
+        unbroken, broken = Path(work, "unbroken"), Path(work, 'it\'s a "broken" run')
+        stages = re.findall(r"^\[(\S+)\]$", run(*command(recipe, unbroken)).output, re.MULTILINE)
+        for stage in stages:
+            if kill_in(stage, recipe, broken):
+                print(f"{stage}: killed; then with a full disk: {fill_disk(recipe, broken, 1000)}")
+            else:
+                print(f"{stage}: finished before the kill")
+        run(*command(recipe, broken))
+        assert results(recipe, broken) == results(recipe, unbroken) != {}
+    print("The result equals that of the unbroken run.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,50 @@
+"""Options that several retrieval commands share."""
+
+import sys
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+import click
+
+from mlcl_plugins.text._writing import write_lines
+
+FORMATS = ("nbest", "fairseq", "plf", "moses-hypergraph", "cdec-json", "jsonl", "plain")
+COUNT = click.IntRange(min=1)
+
+
+def together(*decorators: Callable) -> Callable:
+    def decorate(command: Callable) -> Callable:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
+
+
+languages = together(
+    click.option("--query-lang", default="und", help="The queries' language code, such as de."),
+    click.option("--doc-lang", default="en", help="The documents' language code."),
+    click.option("--pretokenized", is_flag=True, help="Split on blanks, and change nothing."),
+)
+candidate_files = together(
+    click.option("--weights", multiple=True, type=Path, help="The decoder's weights; repeatable."),
+    click.option("--format", type=click.Choice(FORMATS), help="[default: detected]"),
+    click.option(
+        "--plf-scores",
+        type=click.Choice(["log", "probability"]),
+        default="log",
+        help="What a lattice's arc scores are. Moses reads probabilities.",
+    ),
+)
+output_file = click.option("--out", type=Path, help="[default: standard output]")
+self_matches = click.option(
+    "--drop-self-matches", is_flag=True, help="Ignore a document with its query's id, as BEIR does."
+)
+
+
+def emit(lines: Iterable[str], out: Path | None) -> None:
+    if out:
+        write_lines(out, lines)
+        return
+    sys.stdout.writelines(line + "\n" for line in lines)
+    sys.stdout.flush()

@@ -1,0 +1,242 @@
+"""Documents, queries and relevance judgements, from a BEIR folder or its like."""
+
+import hashlib
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+from mlcl_plugins.clir._analysis import split_sentences
+from mlcl_plugins.text._errors import InputError, excerpt, note, warn
+from mlcl_plugins.text._reading import (
+    PathLike,
+    numbered_lines,
+    parse_number,
+    read_lines,
+    require_equal_counts,
+)
+from mlcl_plugins.text._tables import Table
+from mlcl_plugins.text._writing import write_lines
+
+SPLITS = ("train", "dev", "test")
+MAX_ID_BYTES = 512
+
+Qrels = dict[str, dict[str, int]]  # query, document, grade
+
+_ID_NAMES = ("doc_id", "docno", "document_id", "corpus_id", "pid", "query_id", "qid", "topic")
+_TEXT_NAMES = ("contents", "content", "body", "passage", "query", "question")
+_TEXT_ALIASES = dict.fromkeys(_ID_NAMES, "id") | dict.fromkeys(_TEXT_NAMES, "text")
+_QRELS_ALIASES = (
+    dict.fromkeys(("query", "qid", "topic"), "query-id")
+    | dict.fromkeys(("doc_id", "docno", "document", "document_id", "doc", "pid"), "corpus-id")
+    | dict.fromkeys(("relevance", "rel", "grade", "label"), "score")
+)
+_SUFFIX = r"(\.(jsonl?|ndjson|tsv|csv|txt|trec|qrels))?(\.gz)?"
+_MAX_GRADE = 10**9
+
+
+@dataclass(frozen=True)
+class Collection:
+    corpus: Path
+    queries: dict[str, str]
+    splits: dict[str, Qrels]  # test queries may have no judgements
+
+
+def opaque_id(text: str, place: str) -> str:
+    """Ids are strings. A TREC run cannot hold a blank, so everywhere a blank becomes %20."""
+    key = "%20".join(text.split())
+    if not key or "\0" in key or len(key.encode()) > MAX_ID_BYTES:
+        raise InputError(f"{place}: the id {excerpt(text)} is empty or too long. Correct it.")
+    return key
+
+
+def read_texts(path: PathLike, *, titles: bool) -> Iterator[tuple[str, str, str]]:
+    """Yield (place, id, text) for documents or queries."""
+    columns = ("id", "text", "title") if titles else ("id", "text")
+    for row in Table(path, columns, required=2, aliases=_TEXT_ALIASES):
+        place, title, text = f"{path}:{row.line}", row.cells.get("title"), row.cells["text"]
+        yield place, opaque_id(row.cells["id"], place), f"{title}\n{text}" if title else text
+
+
+def read_queries(path: PathLike) -> dict[str, str]:
+    queries: dict[str, str] = {}
+    for place, key, text in read_texts(path, titles=False):
+        if queries.setdefault(key, text) != text:
+            raise InputError(f"{place}: the id {excerpt(key)} has another text above. Keep one.")
+    return queries
+
+
+def read_qrels(path: PathLike) -> Qrels:
+    """TREC's four columns, or a table of query, document and grade."""
+    qrels: Qrels = {}
+    repeated = 0
+    for place, query, document, grade_text in _judgements(path):
+        grade = parse_number(grade_text, place, what="grade")
+        if not grade.is_integer() or abs(grade) > _MAX_GRADE:
+            raise InputError(f"{place}: the grade {excerpt(grade_text)} is not whole. Round it.")
+        judged = qrels.setdefault(opaque_id(query, place), {})
+        document = opaque_id(document, place)
+        repeated += document in judged
+        if judged.setdefault(document, int(grade)) != grade:
+            raise InputError(
+                f"{place}: {excerpt(document)} has grade {judged[document]} for this query "
+                "already. Keep one judgement."
+            )
+    if not qrels:
+        raise InputError(f"{path} holds no judgements. Give rows of query, document and grade.")
+    if repeated:
+        warn(f"{path}: {repeated:,} judgement(s) are repeated, and count once.")
+    return qrels
+
+
+def read_collection(path: PathLike) -> Collection:
+    folder = Path(path)
+    if not folder.is_dir():
+        raise InputError(f"{path} is not a folder. Give one with corpus, queries and qrels.")
+    corpus = _find(folder, "corpus|collection|docs|documents")
+    queries_path = _find(folder, "queries|topics")
+    if not corpus or not queries_path:
+        missing = "queries" if corpus else "corpus"
+        raise InputError(f"{path} has no {missing}.jsonl or {missing}.tsv. Add it.")
+    queries = read_queries(queries_path)
+    names = {"train": "train", "dev": "dev|valid|val|validation", "test": "test"}
+    files = {split: file for split in SPLITS if (file := _find(folder / "qrels", names[split]))}
+    if not files and (single := _find(folder, "qrels") or _find(folder / "qrels", "qrels")):
+        files = {"all": single}
+    if not files:
+        raise InputError(f"{path} has no judgements. Add qrels/train.tsv, or one file qrels.tsv.")
+    splits = {name: _known(read_qrels(file), queries, file) for name, file in files.items()}
+    splits = _complete(splits, queries, folder)
+    judged = {query for qrels in splits.values() for query in qrels}
+    if len(judged) < sum(map(len, splits.values())):
+        warn(f"{folder / 'qrels'}: the splits share queries, so dev and test results will flatter.")
+    unjudged = [query for query in queries if query not in judged]
+    if "test" not in splits:
+        splits["test"] = {query: {} for query in unjudged}
+    elif unjudged:
+        warn(f"{queries_path}: {len(unjudged):,} queries have no judgement, and are left out.")
+    return Collection(corpus, queries, splits)
+
+
+def as_sentences(queries: Mapping[str, str]) -> tuple[list[str], list[str]]:
+    """The query of each sentence, and the sentences."""
+    rows = [(key, sentence) for key, text in queries.items() for sentence in split_sentences(text)]
+    return [key for key, _ in rows], [sentence for _, sentence in rows]
+
+
+def write_sentences(folder: Path, split: str, ids: list[str], sentences: list[str]) -> None:
+    write_lines(folder / f"{split}.ids", ids)
+    write_lines(folder / f"{split}.source", sentences)
+
+
+def read_sentences(ids_path: Path, source_path: Path) -> tuple[list[str], list[str]]:
+    ids, sentences = read_ids(ids_path), read_lines(source_path)
+    while len(sentences) > len(ids) and not sentences[-1].strip():
+        sentences.pop()
+    require_equal_counts({str(ids_path): len(ids), str(source_path): len(sentences)})
+    return ids, sentences
+
+
+def read_ids(path: PathLike) -> list[str]:
+    """The query of each sentence. A query's sentences must be adjacent."""
+    lines = list(numbered_lines(path))
+    while lines and not lines[-1][1].strip():
+        lines.pop()
+    ids: list[str] = []
+    seen: set[str] = set()
+    for number, line in lines:
+        key = opaque_id(line, f"{path}:{number}")
+        if key in seen and key != ids[-1]:
+            raise InputError(
+                f"{path}:{number}: query {excerpt(key)} appeared further up. "
+                "Keep the sentences of a query together."
+            )
+        seen.add(key)
+        ids.append(key)
+    return ids
+
+
+def _judgements(path: PathLike) -> Iterator[tuple[str, str, str, str]]:
+    with closing(numbered_lines(path)) as lines:
+        first = next((line for _, line in lines if _has_content(line)), None)
+    if first is None or not _is_trec_judgement(first):
+        columns = ("query-id", "corpus-id", "score")
+        for row in Table(path, columns, required=3, aliases=_QRELS_ALIASES):
+            query, document, grade = (row.cells[column] for column in columns)
+            yield f"{path}:{row.line}", query, document, grade
+        return
+    width = len(first.split())
+    for number, line in numbered_lines(path):
+        if _has_content(line):
+            fields = line.split()
+            if len(fields) != width:
+                raise InputError(
+                    f"{path}:{number}: {len(fields)} field(s) where {width} are expected. "
+                    "Write a judgement as QUERY 0 DOCUMENT GRADE."
+                )
+            yield f"{path}:{number}", fields[0], fields[-2], fields[-1]
+
+
+def _has_content(line: str) -> bool:
+    return bool(line.strip()) and not line.startswith("# ")
+
+
+def _is_trec_judgement(line: str) -> bool:
+    fields = line.split()
+    if line.lstrip()[0] in '{"' or not re.fullmatch(r"[-+]?\d+([.,]\d+)?", fields[-1]):
+        return False
+    if len(fields) == 4:  # and not three columns and a fourth, or an id with a blank
+        return line.count("\t") != 2 and bool(re.fullmatch(r"Q?[\d.]{1,4}", fields[1]))
+    return len(fields) == 3 and not re.search(r"[\t,;]", line)
+
+
+def _find(folder: Path, stems: str) -> Path | None:
+    pattern = re.compile(f"({stems}){_SUFFIX}", re.IGNORECASE)
+    found = sorted(p for p in folder.glob("*") if pattern.fullmatch(p.name) and p.is_file())
+    if len(found) > 1:
+        raise InputError(f"{found[0]} and {found[1]} have the same role. Keep one of them there.")
+    return found[0] if found else None
+
+
+def _known(qrels: Qrels, queries: dict[str, str], path: Path) -> Qrels:
+    known = {query: judged for query, judged in qrels.items() if query in queries}
+    if not known:
+        raise InputError(
+            f"{path}: no query id, such as {excerpt(next(iter(qrels)))}, is among the queries' "
+            f"ids, such as {excerpt(next(iter(queries), ''))}. Use the same ids in both files."
+        )
+    if len(known) < len(qrels):
+        warn(f"{path}: {len(qrels) - len(known):,} judged queries have no text, and are left out.")
+    return known
+
+
+def _complete(splits: dict[str, Qrels], queries: dict[str, str], folder: Path) -> dict[str, Qrels]:
+    """Make the missing splits. Test judgements are divided only if there are no others."""
+    if "train" in splits and "dev" in splits:
+        return splits
+    source = next(iter(splits))
+    keeps_test = source != "test" and "test" in splits
+    names = ["dev", "train"] if source == "train" or keeps_test else ["dev", "test", "train"]
+    made = _divide(splits[source], queries, names)
+    if not all(made.values()):
+        raise InputError(
+            f"{folder}: too few different queries are judged to make {', '.join(names)} sets. "
+            "Judge more."
+        )
+    sizes = ", ".join(f"{len(made[name]):,} {name}" for name in SPLITS if name in made)
+    note(f"Split the judged queries by their text: {sizes}.")
+    return made | ({"test": splits["test"]} if keeps_test else {})
+
+
+def _divide(qrels: Qrels, queries: dict[str, str], names: list[str]) -> dict[str, Qrels]:
+    """A fifth of the distinct texts for each name but the last, which takes the rest."""
+    digests = {query: _digest(queries[query].casefold().split()) for query in qrels}
+    distinct = sorted(set(digests.values()))
+    share = max(len(distinct) // 5, 1)
+    homes = {digest: names[min(k // share, len(names) - 1)] for k, digest in enumerate(distinct)}
+    return {name: {q: qrels[q] for q in qrels if homes[digests[q]] == name} for name in names}
+
+
+def _digest(words: Iterable[str]) -> bytes:
+    return hashlib.sha256(" ".join(words).encode()).digest()

@@ -1,0 +1,105 @@
+"""The folder that `mlcl clir prepare` writes: index, forests and judgements."""
+
+import functools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from mlcl_plugins.clir._analysis import Analyser
+from mlcl_plugins.clir._forest import Forest, Names
+from mlcl_plugins.clir._index import Index
+from mlcl_plugins.clir._proxy import Proxy
+from mlcl_plugins.clir._queries import Judged
+from mlcl_plugins.clir._store import StoredForests, load_names, load_values
+from mlcl_plugins.clir._weights import Weights
+from mlcl_plugins.text._errors import InputError
+from mlcl_plugins.text._reading import PathLike
+from mlcl_plugins.text._writing import read_manifest
+
+KIND, VERSION = "prepared retrieval data", 1
+BATCH_SIZE = 32
+
+_NOT_GROWN = "the prepared data has no grown lexicon. Prepare it without --no-grow."
+
+
+@dataclass(frozen=True)
+class Split:
+    """Queries in the order of their forests. A query's sentences are one forest."""
+
+    ids: list[str]
+    sentences: list[list[str]]
+    judged: list[Judged]
+    has_judgements: bool
+    forests: Sequence[Forest]
+    grown: Sequence[Forest] | None
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def by_sentence(self) -> tuple[list[str], list[str]]:
+        """The query of each sentence, and the sentences."""
+        ids = [key for key, own in zip(self.ids, self.sentences, strict=True) for _ in own]
+        return ids, [sentence for own in self.sentences for sentence in own]
+
+    def query(self, number: int, *, grown: bool) -> list[Forest]:
+        if grown and self.grown is None:
+            raise InputError(_NOT_GROWN)
+        return [self.forests[number], *([self.grown[number]] if grown and self.grown else [])]
+
+    def queries(self, *, grown: bool) -> Iterator[list[Forest]]:
+        return (self.query(number, grown=grown) for number in range(len(self)))
+
+
+def stored_name(split: str) -> str:
+    """Collections say dev where fairseq says valid."""
+    return "valid" if split == "dev" else split
+
+
+def read_split(folder: Path, split: str, index: Index, *, drop_self_matches: bool) -> Split:
+    stem = folder / stored_name(split)
+    ids, sentences, grades = load_values(stem.with_suffix(".json"))
+    itself = ids if drop_self_matches else [None] * len(ids)
+    return Split(
+        ids,
+        sentences,
+        [Judged.of(each, index, key) for each, key in zip(grades, itself, strict=True)],
+        any(grades),
+        StoredForests(stem.with_suffix(".forests")),
+        StoredForests(grown) if (grown := stem.with_suffix(".grown")).exists() else None,
+    )
+
+
+class PreparedData:
+    def __init__(self, folder: PathLike) -> None:
+        self.folder = Path(folder)
+        about = read_manifest(folder, kind=KIND, version=VERSION, made_by="mlcl clir prepare")
+        self.query_analyser = Analyser(**about["query_analyser"])
+        self.proxy = Proxy(**about["proxy"])
+        self.sizes: dict[str, int] = about["queries"]
+        self.has_translator = (self.folder / "translator").is_dir()
+        self.plf_probabilities: bool = about["plf_probabilities"]
+        self.drop_self_matches: bool = about["drop_self_matches"]
+
+    @functools.cached_property
+    def index(self) -> Index:
+        return Index(self.folder / "index")
+
+    @functools.cached_property
+    def names(self) -> Names:
+        return load_names(self.folder / "names.json")
+
+    @functools.cached_property
+    def weights(self) -> Weights:
+        """The translator's own, before any tuning."""
+        return Weights(**load_values(self.folder / "weights.json"))
+
+    def grown_lexicon(self) -> str:
+        """As JSON."""
+        if not (self.folder / "grown.json").exists():
+            raise InputError(_NOT_GROWN)
+        return (self.folder / "grown.json").read_text(encoding="utf-8")
+
+    def split(self, name: str) -> Split:
+        if ("dev" if name == "valid" else name) not in self.sizes:
+            raise InputError(f"{self.folder} has no {name} queries. Use {' or '.join(self.sizes)}.")
+        return read_split(self.folder, name, self.index, drop_self_matches=self.drop_self_matches)

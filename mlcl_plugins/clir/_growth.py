@@ -1,0 +1,107 @@
+"""A lexicon learned from tuning queries and their relevant documents."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from mlcl_plugins.clir._analysis import Analyser
+from mlcl_plugins.clir._forest import EMPTY_WORD, Forest, ForestBuilder, Names, Vocabulary, chain
+from mlcl_plugins.clir._index import Index
+from mlcl_plugins.clir._lexicon import Lexicon, Texts, learn_lexicon
+from mlcl_plugins.clir._queries import Judged
+
+GROWN = "grown:"
+# Untuned, a word's new translations compete with nothing by their probabilities.
+GROWN_WEIGHTS = {
+    f"{GROWN}forward": 0.5,
+    f"{GROWN}backward": 0.5,
+    f"{GROWN}evidence": 0.0,
+    f"{GROWN}part": 0.0,
+    f"{GROWN}word": 0.0,
+}
+FOLDS = 10
+
+_WIDTH = 10
+_DOCUMENTS_PER_QUERY = 5
+_TERMS_PER_DOCUMENT = 100
+
+
+class Growth:
+    """Each tuning query and one of its relevant documents count as a sentence pair."""
+
+    def __init__(
+        self, queries: Sequence[str], judged: Sequence[Judged], index: Index, analyser: Analyser
+    ) -> None:
+        self._terms, self._words = Vocabulary(), Vocabulary()
+        pairs = [
+            (number, document)
+            for number, judgements in enumerate(judged)
+            for document in judgements.relevant[:_DOCUMENTS_PER_QUERY].tolist()
+        ]
+        self._queries = np.array([number for number, _ in pairs], np.int64)
+        self._source = Texts.of(
+            [self._terms[term] for term in dict.fromkeys(analyser.terms(queries[number]))]
+            for number, _ in pairs
+        )
+        self._target = Texts.of(self._document(index, document) for _, document in pairs)
+
+    def lexicon(self, *, without_fold: int | None = None) -> Lexicon:
+        """A query's own documents would make its entries look infallible during tuning. So query
+        n, in fold n % FOLDS, gets a lexicon from the other folds."""
+        keep = self._queries % FOLDS != without_fold
+        return learn_lexicon(
+            self._source.select(keep),
+            self._target.select(keep),
+            self._terms.strings,
+            self._words.strings,
+            width=_WIDTH,
+            unaligned=0.3,
+            diagonal=0,
+        )
+
+    def _document(self, index: Index, document: int) -> Iterator[int]:
+        start, terms, values = index.by_document
+        span = slice(start[document], start[document + 1])
+        best = terms[span][np.argsort(-values[span], kind="stable")[:_TERMS_PER_DOCUMENT]]
+        return (self._words[index.surfaces[term]] for term in best.tolist())
+
+
+class Alternatives:
+    """For each word of a query, a choice between its grown translations and nothing.
+
+    The forest of these choices stands beside any translator's candidates.
+    """
+
+    def __init__(self, lexicon: Lexicon, analyser: Analyser, names: Names) -> None:
+        self._lexicon, self._analyser, self._names = lexicon, analyser, names
+        self._features = [names.features[name] for name in GROWN_WEIGHTS]
+        self._choices: dict[str, list[Forest]] = {}
+
+    def forest(self, query: str) -> Forest:
+        choices: list[Forest] = []
+        places: dict[str, range] = {}
+        order: list[int] = []
+        for word in self._analyser.words(query):
+            if word not in self._choices:
+                self._choices[word] = self._choices_for(word)
+            if word not in places:
+                places[word] = range(len(choices), len(choices) + len(self._choices[word]))
+                choices += self._choices[word]
+            order += places[word]
+        return chain(choices, order)
+
+    def _choices_for(self, word: str) -> list[Forest]:
+        terms = [self._analyser.term(word), *self._lexicon.compound_parts(word, self._analyser)]
+        words = self._names.words
+        choices = []
+        for place, term in enumerate(terms):
+            if entries := self._lexicon.entries.get(term):
+                builder, source = ForestBuilder(word), [words[word]]
+                builder.add_edge([EMPTY_WORD], {}, source)
+                for target, forward, backward, evidence in entries:
+                    amounts = [forward, backward, evidence, float(place > 0), 1.0]
+                    features = dict(zip(self._features, amounts, strict=True))
+                    builder.add_edge([words[target]], features, source)
+                builder.close_node()
+                choices.append(builder.finish())
+        return choices

@@ -1,0 +1,247 @@
+"""A BM25 index on disk, searched with weighted terms.
+
+bm25(t, d) = idf(t) · tf / (tf + k1 · (1 − b + b · |d| / mean |d|)), with Lucene's
+idf(t) = ln(1 + (N − df + ½) / (df + ½)), which is never negative.
+"""
+
+import functools
+import itertools
+from array import array
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+from mlcl_plugins.clir._analysis import Analyser
+from mlcl_plugins.clir._collection import read_texts
+from mlcl_plugins.clir._forest import Vocabulary, starts
+from mlcl_plugins.clir._store import load_values, map_array, save_array, save_values
+from mlcl_plugins.text._errors import InputError, excerpt, warn
+from mlcl_plugins.text._writing import read_manifest, whole_folder
+
+K1, B = 1.2, 0.75
+ABSENT = -1
+
+_KIND, _VERSION = "a search index", 1
+_CHUNK_DOCUMENTS = 10_000
+
+
+class Postings(NamedTuple):
+    """A sparse matrix of bm25 values, by term or by document."""
+
+    start: np.ndarray
+    columns: np.ndarray
+    values: np.ndarray
+
+
+class Query(NamedTuple):
+    terms: np.ndarray
+    weights: np.ndarray
+
+
+class Ranking(NamedTuple):
+    documents: np.ndarray
+    scores: np.ndarray
+
+
+class Index:
+    """Memory-mapped. Only the vocabulary is loaded."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        about = read_manifest(folder, kind=_KIND, version=_VERSION, made_by="mlcl clir prepare")
+        self.analyser = Analyser(**about["analyser"])
+        self.size: int = about["documents"]
+        terms, self.surfaces = load_values(folder / "terms.json")  # a term's commonest word
+        self.terms = Vocabulary(terms)
+        self.by_term = _map_postings(folder / "by_term", len(terms), about["postings"])
+        self.by_document = _map_postings(folder / "by_document", self.size, about["postings"])
+        self.idf = _idf(np.diff(self.by_term.start), self.size)
+        self._sorted_ids = map_array(folder / "sorted_ids", about["id_type"], self.size)
+        self._id_order = map_array(folder / "id_order", "<i4", self.size)
+        self._id_rank = map_array(folder / "id_rank", "<i4", self.size)
+
+    def __reduce__(self) -> tuple:
+        return Index, (self._folder,)
+
+    def ids(self, documents: np.ndarray | list[int]) -> list[str]:
+        return [key.decode() for key in self._sorted_ids[self._id_rank[documents]].tolist()]
+
+    def find(self, ids: Sequence[str]) -> np.ndarray:
+        """The documents with these ids, or ABSENT."""
+        keys = np.array([key.encode() for key in ids], "S")
+        places = np.searchsorted(self._sorted_ids, keys.astype(self._sorted_ids.dtype))
+        places = places.clip(max=self.size - 1)
+        return np.where(self._sorted_ids[places] == keys, self._id_order[places], ABSENT)
+
+    def query(self, text: str) -> Query:
+        """Text in the documents' language. A repeated word counts each time."""
+        known = [self.terms[term] for term in self.analyser.terms(text) if term in self.terms]
+        terms, counts = np.unique(np.array(known, np.int32), return_counts=True)
+        return Query(terms, counts.astype(np.float64))
+
+    def search(self, query: Query, depth: int, *, without: int = ABSENT) -> Ranking:
+        """The best matches in trec_eval's order: by score, then by id, both descending."""
+        scores = _accumulate(self.by_term, query.terms, query.weights, self.size)
+        if without != ABSENT:
+            scores[without] = 0
+        found = _contenders(scores, depth)
+        found = found[np.lexsort((self._id_rank[found], scores[found]))[: -depth - 1 : -1]]
+        return Ranking(found, scores[found])
+
+
+def build_index(corpus: Path, out: Path, analyser: Analyser) -> None:
+    """Stream the corpus once. Postings go straight to disk, so they may exceed the memory."""
+    with whole_folder(out, kind=_KIND, version=_VERSION) as (folder, manifest):
+        counter = _TermCounter(analyser)
+        ids, lengths, widths = [], [], []
+        documents = read_texts(corpus, titles=True)
+        with (
+            open(folder / "by_document.columns", "wb") as columns,
+            open(folder / "by_document.values", "wb") as values,
+        ):
+            while chunk := list(itertools.islice(documents, _CHUNK_DOCUMENTS)):
+                rows, terms, frequencies = counter.count([text for _, _, text in chunk])
+                columns.write(terms.astype("<i4").tobytes())
+                values.write(frequencies.astype("<f4").tobytes())
+                ids.append(np.array([key.encode() for _, key, _ in chunk]))
+                lengths.append(np.bincount(rows, frequencies, len(chunk)))
+                widths.append(np.bincount(rows, minlength=len(chunk)))
+        if not counter.terms:
+            raise InputError(f"{corpus} holds no words. Give documents with an id and a text.")
+        all_lengths, start = np.concatenate(lengths), starts(np.concatenate(widths))
+        if empty := int((all_lengths == 0).sum()):
+            warn(f"{corpus}: {empty:,} document(s) have no words, and will never be found.")
+        manifest["id_type"] = _save_ids(folder, np.concatenate(ids), corpus)
+        _invert(folder, start, all_lengths, len(counter.terms))
+        save_values(folder / "terms.json", [counter.terms.strings, counter.surfaces()])
+        manifest |= {
+            "analyser": analyser.settings(),
+            "documents": len(all_lengths),
+            "postings": int(start[-1]),
+        }
+
+
+class _TermCounter:
+    """Stems each distinct word once."""
+
+    def __init__(self, analyser: Analyser) -> None:
+        self.terms = Vocabulary()
+        self._analyser = analyser
+        self._words = Vocabulary()
+        self._term_of = array("i")
+        self._uses = np.zeros(0, np.int64)
+
+    def count(self, texts: list[str]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The rows, terms and frequencies of the texts' term matrix."""
+        split = [self._analyser.words(text) for text in texts]
+        numbered = map(self._words.__getitem__, itertools.chain.from_iterable(split))
+        words = np.fromiter(numbered, np.int64)
+        for term in map(self._analyser.term, self._words.strings[len(self._term_of) :]):
+            self._term_of.append(self.terms[term] if term else ABSENT)
+        uses = np.bincount(words, minlength=len(self._words))
+        uses[: len(self._uses)] += self._uses
+        self._uses = uses
+        terms = np.array(self._term_of, np.int64)[words]
+        rows = np.repeat(np.arange(len(texts)), [len(text) for text in split])
+        keys, frequencies = np.unique((rows << 32 | terms)[terms != ABSENT], return_counts=True)
+        return keys >> 32, keys & 0xFFFFFFFF, frequencies
+
+    def surfaces(self) -> list[str]:
+        rising = np.argsort(self._uses, kind="stable").tolist()
+        commonest = {self._term_of[word]: self._words.strings[word] for word in rising}
+        return [commonest[term] for term in range(len(self.terms))]
+
+
+def _save_ids(folder: Path, ids: np.ndarray, corpus: Path) -> str:
+    order = np.argsort(ids, kind="stable")
+    ordered = ids[order]
+    if len(repeats := np.flatnonzero(ordered[1:] == ordered[:-1])):
+        place, key, _ = next(_from(corpus, int(order[repeats + 1].min())))
+        raise InputError(f"{place}: the id {excerpt(key)} is taken. Give each document its own.")
+    save_array(folder / "sorted_ids", ordered, ids.dtype.str)
+    save_array(folder / "id_order", order, "<i4")
+    save_array(folder / "id_rank", np.argsort(order), "<i4")
+    return ids.dtype.str
+
+
+def _from(corpus: Path, number: int) -> Iterator[tuple[str, str, str]]:
+    return itertools.islice(read_texts(corpus, titles=True), number, None)
+
+
+def _invert(folder: Path, start: np.ndarray, lengths: np.ndarray, num_terms: int) -> None:
+    """Turn the stored frequencies into bm25 values, and write the matrix again by term."""
+    size = int(start[-1])
+    for name in ("by_term.columns", "by_term.values"):
+        # Real blocks, since a full disk under a sparse mapped file would kill the process.
+        with open(folder / name, "wb") as stream:
+            for done in range(0, size, 2**20):
+                stream.write(bytes(4 * min(2**20, size - done)))
+    mapped = functools.partial(np.memmap, mode="r+")
+    by_document, by_term = (
+        [
+            np.asarray(mapped(folder / f"{side}.{part}", dtype))
+            for part, dtype in (("columns", "<i4"), ("values", "<f4"))
+        ]
+        for side in ("by_document", "by_term")
+    )
+    frequencies = _tally(by_document[0], num_terms)
+    term_start = starts(frequencies)
+    norms = K1 * (1 - B + B * lengths / lengths.mean())
+    idf = _idf(frequencies, len(lengths))
+    _weigh(Postings(start, *by_document), Postings(term_start.copy(), *by_term), idf, norms)
+    save_array(folder / "by_document.start", start, "<i8")
+    save_array(folder / "by_term.start", term_start, "<i8")
+
+
+def _idf(frequencies: np.ndarray, size: int) -> np.ndarray:
+    return np.log1p((size - frequencies + 0.5) / (frequencies + 0.5))
+
+
+def _map_postings(stem: Path, rows: int, size: int) -> Postings:
+    return Postings(
+        map_array(stem.with_suffix(".start"), "<i8", rows + 1),
+        map_array(stem.with_suffix(".columns"), "<i4", size),
+        map_array(stem.with_suffix(".values"), "<f4", size),
+    )
+
+
+@njit(cache=True)
+def _tally(terms: np.ndarray, num_terms: int) -> np.ndarray:
+    counts = np.zeros(num_terms, np.int64)
+    for term in terms:
+        counts[term] += 1
+    return counts
+
+
+@njit(cache=True)
+def _weigh(by_document: Postings, by_term: Postings, idf: np.ndarray, norms: np.ndarray) -> None:
+    """`by_term.start` serves as each term's cursor."""
+    for document in range(len(norms)):
+        for at in range(by_document.start[document], by_document.start[document + 1]):
+            term, frequency = by_document.columns[at], by_document.values[at]
+            by_document.values[at] = idf[term] * frequency / (frequency + norms[document])
+            by_term.columns[by_term.start[term]] = document
+            by_term.values[by_term.start[term]] = by_document.values[at]
+            by_term.start[term] += 1
+
+
+@njit(cache=True)
+def _accumulate(by_term: Postings, terms: np.ndarray, weights: np.ndarray, size: int) -> np.ndarray:
+    """In single precision, so that every release of trec_eval sees the same ties as we do."""
+    scores = np.zeros(size, np.float32)
+    for k in range(len(terms)):
+        begin, end = by_term.start[terms[k]], by_term.start[terms[k] + 1]
+        documents, values = by_term.columns[begin:end], by_term.values[begin:end]
+        weight = np.float32(weights[k])
+        for at in range(len(documents)):
+            scores[np.uint32(documents[at])] += weight * values[at]
+    return scores
+
+
+def _contenders(scores: np.ndarray, depth: int) -> np.ndarray:
+    """The matching documents that score at least as well as the one at `depth`."""
+    bar = np.partition(scores, -depth)[-depth] if depth < len(scores) else 0
+    return np.flatnonzero(scores >= bar if bar > 0 else scores > 0)

@@ -1,0 +1,149 @@
+"""A tuned model as plain values, and search with it. Neither needs torch."""
+
+import itertools
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from mlcl_plugins.clir._analysis import Analyser
+from mlcl_plugins.clir._data import BATCH_SIZE, PreparedData
+from mlcl_plugins.clir._forest import Forest, Names, Vocabulary, chain
+from mlcl_plugins.clir._growth import GROWN, Alternatives
+from mlcl_plugins.clir._index import Index, Query
+from mlcl_plugins.clir._kbest import best_texts
+from mlcl_plugins.clir._lexicon import Lexicon
+from mlcl_plugins.clir._pairs import PAIR, Pairing
+from mlcl_plugins.clir._programme import edge_scores
+from mlcl_plugins.clir._queries import Batch, Batcher
+from mlcl_plugins.clir._read_lists import TOTAL
+from mlcl_plugins.clir._weights import Weights
+from mlcl_plugins.text._errors import InputError, warn
+
+
+@dataclass(frozen=True, kw_only=True)
+class Model:
+    """A term's weight in a query is count · exp(importance + log_scale) · idf^idf_power."""
+
+    weights: Weights
+    query_analyser: Analyser
+    document_analyser: Analyser
+    posterior: bool = False  # expected counts over the whole forest, or those of its best path
+    importance: dict[str, float] = field(default_factory=dict)
+    log_scale: float = 0.0
+    idf_power: float = 0.0
+    grown: str | None = None  # the grown lexicon, as JSON
+
+    @classmethod
+    def untuned(cls, data: PreparedData, *, posterior: bool = False) -> "Model":
+        return cls(
+            weights=data.weights,
+            query_analyser=data.query_analyser,
+            document_analyser=data.index.analyser,
+            posterior=posterior,
+        )
+
+    @classmethod
+    def from_state(cls, task: dict[str, Any], tuned: dict[str, Any]) -> "Model":
+        """From a checkpoint's task state and extra state. Long lists are JSON, to load quickly."""
+        values = dict(zip(json.loads(task["features"]), tuned["weights"].tolist(), strict=True))
+        *by_term, log_scale, idf_power = tuned["importance"].tolist()
+        importance = zip(json.loads(task["terms"]), by_term, strict=True)
+        return cls(
+            weights=Weights(values, dict(task["vectors"])),
+            query_analyser=Analyser(**task["query_analyser"]),
+            document_analyser=Analyser(**task["document_analyser"]),
+            posterior=task["posterior"],
+            importance={term: value for term, value in importance if value},
+            log_scale=log_scale,
+            idf_power=idf_power,
+            grown=task["grown"],
+        )
+
+    def decoder_weights(self, pair_prefix: str | None) -> Weights:
+        """The weights that a decoder can use. Its word pairs are named PREFIXsource~target."""
+        if TOTAL in self.weights.values:
+            raise InputError(
+                "this model rescales the decoder's total score, since the decoder's weights were "
+                "not at hand. Prepare the data with --weights, and tune again."
+            )
+        values = {n: w for n, w in self.weights.values.items() if not n.startswith((PAIR, GROWN))}
+        pairs = {n: w for n, w in self.weights.values.items() if w and n.startswith(PAIR)}
+        if pair_prefix is None and pairs:
+            warn(
+                f"{len(pairs):,} word-pair weights are left out. Name the decoder's feature for "
+                "them with --pair-prefix, or prepare with --no-pairs to tune without them."
+            )
+        elif pairs:
+            if not self.document_analyser.pretokenized:
+                warn("the pairs are of stems. To get the decoder's tokens, use --pretokenized.")
+            for name, weight in pairs.items():
+                renamed = f"{pair_prefix}{name.removeprefix(PAIR)}"
+                values[renamed] = values.get(renamed, 0.0) + weight
+        return Weights(values, self.weights.vectors)
+
+
+class Rescorer:
+    """Applies a model to forests that use `names`. A query is a list of forests."""
+
+    def __init__(self, model: Model, index: Index, names: Names) -> None:
+        if model.document_analyser != index.analyser:
+            raise InputError(
+                "the model was tuned with another --doc-lang, --pretokenized or --stopwords than "
+                "this index has. Prepare the data with the same ones."
+            )
+        self.model, self.index, self.names = model, index, names
+        self._batcher = Batcher(index, names.words)
+        self._weights = np.zeros(0)
+        self._factors = np.exp(model.log_scale) * index.idf**model.idf_power
+        for term, importance in model.importance.items():
+            if term in index.terms:
+                self._factors[index.terms[term]] *= np.exp(importance)
+
+    def scores(self, forest: Forest) -> np.ndarray:
+        self._weights = self.model.weights.extended(self._weights, self.names)
+        return edge_scores(forest, self._weights)
+
+    def batches(self, queries: Iterable[Sequence[Forest]]) -> Iterator[Batch]:
+        remaining = iter(queries)
+        while chunk := list(itertools.islice(remaining, BATCH_SIZE)):
+            yield self._batcher.batch(chunk)
+
+    def queries(
+        self, queries: Iterable[Sequence[Forest]], max_terms: int | None = None
+    ) -> Iterator[Query]:
+        """Posterior queries are pruned to MAX_TERMS, unless `max_terms` says otherwise."""
+        for batch in self.batches(queries):
+            yield from batch.weighted_queries(
+                self.scores(batch.forest),
+                self._factors[batch.terms],
+                posterior=self.model.posterior,
+                max_terms=max_terms,
+            )
+
+    def translations(self, query: Sequence[Forest], k: int = 1) -> list[tuple[str, float]]:
+        forest = chain(query)
+        return best_texts(forest, self.scores(forest), self.names, k)
+
+
+class Featuriser:
+    """Gives new candidates the features that a model was tuned on. Read them into `names`."""
+
+    def __init__(self, model: Model) -> None:
+        self.names = Names(features=Vocabulary(model.weights.values))
+        analyser = model.query_analyser
+        self._pairing = Pairing(analyser, model.document_analyser, self.names, learning=False)
+        self._alternatives = None
+        if model.grown:
+            self._alternatives = Alternatives(
+                Lexicon(**json.loads(model.grown)), analyser, self.names
+            )
+
+    def query(self, sentences: Sequence[str], forests: Iterable[Forest]) -> list[Forest]:
+        paired = list(map(self._pairing.add, forests, sentences))
+        if self._alternatives:
+            text = " ".join(sentences)
+            paired.append(self._pairing.add(self._alternatives.forest(text), text))
+        return paired

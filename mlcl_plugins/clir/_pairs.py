@@ -1,0 +1,84 @@
+"""Sparse features that pair a source term with a target term."""
+
+import html
+import re
+
+import numpy as np
+
+from mlcl_plugins.clir._analysis import Analyser
+from mlcl_plugins.clir._forest import UNALIGNED, Forest, Names, make_forest, starts
+
+PAIR = "pair:"
+
+_MARKUP = re.compile(r"</?s>|<+unk>+|(?<=.)\|.*")  # the last is a Moses word's further factors
+_MAX_COOCCURRENCES = 1_000_000  # in one sentence; beyond it they say nothing
+
+
+def pair_name(source_term: str, target_term: str) -> str:
+    return f"{PAIR}{source_term}~{target_term}"
+
+
+def target_terms(word: str, analyser: Analyser) -> list[str]:
+    """The terms in one word of a translator's output."""
+    if analyser.pretokenized:
+        return [] if word in ("<s>", "</s>") else analyser.terms(word)
+    return analyser.terms(html.unescape(_MARKUP.sub("", word)))
+
+
+class Pairing:
+    """Adds the features to forests. A word pairs with the source words that it is aligned to, or
+    else with all of its sentence's; the values for one target term sum to 1.
+
+    While `learning`, new pairs join `names`. After that they are dropped, having no weight.
+    """
+
+    def __init__(self, source: Analyser, target: Analyser, names: Names, *, learning: bool) -> None:
+        self.learning = learning
+        self._source, self._target, self._names = source, target, names
+        self._aligned: dict[int, tuple[list[int], float]] = {}
+        self._terms: dict[int, list[str]] = {}
+
+    def add(self, forest: Forest, sentence: str) -> Forest:
+        """Each distinct word and alignment becomes a node, which all edges with that word share."""
+        is_word = forest.symbols >= 0
+        if not is_word.any():
+            return forest
+        keys = (forest.sources[is_word].astype(np.int64) << 32) | forest.symbols[is_word]
+        distinct, nodes = np.unique(keys, return_inverse=True)
+        sources, words, size = distinct >> 32, distinct & 0xFFFFFFFF, len(distinct)
+        context = self._source_terms(sentence) if sources[0] == UNALIGNED else []
+        if len(context) * size > _MAX_COOCCURRENCES:
+            context = []
+        features = [
+            self._aligned.get(key) or self._features(key, context) for key in distinct.tolist()
+        ]
+        lengths = [len(ids) for ids, _ in features]
+        symbols = forest.symbols - size
+        symbols[is_word] = ~nodes
+        steps = np.arange(size)
+        return make_forest(
+            np.concatenate([steps, forest.edge_start + size]),
+            np.concatenate([steps, forest.symbol_start + size]),
+            np.concatenate([words, symbols]),
+            np.concatenate([sources, np.full_like(symbols, UNALIGNED)]),
+            np.concatenate([starts(lengths)[:-1], forest.feature_start + sum(lengths)]),
+            np.concatenate([[k for ids, _ in features for k in ids], forest.feature_ids]),
+            np.concatenate([np.repeat([v for _, v in features], lengths), forest.feature_values]),
+        )
+
+    def _source_terms(self, text: str) -> list[str]:
+        return list(dict.fromkeys(self._source.terms(text)))
+
+    def _features(self, key: int, context: list[str]) -> tuple[list[int], float]:
+        source, word = key >> 32, key & 0xFFFFFFFF
+        strings, known = self._names.words.strings, self._names.features
+        if word not in self._terms:
+            self._terms[word] = target_terms(strings[word], self._target)
+        terms = self._terms[word]
+        if source != UNALIGNED:  # translating a word by nothing is a pair too
+            context, terms = self._source_terms(strings[source]), terms or [""]
+        pairs = (pair_name(source_term, term) for term in terms for source_term in context)
+        found = [known[p] for p in pairs if self.learning or p in known], 1 / max(len(context), 1)
+        if source != UNALIGNED:
+            self._aligned[key] = found
+        return found

@@ -1,0 +1,213 @@
+"""Turn a collection and a translator's candidates into data for tuning."""
+
+import itertools
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from mlcl_plugins.clir._analysis import Analyser, split_sentences
+from mlcl_plugins.clir._candidates import read_all_candidates
+from mlcl_plugins.clir._collection import SPLITS, Collection, Qrels, read_ids, read_sentences
+from mlcl_plugins.clir._data import BATCH_SIZE, KIND, VERSION, read_split, stored_name
+from mlcl_plugins.clir._forest import Forest, Names, by_query, chain, empty_forest
+from mlcl_plugins.clir._growth import FOLDS, GROWN_WEIGHTS, Alternatives, Growth
+from mlcl_plugins.clir._index import Index, build_index
+from mlcl_plugins.clir._lexicon import Lexicon
+from mlcl_plugins.clir._pairs import Pairing
+from mlcl_plugins.clir._programme import edge_scores
+from mlcl_plugins.clir._proxy import Proxy, choose_omega, relevance_levels
+from mlcl_plugins.clir._queries import Batcher, Judged
+from mlcl_plugins.clir._read_lists import Reading
+from mlcl_plugins.clir._store import StoredForests, save_forests, save_names, save_values
+from mlcl_plugins.clir._weights import Weights
+from mlcl_plugins.text._errors import InputError, excerpt, note, warn
+from mlcl_plugins.text._writing import whole_folder, write_lines
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    query_analyser: Analyser
+    document_analyser: Analyser
+    weights: Weights
+    format: str | None = None
+    plf_probabilities: bool = False
+    pairs: bool = True
+    grow: bool = True
+    drop_self_matches: bool = False
+
+
+def prepare(collection: Collection, candidates: Path, out: Path, settings: Settings) -> None:
+    splits = {name: collection.splits[name] for name in SPLITS if collection.splits[name]}
+    sentences = {name: _sentences(candidates, name, collection) for name in splits}
+    with whole_folder(out, kind=KIND, version=VERSION) as (folder, manifest):
+        build_index(collection.corpus, folder / "index", settings.document_analyser)
+        writer = _Writer(folder, settings)
+        for name, qrels in splits.items():
+            writer.write_split(name, qrels, candidates, *sentences[name], collection.queries)
+        if (candidates / "translator").is_dir():
+            shutil.copytree(candidates / "translator", folder / "translator")
+        manifest |= {
+            "query_analyser": settings.query_analyser.settings(),
+            "proxy": vars(writer.finish()),
+            "queries": {name: len(qrels) for name, qrels in splits.items()},
+            "plf_probabilities": settings.plf_probabilities,
+            "drop_self_matches": settings.drop_self_matches,
+        }
+    sizes = ", ".join(f"{len(qrels):,} {name}" for name, qrels in splits.items())
+    note(f"{writer.index.size:,} documents, {len(writer.names.features):,} features; {sizes}.")
+
+
+def _sentences(candidates: Path, split: str, collection: Collection) -> tuple[list[str], list[str]]:
+    """Each sentence's query and text. Without a .source file, the text is the collection's."""
+    ids_path, source_path = candidates / f"{split}.ids", candidates / f"{split}.source"
+    for path in (ids_path, candidates / f"{split}.candidates"):
+        if not path.exists():
+            raise InputError(
+                f"{path} is missing. `mlcl clir queries` writes {split}.ids and {split}.source; "
+                f"put your translator's output for the latter in {split}.candidates."
+            )
+    ids, qrels = read_ids(ids_path), collection.splits[split]
+    if qrels.keys().isdisjoint(ids):
+        raise InputError(
+            f"{ids_path}: no id is that of a {split} query, such as {excerpt(next(iter(qrels)))}. "
+            "Write the file with `mlcl clir queries`."
+        )
+    if strangers := len(set(ids) - qrels.keys()):
+        warn(f"{ids_path}: {strangers:,} queries have no {split} judgement, and are left out.")
+    if missing := len(qrels.keys() - ids):
+        warn(f"{ids_path} lacks {missing:,} judged queries, which get no translation.")
+    if source_path.exists():
+        return read_sentences(ids_path, source_path)
+    sources = []
+    for query, group in itertools.groupby(ids):
+        count, text = len(list(group)), collection.queries.get(query, "")
+        own = split_sentences(text)
+        sources += own if len(own) == count else [" ".join(own)] * count
+    return ids, sources
+
+
+class _Writer:
+    def __init__(self, folder: Path, settings: Settings) -> None:
+        self.index, self.names = Index(folder / "index"), Names()
+        self._folder, self._settings = folder, settings
+        self._pairing = Pairing(
+            settings.query_analyser, settings.document_analyser, self.names, learning=True
+        )
+        self._lexicon: Lexicon | None = None
+
+    def write_split(
+        self,
+        split: str,
+        qrels: Qrels,
+        candidates: Path,
+        ids: list[str],
+        sources: list[str],
+        texts: dict[str, str],
+    ) -> None:
+        """Train comes first, and only its word pairs and judgements are learned from."""
+        settings, stem = self._settings, self._folder / stored_name(split)
+        judged = {query: Judged.of(grades, self.index) for query, grades in qrels.items()}
+        _check_judgements(split, qrels, judged, self.index)
+        path = candidates / f"{split}.candidates"
+        reading = Reading(
+            self.names,
+            keep_total=not settings.weights.origin,
+            plf_probabilities=settings.plf_probabilities,
+            sources=sources,
+            query_ids=ids,
+        )
+        read = read_all_candidates(
+            path, reading, settings.format, ids_path=path.with_suffix(".ids")
+        )
+        sentences: dict[str, list[str]] = {}
+
+        def forests() -> Iterator[Forest]:
+            for query, own, found in by_query(ids, sources, read):
+                if query in qrels:
+                    sentences[query] = own
+                    yield chain(list(map(self._with_pairs, found, own)))
+            for query in [query for query in qrels if query not in sentences]:
+                sentences[query] = split_sentences(texts[query])
+                yield empty_forest()
+
+        self._pairing.learning = split == "train"
+        save_forests(stem.with_suffix(".forests"), forests())
+        if split == "train":
+            settings.weights.check(self.names, path)
+            self.names.features.extend(settings.weights.values if settings.weights.origin else ())
+        queries = [" ".join(" ".join(own).split()) for own in sentences.values()]
+        rows = [list(sentences), list(sentences.values()), [qrels[query] for query in sentences]]
+        save_values(stem.with_suffix(".json"), rows)
+        write_lines(stem.with_suffix(".source"), queries)
+        if settings.grow and split == "train":
+            self._grow(queries, [judged[query] for query in sentences])
+        elif self._lexicon:
+            save_forests(stem.with_suffix(".grown"), self._alternatives(self._lexicon, queries))
+
+    def finish(self) -> Proxy:
+        given = self._settings.weights
+        values = {name: w for name, w in given.values.items() if name in self.names.features}
+        values |= GROWN_WEIGHTS if self._lexicon else {}
+        weights = Weights(values, given.vectors | self.names.vectors)
+        save_values(self._folder / "weights.json", vars(weights))
+        save_names(self._folder / "names.json", self.names)
+
+        drop = self._settings.drop_self_matches
+        train, dev = (
+            read_split(self._folder, name, self.index, drop_self_matches=drop)
+            for name in ("train", "dev")
+        )
+        batcher, vector = Batcher(self.index, self.names.words), weights.array(self.names.features)
+
+        def batches() -> Iterator[tuple]:
+            for begin in range(0, len(dev), BATCH_SIZE):
+                numbers = range(len(dev))[begin : begin + BATCH_SIZE]
+                batch = batcher.batch([dev.query(number, grown=False) for number in numbers])
+                yield batch, edge_scores(batch.forest, vector), [dev.judged[n] for n in numbers]
+
+        proxy = choose_omega(relevance_levels(train.judged) or [1], batches())
+        if len(proxy.omega) > 1:
+            note(f"ω is {list(proxy.omega)} for the levels from grades {proxy.lowest_grades}.")
+        return proxy
+
+    def _with_pairs(self, forest: Forest, sentence: str) -> Forest:
+        return self._pairing.add(forest, sentence) if self._settings.pairs else forest
+
+    def _alternatives(self, lexicon: Lexicon, queries: list[str]) -> Iterator[Forest]:
+        alternatives = Alternatives(lexicon, self._settings.query_analyser, self.names)
+        return (self._with_pairs(alternatives.forest(query), query) for query in queries)
+
+    def _grow(self, queries: list[str], judged: list[Judged]) -> None:
+        growth = Growth(queries, judged, self.index, self._settings.query_analyser)
+        scratch = self._folder / "folds"
+        folds = []
+        for fold in range(min(FOLDS, len(queries))):
+            forests = self._alternatives(growth.lexicon(without_fold=fold), queries[fold::FOLDS])
+            save_forests(scratch / str(fold), forests)
+            folds.append(StoredForests(scratch / str(fold)))
+        in_order = (folds[number % FOLDS][number // FOLDS] for number in range(len(queries)))
+        save_forests(self._folder / "train.grown", in_order)
+        shutil.rmtree(scratch)
+        self._lexicon = growth.lexicon()
+        save_values(self._folder / "grown.json", vars(self._lexicon))
+
+
+def _check_judgements(split: str, qrels: Qrels, judged: dict[str, Judged], index: Index) -> None:
+    if split == "test" and not any(qrels.values()):
+        return
+    found = sum(len(each.relevant) for each in judged.values())
+    wanted = sum(len(each.all_grades) for each in judged.values())
+    if not found:
+        example = next(key for grades in qrels.values() for key in grades)
+        raise InputError(
+            f"the {split} judgements give no document of the corpus a grade from 1: they have ids "
+            f"such as {excerpt(example)}, and the corpus {excerpt(index.ids([0])[0])}. "
+            "Use the same ids in both."
+        )
+    if found < wanted:
+        warn(
+            f"{wanted - found:,} relevant {split} documents are not in the corpus: all are missed."
+        )
+    if hopeless := sum(not len(each.relevant) for each in judged.values()):
+        warn(f"{hopeless:,} {split} queries have no relevant document in the corpus, and score 0.")

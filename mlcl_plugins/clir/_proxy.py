@@ -1,0 +1,87 @@
+"""The poster's decomposable proxy for retrieval quality, and hope, fear and oracle.
+
+S(q) = Σ_{t ∈ q} Σ_k ω_k · mean over the documents d of level k of bm25(t, d), and
+Δ(q) = max over q' of S(q') − S(q). S sums over terms, so each edge carries its share.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from mlcl_plugins.clir._index import Query
+from mlcl_plugins.clir._queries import Batch, Judged
+from mlcl_plugins.clir._runs import DEPTH, simplex
+from mlcl_plugins.text._errors import note
+
+_MAX_LEVELS = 3
+_TIE_BREAK = 1e-7
+
+
+@dataclass(frozen=True)
+class Proxy:
+    lowest_grades: Sequence[int]  # of each relevance level, rising
+    omega: Sequence[float]
+
+    def gains(self, batch: Batch, judged: Sequence[Judged], word_penalty: float = 0) -> np.ndarray:
+        """Each edge's share of S, less a penalty for each index term that it emits."""
+        weights = np.concatenate([self._document_weights(each.grades) for each in judged])
+        listed, slots, values = batch.matches([each.relevant for each in judged])
+        by_slot = np.bincount(slots, weights[listed] * values, len(batch.terms))
+        return batch.edge_shares(by_slot - word_penalty)
+
+    def _document_weights(self, grades: np.ndarray) -> np.ndarray:
+        levels = (np.searchsorted(self.lowest_grades, grades, side="right") - 1).clip(0)
+        return np.array(self.omega)[levels] / np.bincount(levels)[levels]
+
+
+def hope(batch: Batch, scores: np.ndarray, gains: np.ndarray) -> np.ndarray:
+    """Edge counts of argmax w · h − Δ."""
+    return batch.infer(scores + gains, viterbi=True).counts
+
+
+def fear(batch: Batch, scores: np.ndarray, gains: np.ndarray) -> np.ndarray:
+    """Edge counts of argmax w · h + Δ."""
+    return batch.infer(scores - gains, viterbi=True).counts
+
+
+def oracle(batch: Batch, scores: np.ndarray, gains: np.ndarray) -> np.ndarray:
+    """Edge counts of argmax −Δ. Most words gain nothing, so the model breaks the many ties."""
+    return batch.infer(_TIE_BREAK * scores + gains, viterbi=True).counts
+
+
+def oracle_queries(
+    batch: Batch, scores: np.ndarray, proxy: Proxy, judged: Sequence[Judged]
+) -> list[Query]:
+    gains = proxy.gains(batch, judged)
+    return batch.queries(batch.term_counts(oracle(batch, scores, gains)))
+
+
+def relevance_levels(judged: Iterable[Judged]) -> list[int]:
+    """The lowest grade of each level. Many grades, such as click counts, are binned into three."""
+    grades = np.sort(np.concatenate([each.grades for each in judged]))
+    distinct = np.unique(grades).tolist()
+    if len(distinct) <= _MAX_LEVELS:
+        return distinct
+    lowest = [distinct[0]]
+    for levels_left in range(_MAX_LEVELS, 1, -1):
+        grades = grades[grades >= lowest[-1]]
+        cut = max(int(grades[len(grades) // levels_left]), distinct[distinct.index(lowest[-1]) + 1])
+        lowest.append(min(cut, distinct[1 - levels_left]))
+    note(f"Binned {len(distinct)} grades into levels that start at {lowest}, for the proxy.")
+    return lowest
+
+
+def choose_omega(
+    lowest_grades: list[int], dev: Iterable[tuple[Batch, np.ndarray, Sequence[Judged]]]
+) -> Proxy:
+    """The ω whose oracle translations have the best nDCG. `dev` yields edge scores too."""
+    grid = [Proxy(lowest_grades, point[::-1]) for point in simplex(len(lowest_grades))]
+    totals = np.zeros(len(grid))
+    for batch, scores, judged in dev if len(grid) > 1 else ():
+        for point, proxy in enumerate(grid):
+            queries = oracle_queries(batch, scores, proxy, judged)
+            for query, each in zip(queries, judged, strict=True):
+                ranking = batch.index.search(query, DEPTH, without=each.itself)
+                totals[point] += each.measure(ranking)["ndcg"]
+    return grid[totals.argmax()]

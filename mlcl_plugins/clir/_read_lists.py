@@ -1,0 +1,244 @@
+"""Lists of whole translations: Moses, cdec and Joshua n-best, fairseq, JSON lines, plain text."""
+
+import itertools
+import math
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from mlcl_plugins.clir._forest import UNALIGNED, Forest, ForestBuilder, Names, empty_forest
+from mlcl_plugins.text._errors import InputError, excerpt
+from mlcl_plugins.text._reading import PathLike, numbered_lines, parse_number
+from mlcl_plugins.text._tables import Table
+
+TOTAL = "total"  # the translator's own score, as a feature
+
+Sentences = Iterator[tuple[int, Forest]]  # numbered from 0, in rising order, perhaps with gaps
+
+_SPAN_MARK = re.compile(r"\|(\d{1,9})-(\d{1,9})\|")
+_SEGMENT = re.compile(r"(\d{1,9})(?:-(\d{1,9}))?=(\d{1,9})(?:-(\d{1,9}))?")
+_LINK = re.compile(r"(\d{1,9})-(\d{1,9})")
+_FAIRSEQ_LINE = re.compile(r"([HDP])-(\d{1,9})(?:\s(.*))?", re.DOTALL)
+
+
+@dataclass
+class Reading:
+    """What the readers need besides the file."""
+
+    names: Names = field(default_factory=Names)
+    keep_total: bool = True  # false where the decoder's weights are at hand to rebuild it
+    plf_probabilities: bool = False
+    sources: Sequence[str] = ()  # the sentences that alignments point into
+    query_ids: Sequence[str] = ()  # the query of each sentence
+    misaligned: int = 0  # counts alignments that point outside their sentence
+
+
+def parse_count(text: str, place: str, what: str) -> int:
+    if not re.fullmatch(r"\s*[0-9]{1,9}\s*", text):
+        raise InputError(
+            f"{place}: the {what} {excerpt(text.strip())} is no whole number. Correct it."
+        )
+    return int(text)
+
+
+def component_names(label: str, length: int) -> list[str]:
+    """Moses' own convention: components count from 1, and a scalar has no suffix."""
+    return [label] if length == 1 else [f"{label}_{k}" for k in range(1, length + 1)]
+
+
+def parse_features(text: str, place: str, names: Names) -> dict[int, float]:
+    """Read `lm: -3 -1`, `LM0= -3 -1` and `LM=-3` alike."""
+    features: dict[int, float] = {}
+    vectors: list[tuple[str, list[float]]] = []
+    values = None
+    for token in text.split():
+        if token[-1] in ":=":
+            values = []
+            vectors.append((token[:-1], values))
+        elif "=" in token:
+            name, _, value = token.rpartition("=")
+            features[names.features[name]] = _number(value, place)
+            values = None
+        elif values is None:
+            raise InputError(
+                f"{place}: the value {excerpt(token)} belongs to no feature. "
+                "Write features as NAME=VALUE, or as NAME= and its values."
+            )
+        else:
+            values.append(_number(token, place))
+    for label, values in vectors:
+        if not values:
+            raise InputError(f"{place}: the feature {excerpt(label)} has no value. Give it one.")
+        if names.vectors.setdefault(label, len(values)) != len(values):
+            raise InputError(
+                f"{place}: the feature {excerpt(label)} has {len(values)} value(s), but had "
+                f"{names.vectors[label]} before. Use the output of one decoder set-up."
+            )
+        for name, number in zip(component_names(label, len(values)), values, strict=True):
+            features[names.features[name]] = number
+    return features
+
+
+def read_nbest(path: PathLike, reading: Reading) -> Sentences:
+    """`ID ||| TEXT ||| FEATURES [||| TOTAL] [||| SEGMENTS] [||| ALIGNMENT]`."""
+    previous = -1
+    for sentence, entries in itertools.groupby(_nbest_entries(path), key=lambda entry: entry[0]):
+        builder = None
+        source = reading.sources[sentence].split() if sentence < len(reading.sources) else []
+        for _, place, fields in entries:
+            if sentence < previous:
+                raise InputError(
+                    f"{place}: sentence {sentence} comes after sentence {previous}. "
+                    "Order the list by its ids, with `sort -s -n -k1,1`."
+                )
+            builder = builder or ForestBuilder(place)
+            _add_entry(builder, fields, source, place, reading)
+        assert builder
+        builder.close_node()
+        yield sentence, builder.finish()
+        previous = sentence
+
+
+def read_fairseq(path: PathLike, reading: Reading) -> Sentences:
+    """The output of fairseq-generate or fairseq-interactive. Scores become natural logs."""
+    lists: dict[int, list[tuple[str, dict[str, float]]]] = defaultdict(list)
+    for number, line in numbered_lines(path):
+        if not (match := _FAIRSEQ_LINE.fullmatch(line)):
+            continue
+        place, tag, rest = f"{path}:{number}", match[1], match[3] or ""
+        entries = lists[int(match[2])]
+        if tag == "P":
+            if entries:
+                scores = [parse_number(value, place, what="score") for value in rest.split()]
+                entries[-1][1].update(log_probability=sum(scores) * math.log(2), length=len(scores))
+            continue
+        score, text = [*rest.split(maxsplit=1), "", ""][:2]
+        total = parse_number(score, place, what="score") * math.log(2)
+        if tag == "D" and entries and entries[-1][1].pop("awaits_text", 0):
+            entries.pop()
+        entries.append((text, {TOTAL: total} | ({"awaits_text": 1} if tag == "H" else {})))
+    for _, features in itertools.chain(*lists.values()):
+        features.pop("awaits_text", None)
+    return _listed(path, lists, reading.names)
+
+
+def read_json_lines(path: PathLike, reading: Reading) -> Sentences:
+    """`id` is a sentence's number or, as a string, the id of a query of one sentence."""
+    places: dict[str, list[int]] = defaultdict(list)
+    for sentence, query in enumerate(reading.query_ids):
+        places[query].append(sentence)
+    lists: dict[int, list[tuple[str, dict[str, float]]]] = defaultdict(list)
+    aliases = {"translation": "text"}
+    rows = [
+        (f"{path}:{row.line}", row.cells)
+        for row in Table(path, ("id", "text", "score"), required=2, aliases=aliases)
+    ]
+    by_query = all(len(places.get(cells["id"], ())) == 1 for _, cells in rows)
+    for place, cells in rows:
+        key, score = cells["id"], cells.get("score")
+        sentence = places[key][0] if by_query else parse_count(key, place, "sentence id")
+        features = {TOTAL: parse_number(score, place, what="score")} if score else {}
+        lists[sentence].append((cells["text"], features))
+    return _listed(path, lists, reading.names)
+
+
+def read_plain(path: PathLike, reading: Reading) -> Sentences:
+    for number, line in numbered_lines(path):
+        yield number - 1, text_list([(line, {})], f"{path}:{number}", reading.names)
+
+
+def text_list(entries: Iterable[tuple[str, dict[str, float]]], place: str, names: Names) -> Forest:
+    builder = ForestBuilder(place)
+    for text, features in entries:
+        words = [names.words[word] for word in _whole_words(text)]
+        builder.add_edge(words, {names.features[name]: value for name, value in features.items()})
+    builder.close_node()
+    forest = builder.finish()
+    return forest if len(forest.symbols) or len(forest.feature_ids) else empty_forest()
+
+
+def _listed(path: PathLike, lists: dict[int, list], names: Names) -> Sentences:
+    for sentence in sorted(lists):
+        yield sentence, text_list(lists[sentence], f"{path}, sentence {sentence}", names)
+
+
+def _whole_words(text: str) -> list[str]:
+    """Undo subword-nmt's and SentencePiece's segmentation."""
+    if "▁" in text:
+        return text.replace(" ", "").replace("▁", " ").split()
+    return f"{text} ".replace("@@ ", "").split()
+
+
+def _number(text: str, place: str) -> float:
+    try:
+        value = float(text)
+    except ValueError:
+        value = math.nan
+    return value if math.isfinite(value) else parse_number(text, place, what="feature value")
+
+
+def _nbest_entries(path: PathLike) -> Iterator[tuple[int, str, list[str]]]:
+    for number, line in numbered_lines(path):
+        if not line.strip():
+            continue
+        place, fields = f"{path}:{number}", line.split("|||")
+        if len(fields) < 3:
+            raise InputError(
+                f"{place}: this line has {len(fields)} field(s). "
+                "An n-best entry is ID ||| TEXT ||| FEATURES ||| TOTAL."
+            )
+        yield parse_count(fields[0], place, "sentence id"), place, fields[1:]
+
+
+def _add_entry(
+    builder: ForestBuilder, fields: list[str], source: list[str], place: str, reading: Reading
+) -> None:
+    text, features_text, *rest = fields
+    names = reading.names
+    features = parse_features(features_text, place, names)
+    if rest and rest[0].strip():
+        total = parse_number(rest[0], place, what="total")
+        if reading.keep_total:
+            features[names.features[TOTAL]] = total
+    words: list[str] = []
+    spans = []  # (first source word, last, first target word, last)
+    if "|" in text:
+        for token in text.split():
+            if mark := _SPAN_MARK.fullmatch(token):
+                begin = spans[-1][3] + 1 if spans else 0
+                spans.append((int(mark[1]), int(mark[2]), begin, len(words) - 1))
+            else:
+                words.append(token)
+    else:
+        words = text.split()
+    if "@@" in text or "▁" in text:  # alignments of subwords say little about whole words
+        words, source = _whole_words(" ".join(words)), []
+    sources = None
+    if source and (spans := _spans(rest[1:]) or spans):
+        sources = _aligned_sources(spans, source, len(words), reading)
+    builder.add_edge([names.words[word] for word in words], features, sources)
+
+
+def _spans(fields: list[str]) -> list[tuple[int, int, int, int]]:
+    """Word links if there are any, and otherwise phrase segments."""
+    for text in reversed(fields):
+        if "=" in text:
+            found = _SEGMENT.findall(text)
+            return [(int(a), int(b or a), int(c), int(d or c)) for a, b, c, d in found]
+        if links := _LINK.findall(text):
+            return [(int(a), int(a), int(b), int(b)) for a, b in links]
+    return []
+
+
+def _aligned_sources(
+    spans: list[tuple[int, int, int, int]], source: list[str], length: int, reading: Reading
+) -> list[int] | None:
+    aligned: list[list[str]] = [[] for _ in range(length)]
+    for first, last, first_target, last_target in spans:
+        if last >= len(source) or last_target >= length:
+            reading.misaligned += 1
+            return None
+        for target in range(first_target, last_target + 1):
+            aligned[target] += source[first : last + 1]
+    return [reading.names.words[" ".join(words)] if words else UNALIGNED for words in aligned]

@@ -1,0 +1,131 @@
+"""Train the embedded translator on parallel text, and tune its weights for BLEU."""
+
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+
+from mlcl_plugins.clir._analysis import Analyser
+from mlcl_plugins.clir._bigrams import learn_bigrams
+from mlcl_plugins.clir._forest import Names, Vocabulary, concatenate, starts
+from mlcl_plugins.clir._lexicon import Texts, learn_lexicon
+from mlcl_plugins.clir._programme import edge_scores, infer
+from mlcl_plugins.clir._translator import FEATURES, Decoder, Translator
+from mlcl_plugins.text._errors import InputError, note, warn
+from mlcl_plugins.text._reading import PathLike, numbered_lines, require_equal_counts
+
+MAX_SENTENCE_WORDS = 200
+
+_STORED_TRANSLATIONS = 20
+_HELD_OUT = 500
+_START = dict(zip(FEATURES, (0.5, 0.5, 1.0, 0.0, 0.1), strict=True))
+_STEPS = dict(zip(FEATURES, (0.4, 0.4, 1.0, 2.0, 0.2), strict=True))
+
+
+def train_translator(
+    files: Sequence[tuple[PathLike, PathLike]], source: Analyser, target: Analyser, *, width: int
+) -> Translator:
+    """`files` holds pairs of a source file and its translation, line for line."""
+    for pair in files:
+        require_equal_counts({str(path): sum(1 for _ in numbered_lines(path)) for path in pair})
+    source_words, source_texts = _read([path for path, _ in files], source)
+    target_words, target_texts = _read([path for _, path in files], target)
+    lengths = [np.diff(texts.start) for texts in (source_texts, target_texts)]
+    usable = (np.minimum(*lengths) > 0) & (np.maximum(*lengths) <= MAX_SENTENCE_WORDS)
+    if not usable.any():
+        raise InputError(f"{files[0][0]} holds no usable pair. Give one sentence on each line.")
+    if not usable.all():
+        warn(
+            f"{(~usable).sum():,} parallel sentence(s) are empty or longer than "
+            f"{MAX_SENTENCE_WORDS} words, and are left out."
+        )
+    terms = Vocabulary()
+    term_of = np.array([terms[source.term(word)] for word in source_words], np.int32)
+    words, word_of = _commonest_forms(target_words, target_texts, target)
+    stemmed = source_texts._replace(words=term_of[source_texts.words])
+    target_texts = target_texts._replace(words=word_of[target_texts.words])
+
+    def train(keep: np.ndarray, weights: dict[str, float]) -> Translator:
+        targets = target_texts.select(keep)
+        lexicon = learn_lexicon(
+            stemmed.select(keep),
+            targets,
+            terms.strings,
+            words.strings,
+            width=_STORED_TRANSLATIONS,
+            unaligned=0.1,
+            diagonal=30,
+        )
+        bigrams = learn_bigrams(targets, len(words))
+        return Translator(source, target, lexicon, words, bigrams, weights, width)
+
+    held_out = np.zeros_like(usable)
+    size = min(_HELD_OUT, usable.sum() // 10)
+    held_out[np.random.default_rng(0).choice(np.flatnonzero(usable), size, replace=False)] = True
+    if not size:
+        return train(usable, _START)
+    weights = _tune_for_bleu(
+        train(usable & ~held_out, _START),
+        _spell(source_texts.select(held_out), source_words),
+        _spell(target_texts.select(held_out), words.strings),
+    )
+    return train(usable, weights)
+
+
+def _read(paths: list[PathLike], analyser: Analyser) -> tuple[list[str], Texts]:
+    words = Vocabulary()
+    lines = (line for path in paths for _, line in numbered_lines(path))
+    texts = Texts.of(map(words.__getitem__, analyser.words(line)) for line in lines)
+    return words.strings, texts
+
+
+def _commonest_forms(
+    surfaces: list[str], texts: Texts, analyser: Analyser
+) -> tuple[Vocabulary, np.ndarray]:
+    """Search sees only stems, so each is spelt one way and no option is spent on inflection."""
+    uses = np.bincount(texts.words, minlength=len(surfaces))
+    stems = [analyser.term(word) or word for word in surfaces]
+    form = {stems[word]: surfaces[word] for word in np.argsort(uses, kind="stable").tolist()}
+    words = Vocabulary(["", "\n"])  # UNKNOWN and BOUNDARY
+    return words, np.array([words[form[stem]] for stem in stems], np.int32)
+
+
+def _spell(texts: Texts, words: Sequence[str]) -> list[str]:
+    return [
+        " ".join(words[word] for word in texts.words[begin:end])
+        for begin, end in itertools.pairwise(texts.start)
+    ]
+
+
+def _tune_for_bleu(
+    translator: Translator, sentences: list[str], references: list[str]
+) -> dict[str, float]:
+    """Coordinate ascent with shrinking steps, on held-out pairs."""
+    from sacrebleu.metrics import BLEU
+
+    names = Names()
+    decoder = Decoder(translator, names, translator.weights)
+    forest, goals = concatenate([decoder.lattice(sentence) for sentence in sentences])
+    places = np.flatnonzero(forest.symbols > 0)
+    edges = np.searchsorted(forest.symbol_start, places, side="right") - 1
+    owners = np.searchsorted(forest.edge_start[goals + 1], edges, side="right")
+    metric = BLEU(tokenize="none", force=True, references=[references])
+
+    def bleu(weights: dict[str, float]) -> float:
+        scores = edge_scores(forest, np.array([weights[name] for name in names.features]))
+        used = infer(forest, scores, goals, viterbi=True).counts[edges] > 0  # in word order
+        lengths = np.bincount(owners[used], minlength=len(goals))
+        best = Texts(starts(lengths), forest.symbols[places[used]])
+        return metric.corpus_score(_spell(best, names.words.strings), None).score
+
+    weights, best = dict(_START), bleu(_START)
+    for shrink, name, sign in itertools.product((1, 1, 2, 4), FEATURES[1:], (1, -1)):
+        while True:
+            trial = weights | {name: weights[name] + sign * _STEPS[name] / shrink}
+            if trial["Backward"] < 0 or (score := bleu(trial)) <= best:
+                break
+            weights, best = trial, score
+    note(f"The translator's BLEU is {best:.1f}, on stems of {len(sentences)} held-out pairs.")
+    # BLEU leaves the scale open. This one makes posteriors as sharp as the lexicon's own.
+    scale = weights["Forward"] + weights["Backward"]
+    return {name: round(weight / scale, 6) for name, weight in weights.items()}

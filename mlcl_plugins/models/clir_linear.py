@@ -1,0 +1,97 @@
+"""The `clir_linear` architecture: a weight for each feature, and an importance for each term."""
+
+import json
+import zlib
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from fairseq.dataclass import FairseqDataclass
+from fairseq.models import BaseFairseqModel, register_model
+from torch import Tensor, nn
+
+from mlcl_plugins.text._errors import InputError
+
+if TYPE_CHECKING:
+    from mlcl_plugins.clir._index import Query
+    from mlcl_plugins.clir._queries import Batch
+
+
+@dataclass
+class ClirLinearConfig(FairseqDataclass):
+    freeze_dense: bool = field(
+        default=False, metadata={"help": "keep the weights of the translator's own features"}
+    )
+    dense_rate: float = field(
+        default=0.1,
+        metadata={"help": "step size of those weights, relative to --lr and their median size"},
+    )
+    importance_rate: float = field(
+        default=0.2, metadata={"help": "step size of the terms' importances, relative to --lr"}
+    )
+
+
+@register_model("clir_linear", dataclass=ClirLinearConfig)
+class ClirLinear(BaseFairseqModel):
+    """Parameters are shifts from the untuned model, so weight decay pulls back towards it.
+
+    They follow fairseq's device and precision. Results are in double precision on the CPU,
+    where the forests are.
+    """
+
+    def __init__(self, cfg: ClirLinearConfig, task: Any) -> None:
+        from mlcl_plugins.clir._growth import GROWN
+        from mlcl_plugins.clir._pairs import PAIR
+
+        super().__init__()
+        features, terms = json.loads(task.state.features), json.loads(task.state.terms)
+        initial = task.data.weights.array(features)
+        dense = np.array([not name.startswith((PAIR, GROWN)) for name in features], bool)
+        grown = np.array([name.startswith(GROWN) for name in features], bool)
+        sizes = abs(initial[dense & (initial != 0)])
+        rate = 0 if cfg.freeze_dense else cfg.dense_rate * (np.median(sizes) if len(sizes) else 1)
+        self._initial = torch.from_numpy(initial)
+        self._rates = torch.from_numpy(np.select([dense, grown], [rate, cfg.dense_rate], 1.0))
+        self._importance_rate = cfg.importance_rate
+        self._terms = task.terms
+        self._digest = zlib.crc32((task.state.features + task.state.terms).encode())
+        self.loaded: dict[str, Any] = {}  # the tuned values in the last checkpoint loaded
+        self.shift = nn.Parameter(torch.zeros(len(features)))
+        self.importance = nn.Parameter(torch.zeros(len(terms) + 2))  # then log scale, idf power
+
+    @classmethod
+    def build_model(cls, cfg: ClirLinearConfig, task: Any) -> "ClirLinear":
+        if not hasattr(task, "terms"):
+            raise InputError("--arch clir_linear needs --task clir_tuning.")
+        return cls(cfg, task)
+
+    def forward(self) -> tuple[Tensor, Tensor]:
+        """The features' weights, and the importances."""
+        weights = self._initial + self._rates * self.shift.to("cpu", torch.float64)
+        return weights, self._importance_rate * self.importance.to("cpu", torch.float64)
+
+    def term_factors(self, importance: Tensor, batch: "Batch") -> Tensor:
+        """(slots,) what each query term's count is multiplied by; see `clir._model.Model`."""
+        own = importance[torch.from_numpy(np.searchsorted(self._terms, batch.terms))]
+        log_idf = torch.from_numpy(np.log(batch.index.idf[batch.terms]))
+        return torch.exp(own + importance[-2] + importance[-1] * log_idf)
+
+    @torch.no_grad()
+    def queries(self, batch: "Batch", *, posterior: bool) -> "list[Query]":
+        from mlcl_plugins.clir._programme import edge_scores
+
+        weights, importance = self()
+        scores = edge_scores(batch.forest, weights.numpy())
+        factors = self.term_factors(importance, batch).numpy()
+        return batch.weighted_queries(scores, factors, posterior=posterior)
+
+    def get_extra_state(self) -> dict[str, Any]:
+        """The tuned values themselves, so that a checkpoint needs no data to be read."""
+        weights, importance = (values.detach() for values in self())
+        return {"weights": weights, "importance": importance, "digest": self._digest}
+
+    def set_extra_state(self, state: dict[str, Any]) -> None:
+        if state["digest"] != self._digest:
+            raise InputError("the checkpoint was tuned on other data. Give another --save-dir.")
+        self.loaded = state
