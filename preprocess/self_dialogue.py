@@ -1,4 +1,4 @@
-"""Convert the Self-dialogue corpus (Fainberg et al., 2018; BSD-3-Clause), in lower case."""
+"""Convert the Self-dialogue corpus (Fainberg et al., 2018; BSD-3-Clause)."""
 
 import csv
 import io
@@ -39,7 +39,7 @@ def _read_batches(source: Path) -> Iterator[Pair]:
             seen.add(row["AssignmentId"])
             count = sum(bool(re.fullmatch(r"Answer\.sentence\d+", name or "")) for name in row)
             answers = [row[f"Answer.sentence{number}"] for number in range(1, count + 1)]
-            turns = [answer.lower() for answer in answers if answer and answer != "{}"]
+            turns = [answer for answer in answers if answer and answer != "{}"]
             yield from adjacent_turns(row["AssignmentId"], turns)
 
 

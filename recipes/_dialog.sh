@@ -103,6 +103,13 @@ schedule() {
   fi
 }
 
+# Set $after to the options of `stage` for a list of earlier stages.
+after() {
+  local name
+  after=()
+  for name in $1; do after+=(--after "$name"); done
+}
+
 prepare_data() {
   stage prepare --reads "$pairs" "${prepare_inputs[@]}" --makes data -- \
     mlcl dialog prepare "$pairs" --out "$data" --seed "$seed" "${prepare_options[@]}"
@@ -124,18 +131,17 @@ train_calibrator() {
   schedule "$calibrator_epochs" 0.002 annealed
   stage calibrator "${needs[@]}" --makes calibrator -- "${fairseq_train[@]}" "$data" \
     --task rank_calibration --arch rank_calibrator --criterion multi_level_contrastive \
-    --embed-dim "${sizes[0]}" --filters "${sizes[1]}" "${schedule[@]}" --lr 0.002 --seed "$seed" \
+    --embed-dim "${sizes[0]}" --filters "${sizes[1]}" "${schedule[@]}" --seed "$seed" \
     --save-dir "$run/calibrator" "${options[@]}"
 }
 
 # train_generator NAME STAGES OPTION...: a generator in RUN/NAME, after the named stages.
 # Its best checkpoint is its last, so that the systems compared have had the same updates.
 train_generator() {
-  local name=$1 needs=() earlier
-  for earlier in $2; do needs+=(--after "$earlier"); done
-  stage "$name" "${needs[@]}" --makes "$name" -- "${fairseq_train[@]}" "$data" \
+  after "$2"
+  stage "$1" "${after[@]}" --makes "$1" -- "${fairseq_train[@]}" "$data" \
     --task contrastive_dialog --arch "$arch" --criterion token_calibrated_nll --sentence-avg \
-    --clip-norm 25 "${schedule[@]}" --seed "$seed" --save-dir "$run/$name" \
+    --clip-norm 25 "${schedule[@]}" --seed "$seed" --save-dir "$run/$1" \
     --best-checkpoint-metric num_updates --maximize-best-checkpoint-metric "${@:3}"
 }
 
@@ -172,9 +178,10 @@ tune_mmi() {
     "$run/$2/checkpoint_best.pt" "$run/reverse/checkpoint_best.pt" "$data" --out "$run/$1.pt" "${@:3}"
 }
 
-# respond NAME MODEL STAGE QUERIES OPTION...: RUN/responses/NAME.txt, after MODEL and STAGE.
+# respond NAME MODEL STAGES QUERIES OPTION...: RUN/responses/NAME.txt, after MODEL and STAGES.
 respond() {
-  stage "respond-$1" --after "$2" --after "$3" --stdout "responses/$1.txt" -- \
+  after "$2 $3"
+  stage "respond-$1" "${after[@]}" --stdout "responses/$1.txt" -- \
     mlcl dialog respond "$run/$2/checkpoint_best.pt" --input "$4" "${@:5}"
   report_needs+=(--after "respond-$1")
 }

@@ -1,7 +1,6 @@
 """The `mlcl` command. Commands import what they need when they run, to keep start-up quick."""
 
 import codecs
-import functools
 import logging
 import os
 import sys
@@ -30,12 +29,9 @@ class _Group(click.Group):
 
 @click.group(cls=_Group, context_settings={"show_default": True, "max_content_width": 100})
 @click.version_option(__version__, prog_name="mlcl")
-@click.pass_context
-def main(ctx: click.Context) -> None:
+def main() -> None:
     """Train sequence models on what their output is for."""
-    chatter = logging.getLogger("fairseq")
-    ctx.call_on_close(functools.partial(chatter.setLevel, chatter.level))
-    chatter.setLevel(logging.WARNING)
+    logging.basicConfig(level=logging.WARNING)  # or importing fairseq turns on all chatter
 
 
 def _set_encoding(ctx: click.Context, _: click.Parameter, name: str | None) -> None:

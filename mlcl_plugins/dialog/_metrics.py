@@ -13,7 +13,7 @@ from mlcl_plugins import __version__
 from mlcl_plugins.dialog._vectors import WordVectors, read_vectors, unit
 from mlcl_plugins.text._chinese import segment_chinese
 from mlcl_plugins.text._errors import InputError
-from mlcl_plugins.text._reading import PathLike
+from mlcl_plugins.text._reading import PathLike, require_equal_counts
 from mlcl_plugins.text._tokenizer import guess_language, is_unspaced, join_subwords
 
 ORDERS = 3
@@ -37,7 +37,9 @@ _TOKENIZE_13A = Tokenizer13a()
 
 
 def shown(metric: str, value: float) -> str:
-    digits = 2 if "bleu" in metric else 1 if metric in ("length", "perplexity") else 3
+    digits = (
+        2 if "bleu" in metric else {"length": 1, "perplexity": 1, "relevance": 4}.get(metric, 3)
+    )
     return f"{value:.{digits}f}"
 
 
@@ -106,6 +108,20 @@ class Evaluator:
             f"|dist:over-ngrams|vectors:{Path(vectors).name if vectors else 'none'}"
             f"|sacrebleu:{sacrebleu.__version__}|mlcl:{__version__}"
         )
+
+
+def evaluate_responses(
+    responses: Sequence[str],
+    *references: Sequence[str],
+    vectors: PathLike | None = None,
+    lang: str | None = None,
+) -> dict[str, float]:
+    """The metrics of `mlcl dialog evaluate`. Each list of references matches `responses`."""
+    if not (responses and references):
+        raise InputError("there is nothing to score. Give responses and a list of references.")
+    lists = {"responses": responses} | {f"references {n}": r for n, r in enumerate(references, 1)}
+    require_equal_counts({name: len(texts) for name, texts in lists.items()})
+    return Evaluator(references, lang=lang).statistics([responses], vectors=vectors)[0].metrics()
 
 
 def bleu(overlap: np.ndarray) -> dict[str, float]:

@@ -76,7 +76,7 @@ def numbered_lines(
         head = stream.peek(_SNIFF_BYTES)
         encoding = _encoding(path, head)
         only_cr = b"\n" not in head and b"\r" in head and os.path.isfile(path)
-        errors = "replace" if encoding.startswith(("utf-16", "utf-32")) else "surrogateescape"
+        errors = "strict" if encoding.startswith(("utf-16", "utf-32")) else "surrogateescape"
         text = io.TextIOWrapper(stream, encoding, errors, newline="\r" if only_cr else "\n")
         budget = _expansion_budget(path)
         try:
@@ -100,6 +100,8 @@ def numbered_lines(
                         "(gb18030 for Chinese, cp1252 for Western Windows)."
                     )
                 yield number, line
+        except UnicodeError:
+            raise InputError(f"{path} is not valid {encoding.upper()}. Save it as UTF-8.") from None
         finally:
             if not stream.closed:
                 text.detach()

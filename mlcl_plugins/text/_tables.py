@@ -3,6 +3,7 @@
 import csv
 import itertools
 import json
+import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -69,7 +70,11 @@ class Table:
         if self.header is None:
             self._delimiter = self._guess_delimiter(head)
             self._refuse_partial_header(*head[0])
-        self._quoting = self._delimiter != "\t" or _uses_quoting([text for _, text in head[start:]])
+        # A pipe cannot be read twice, so its first lines must tell.
+        whole = numbered_lines(path) if os.path.isfile(path) else head
+        data = (text for number, text in whole if not start or number > head[start - 1][0])
+        width = len(self.names) if self.header else head[0][1].count("\t") + 1
+        self._quoting = self._delimiter != "\t" or _uses_quoting(data, width)
         self._rows = self._delimited_rows(itertools.chain(head[start:], lines))
 
     def __iter__(self) -> Iterator[Row]:
@@ -109,14 +114,15 @@ class Table:
         return max(("\t", ";", ","), key=agreement)
 
     def _refuse_partial_header(self, number: int, text: str) -> None:
-        names = _split(text, self._delimiter)
-        found = self._recognise(names)
-        if any(found) and all(re.fullmatch(r"[\w -]{0,30}", name) for name in names):
-            missing = next(column for column in self._required if column not in found)
-            raise InputError(
-                f"{self.path}:{number}: the header has no column '{missing}', only "
-                f"{', '.join(names)}. Name {self._wanted}."
-            )
+        for delimiter in _DELIMITERS if self._delimiter not in text else [self._delimiter]:
+            names = _split(text, delimiter)
+            found = self._recognise(names)
+            if any(found) and all(re.fullmatch(r"[\w -]{0,30}", name) for name in names):
+                missing = next(column for column in self._required if column not in found)
+                raise InputError(
+                    f"{self.path}:{number}: the header has no column '{missing}', only "
+                    f"{', '.join(names)}. Name {self._wanted}."
+                )
 
     def _json_rows(self, lines: _Lines) -> Iterator[Row]:
         for number, text in lines:
@@ -159,25 +165,20 @@ class Table:
     def _records(self, lines: _Lines) -> Iterator[tuple[int, list[str], str]]:
         """Yield (first line number, fields, raw text); a quoted field may span lines."""
         remaining = iter(lines)
-        for number, raw in remaining:
-            values = _split(raw, self._delimiter) if self._quoting else raw.split("\t")
-            if self._quoting and _ends_inside_quotes(raw, self._delimiter):
-                parts, size = [raw], len(raw)
-                for _, more in remaining:
-                    parts.append(more)
-                    size += len(more) + 1
-                    if size > MAX_LINE_CHARACTERS:
-                        break
-                    if not _ends_inside_quotes('"' + more, self._delimiter):
-                        break
-                raw = "\n".join(parts)
-                if not _is_well_quoted(raw, self._delimiter):
-                    raise InputError(
-                        f"{self.path}:{number}: a quote opens a field and does not close it. "
-                        'Quote the whole field and double the quotes inside it ("").'
-                    )
-                values = _split(raw, self._delimiter)
-            yield number, values, raw
+        following = (text for _, text in remaining)
+        for number, line in remaining:
+            if not self._quoting:
+                yield number, line.split("\t"), line
+                continue
+            raw = _whole_record(line, following, self._delimiter)
+            if _ends_inside_quotes(line, self._delimiter) and not _is_well_quoted(
+                raw, self._delimiter
+            ):
+                raise InputError(
+                    f"{self.path}:{number}: a quote opens a field and does not close it. "
+                    'Quote the whole field and double the quotes inside it ("").'
+                )
+            yield number, _split(raw, self._delimiter), raw
 
 
 def _plain(name: str) -> str:
@@ -217,24 +218,35 @@ def _split(text: str, delimiter: str) -> list[str]:
     return next(csv.reader([text.replace("\r", " ")], delimiter=delimiter, skipinitialspace=True))
 
 
-def _uses_quoting(lines: list[str]) -> bool:
+def _uses_quoting(lines: Iterable[str], width: int) -> bool:
     """Whether a tab-separated file quotes as spreadsheets do. In most, a quote is just text.
 
-    The evidence must be a field that needed quoting, or every first field quoted, and no quote
-    that breaks the rules.
+    No quote may break the rules, and the evidence must be a field that needed quoting or a quote
+    at the start of every record. Lines that are each a full row are not one quoted field.
     """
-    text = "\n".join(lines)
-    record = rf"{_field(chr(9))}(?:\t{_field(chr(9))})*+"
-    complete = re.match(rf"(?:{record}(?:\n|\Z))*+", text)
-    end = complete.end() if complete else 0
-    cut_short = len(lines) >= _SNIFF_LINES - _HEADER_WITHIN and _ends_inside_quotes(
-        text[end:], "\t"
-    )
-    if end < len(text) and not cut_short:
-        return False
-    quoted = re.findall(r'(?:^|[\t\n])"((?:[^"]|"")*+)"(?=[\t\n]|\Z)', text[:end])
-    needed = any('""' in field or ("\n" in field) != ("\t" in field) for field in quoted)
-    return needed or (bool(quoted) and all(line.startswith('"') for line in lines if line))
+    needed, all_quoted = False, True
+    remaining = iter(lines)
+    for line in remaining:
+        all_quoted &= line.startswith('"') or not line.strip()
+        if '"' in line:
+            record = _whole_record(line, remaining, "\t")
+            tabs = {part.count("\t") for part in record.split("\n")}
+            if not _is_well_quoted(record, "\t") or (record != line and tabs == {width - 1}):
+                return False
+            quoted = re.findall(r'(?:^|\t) *"((?:[^"]|"")*+)"', record)
+            needed |= any(re.search('["\t\n]', field) for field in quoted)
+    return needed or all_quoted
+
+
+def _whole_record(first: str, following: Iterator[str], delimiter: str) -> str:
+    """The line, with those that a quoted field in it spans."""
+    parts, size = [first], len(first)
+    open_quote = _ends_inside_quotes(first, delimiter)
+    while open_quote and size < MAX_LINE_CHARACTERS and (more := next(following, None)) is not None:
+        parts.append(more)
+        size += len(more) + 1
+        open_quote = _ends_inside_quotes('"' + more, delimiter)
+    return "\n".join(parts)
 
 
 def tsv_line(fields: Iterable[str]) -> str:

@@ -67,9 +67,10 @@ class Tokenizer:
         from sacremoses import MosesDetokenizer, MosesTokenizer
 
         tokenizer = MosesTokenizer(self.lang)
-        # These tests rebuild a set of all letters at each call, which takes most of the time.
-        lower, letters = frozenset(tokenizer.IsLower), frozenset(tokenizer.IsAlpha)
-        tokenizer.islower = lower.issuperset
+        # Moses leaves a full stop on its word before a lower-case one, which in chats is the rule.
+        tokenizer.islower = lambda text: False
+        # Its own test rebuilds the set of all letters at each call.
+        letters = frozenset(tokenizer.IsAlpha)
         tokenizer.isanyalpha = lambda text: not letters.isdisjoint(text)
         return tokenizer, MosesDetokenizer(self.lang)
 

@@ -123,6 +123,12 @@ def test_text_survives_tokenising(codes):
     assert tokenizer.decode(tokenizer.encode("it's [ok] & fine")) == "it's [ok] & fine"
 
 
+def test_a_full_stop_is_a_token_in_lower_case_text_too():
+    assert (
+        Tokenizer("en", lowercase=True).encode("It came out. I saw it") == "it came out . i saw it"
+    )
+
+
 @pytest.mark.parametrize("blank", [" ", "\u3000"])
 def test_chinese_blanks_are_not_tokens(blank):
     assert Tokenizer("zh").words(blank.join(["我", "爱", "NLP"])) == ["我", "爱", "NLP"]

@@ -1,0 +1,82 @@
+"""Feed mutated files to the shared and the dialogue readers: fuzz_dialog.py [INPUTS [SEED]].
+
+Each must give a result or our own error, promptly. Anything else ends the run with the input.
+"""
+
+import gzip
+import random
+import sys
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+
+from mlcl_plugins.dialog._pairs import QualityScale, open_pairs, parse_stored_quality
+from mlcl_plugins.dialog._ratings import _read_sheet
+from mlcl_plugins.dialog._vectors import read_vectors
+from mlcl_plugins.text._errors import InputError
+from mlcl_plugins.text._reading import read_lines
+
+SECONDS = 5
+PIECES = [
+    *(bytes([b]) for b in b'"\t,;|\n\r \\{}[]:-.e9\x00\xff'),
+    b"\xef\xbb\xbf",
+    b"\\ud800",
+    b"nan",
+]
+
+
+def _pairs(path: Path) -> None:
+    scale, rows = QualityScale(), list(open_pairs(path))
+    for row in rows:
+        scale.check(row.cells.get("quality", ""), "")
+        "".join(row.fields.values()).encode()
+    for row in rows:
+        assert 0 <= (scale.value(row.cells.get("quality", "")) or 0) <= 1
+
+
+SAMPLES: list[tuple[str, str, Callable[[Path], object]]] = [
+    ("p.tsv", 'query\tresponse\tquality\nhi\t"a ""b""\nc"\t3\n你好\tyes\tL2\n', _pairs),
+    ("p.csv", '"a, b",c,0.5,d1\ne,"f\ng",1,d2\n', _pairs),
+    ("p.jsonl", '{"query": "a", "response": "b\\n", "quality": 2.5, "x": [1]}\n', _pairs),
+    ("v.vec", "2 2\na 0.5 -1\nb 1e-3 2\n", lambda path: read_vectors(path, {"a"})),
+    ("q.txt", "0.5\n-\n1\n", lambda path: [parse_stored_quality(t, "") for t in read_lines(path)]),
+    ("s.csv", "item,query,response,rating\nitem1,a,b,2\n", lambda p: _read_sheet(p, {"item1": []})),
+]
+
+
+def mutate(content: bytes, chance: random.Random) -> bytes:
+    for _ in range(chance.randint(1, 3)):
+        start = chance.randrange(len(content) + 1)
+        piece = chance.choice([*PIECES, b"", content[:start]]) * chance.choice([1, 1, 1, 2, 300])
+        content = content[:start] + piece[:20_000] + content[start + chance.randrange(4) :]
+    return content
+
+
+def fuzz(folder: Path, *, inputs: int, seed: int) -> Counter[str]:
+    chance = random.Random(seed)
+    outcomes: Counter[str] = Counter()
+    for _ in range(inputs):
+        name, text, read = chance.choice(SAMPLES)
+        forms = [text.encode()] * 6 + [text.encode("utf-16"), gzip.compress(text.encode(), mtime=0)]
+        content = mutate(chance.choice(forms), chance)
+        (folder / name).write_bytes(content)
+        start = time.process_time()
+        try:
+            read(folder / name)
+            outcomes["read"] += 1
+        except InputError:
+            outcomes["refused"] += 1
+        except Exception as error:
+            raise AssertionError(f"{name}: {content[:2000]!r}") from error
+        outcomes["slow"] += time.process_time() - start > SECONDS
+    return outcomes
+
+
+if __name__ == "__main__":
+    given = [int(argument) for argument in sys.argv[1:]]
+    with tempfile.TemporaryDirectory() as scratch:
+        found = fuzz(Path(scratch), inputs=given[0] if given else 200_000, seed=sum(given[1:]))
+    print(dict(found))
+    sys.exit(bool(found["slow"]))

@@ -1,0 +1,168 @@
+"""The report of recipes/compare.sh: the paper's Tables 2, 4 and 5, and our controls."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mlcl_plugins.dialog._encoder import SentenceEncoder
+from mlcl_plugins.dialog._intervals import mean_metrics, relative_changes
+from mlcl_plugins.dialog._metrics import Evaluator, Statistics, shown
+from mlcl_plugins.reports._common import columns_of, evenly, perplexity, verdict
+from mlcl_plugins.tasks._dialog_folder import DialogFolder
+from mlcl_plugins.text._html import write_page
+from mlcl_plugins.text._reading import read_lines
+from mlcl_plugins.text._writing import write_json
+
+_NAMES = {
+    "s2s": "S2S",
+    "rw": "S2S-RW",
+    "cn": "S2S-CN",
+    "gt": "S2S-GT",
+    "df": "S2S-DF",
+    "df+": "S2S-DF+",
+    "eq12": "Eq. 12",
+    "plain": "Plain",
+    "default": "Default",
+    "eq12-no-ki": "Eq. 12 without KI",
+    "eq12-no-rc": "Eq. 12 without RC",
+    "ns": "Negative sampling alone",
+    "pt": "Pointwise alone",
+    "pair": "Pairwise alone",
+    "sentence": "One weight a sentence",
+    "constant": "Constant weights",
+    "shuffled": "Shuffled weights",
+    "rarity": "Word rarity",
+}
+_TABLES = {
+    "Baselines (Table 2)": ("s2s", "rw", "cn", "gt", "df", "df+", "eq12", "plain", "default"),
+    "The paper's ablations (Table 4); S2S is without both": (
+        "eq12",
+        "eq12-no-ki",
+        "eq12-no-rc",
+        "s2s",
+    ),
+    "Ablations of the default": ("default", "ns", "pt", "pair", "sentence"),
+    "Controls": ("default", "constant", "shuffled", "rarity"),
+}
+_CONTROLS = ("constant", "shuffled", "rarity")
+_NEED_RATINGS = ("gt", "df+")
+
+
+def write_comparison(
+    run: Path,
+    names: Sequence[str],
+    *,
+    split: str,
+    vectors: Path | None,
+    judge: str | None,
+    teacher: str | None,
+) -> None:
+    """Each name is SYSTEM.SEED or SYSTEM.SEED.mmi, with its responses in RUN/responses."""
+    data = DialogFolder(run / "data")
+    queries, references = data.raw_text(split, 0), data.raw_text(split, 1)
+    responses = {name: read_lines(run / "responses" / f"{name}.txt") for name in names}
+    evaluator = Evaluator([references], lang=data.tokenizer.lang)
+    statistics = evaluator.statistics(list(responses.values()), vectors=vectors)
+    if judge:
+        _add_relevance(statistics, list(responses.values()), queries, SentenceEncoder(judge))
+
+    runs: dict[str, dict[str, list[Statistics]]] = {"": defaultdict(list), "mmi": defaultdict(list)}
+    perplexities = defaultdict(list)
+    for name, found in zip(names, statistics, strict=True):
+        system, _, *mmi = name.split(".")
+        runs["".join(mmi)][system].append(found)
+        if not mmi:
+            perplexities[system].append(
+                perplexity(run / name / "checkpoint_best.pt", data.pairs(split))
+            )
+    systems, with_mmi = _summarise(runs[""]), _summarise(runs["mmi"])
+    for system, values in perplexities.items():
+        systems[system]["metrics"]["perplexity"] = float(np.mean(values))
+    controls = [name for name in _CONTROLS if name in systems and "default" in systems]
+    against_controls = {c: relative_changes(runs[""]["default"], runs[""][c]) for c in controls}
+    unrated = bool(np.isnan(data.quality("train")).all())
+
+    about = {
+        "split": split,
+        "train_pairs": len(data.pairs("train")),
+        "queries": len(queries),
+        "mmi_queries": max((len(responses[n]) for n in names if n.endswith(".mmi")), default=0),
+        "judge": judge,
+        "teacher": teacher,
+        "signature": evaluator.signature(vectors),
+        "not_applicable": _NEED_RATINGS if unrated else (),
+    }
+    results = {"systems": systems, "mmi": with_mmi, "default_against": against_controls}
+    write_json(run / "metrics.json", about | results)
+
+    tables = {
+        title: _rows(systems, keys, about["not_applicable"]) for title, keys in _TABLES.items()
+    }
+    tables["With MMI (Table 2)"] = _rows(with_mmi, list(_NAMES), ())
+    changes = [
+        (_NAMES[s], systems[s]["against_plain"]) for s in _NAMES if s in systems and s != "plain"
+    ]
+    changes += [
+        (f"{_NAMES[s]}, both with MMI", r["against_plain"])
+        for s, r in with_mmi.items()
+        if r["against_plain"]
+    ]
+    examples = [s for s in ("s2s", "plain", "eq12", "default") if s in systems]
+    write_page(
+        run / "report.html",
+        "comparison.html",
+        verdict=verdict(systems["default"]["against_plain"]) if "default" in systems else None,
+        tables={title: rows for title, rows in tables.items() if len(rows) > 1 or "MMI" in title},
+        columns=columns_of(systems["plain"]["metrics"], cumulative=False),
+        changed_columns=columns_of(statistics[0].metrics(), cumulative=False),
+        changes=changes,
+        controls=[(_NAMES[name], found) for name, found in against_controls.items()],
+        shown=shown,
+        names=[_NAMES[system] for system in examples],
+        examples=evenly([queries, references, *(responses[f"{s}.1"] for s in examples)], 25),
+        **about,
+    )
+
+
+def _summarise(runs: dict[str, list[Statistics]]) -> dict[str, dict[str, Any]]:
+    compared = set(runs) - {"plain"} if "plain" in runs else set()
+    return {
+        system: {
+            "metrics": mean_metrics(seeds),
+            "seeds": [seed.metrics() for seed in seeds],
+            "against_plain": relative_changes(seeds, runs["plain"]) if system in compared else {},
+        }
+        for system, seeds in runs.items()
+    }
+
+
+def _add_relevance(
+    statistics: list[Statistics],
+    systems: list[list[str]],
+    queries: list[str],
+    judge: SentenceEncoder,
+) -> None:
+    """The cosine of a response with its query, less its mean cosine with all the queries.
+
+    The subtraction gives a response that suits every query equally a score of 0.
+    """
+    texts = [text.lower() for system in (queries, *systems) for text in system]
+    asked, *answers = np.split(judge(texts), np.cumsum([len(s) for s in (queries, *systems)])[:-1])
+    for found, vectors in zip(statistics, answers, strict=True):
+        own = asked[: len(vectors)]
+        found.means["relevance"] = (vectors * (own - own.mean(0))).sum(1)
+
+
+def _rows(results: dict[str, dict], systems: Sequence[str], not_applicable: Any) -> list[tuple]:
+    rows: list[tuple] = []
+    for system in systems:
+        if system in results:
+            seeds = len(results[system]["seeds"])
+            label = _NAMES[system] + (f" ({seeds} seeds)" if seeds > 1 else "")
+            rows.append((label, results[system]["metrics"]))
+        elif system in not_applicable:
+            rows.append((_NAMES[system], None))
+    return rows

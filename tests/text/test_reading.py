@@ -1,0 +1,87 @@
+import gzip
+
+import pytest
+from commands import mlcl, mlcl_error
+
+from mlcl_plugins.text import _reading
+from mlcl_plugins.text._errors import InputError
+from mlcl_plugins.text._reading import numbered_lines, parse_json, parse_number, read_lines
+
+TEXT = "你好, world\n\nthe end\n"
+
+
+@pytest.fixture
+def file(tmp_path):
+    def write(content):
+        (tmp_path / "f").write_bytes(content)
+        return tmp_path / "f"
+
+    return write
+
+
+@pytest.mark.parametrize("zipped", [False, True])
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize(
+    "encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
+)
+def test_every_unicode_form_reads_alike(file, encoding, ending, zipped):
+    content = TEXT.replace("\n", ending).encode(encoding)
+    assert read_lines(file(gzip.compress(content) if zipped else content)) == [
+        "你好, world",
+        "",
+        "the end",
+    ]
+
+
+def test_only_lf_ends_a_line(file):
+    assert read_lines(file("a\rb\x85c\u2028d\x0c\ne".encode())) == ["a\rb\x85c\u2028d\x0c", "e"]
+
+
+def test_a_legacy_encoding_needs_the_flag_which_spares_utf8_files(file, tmp_path):
+    (tmp_path / "reference").write_text("今天天气很好\n", encoding="utf-8")
+    command = [
+        "dialog",
+        "evaluate",
+        file("今天天气很好\n".encode("gb18030")),
+        "--reference",
+        tmp_path / "reference",
+    ]
+    assert "f:1: this is not UTF-8 text" in (message := mlcl_error(*command))
+    assert "--encoding" in message
+    assert "100.00" in mlcl(*command, "--encoding", "gb18030").stdout
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (gzip.compress(b"text\n" * 99)[:-9], "damaged or cut short"),
+        (b"PK\x03\x04rest", "a zip archive"),
+        (b"a fine first line\nnul\x00\n", "f:2: this is not UTF-8"),
+        ("ab\n".encode("utf-16") + b"\x00\xd8x\x00", "not valid UTF-16"),
+    ],
+)
+def test_what_is_not_text_is_refused(file, content, message):
+    with pytest.raises(InputError, match=message):
+        read_lines(file(content))
+
+
+def test_limits(file, monkeypatch):
+    with pytest.raises(InputError, match="f:2: the line is longer than 9 "):
+        list(numbered_lines(file(b"123456789\n" + b"x" * 99), max_characters=9))
+    monkeypatch.setattr(_reading, "FREE_EXPANSION_CHARACTERS", 1000)
+    with pytest.raises(InputError, match="expands to more than 200 times"):
+        read_lines(file(gzip.compress(b"\n" * 10**6)))
+    with pytest.raises(InputError, match="nested too deeply"):
+        parse_json("[" * 10**6, "f:1")
+
+
+def test_numbers():
+    assert [parse_number(text, "") for text in ("1,5", " −2 ", "1e-2", ".5")] == [
+        1.5,
+        -2,
+        0.01,
+        0.5,
+    ]
+    for text in ("", "nan", "inf", "1e999", "1_0", "1,000.5"):
+        with pytest.raises(InputError, match="not a finite number"):
+            parse_number(text, "f:1")
