@@ -178,7 +178,7 @@ def _synthesise(folder: Path, size: int) -> None:
     texts = (" ".join([spelling[word] for word in row.tolist()]) for row in words)
     lines = (json.dumps({"_id": f"d{n}", "text": text}) for n, text in enumerate(texts))
     write_lines(folder / "corpus.jsonl", lines)
-    queries = []
+    queries: list[str] = []
     for split, count in _QUERIES.items():
         targets = range(len(queries), len(queries) + count)
         chosen = words[targets, :_QUERY_WORDS].tolist()

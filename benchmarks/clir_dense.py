@@ -35,8 +35,8 @@ def retrieve(collection: Path, out: Path) -> None:
         ids = list(dict.fromkeys(row.split("\t")[0] for row in rows))
         start = time.perf_counter()
         scores = encoder.encode([queries[q] for q in ids], normalize_embeddings=True) @ vectors.T
-        tops = np.argpartition(-scores, DEPTH, axis=1)[:, :DEPTH]
-        tops = [top[np.argsort(-row[top])] for row, top in zip(scores, tops, strict=True)]
+        unsorted = np.argpartition(-scores, DEPTH, axis=1)[:, :DEPTH]
+        tops = [top[np.argsort(-row[top])] for row, top in zip(scores, unsorted, strict=True)]
         timing["ms_per_query"] = 1000 * (time.perf_counter() - start) / len(ids)
         lines = (
             f"{query} Q0 {names[document]} {rank} {float(row[document])!r} dense"

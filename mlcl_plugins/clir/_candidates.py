@@ -3,7 +3,6 @@
 import itertools
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -61,11 +60,11 @@ def detect_format(path: PathLike) -> str:
                 f"{path} is a binary cdec forest (a Boost archive), which only cdec can read. "
                 "Give a k-best list (cdec --k_best) or a JSON forest."
             )
-    with closing(numbered_lines(path, max_characters=MAX_JSON_CHARACTERS)) as lines:
-        for _, line in itertools.islice(lines, _SNIFF_LINES):
-            for name, sign in _SIGNS.items():
-                if re.match(sign, line[:1000]):
-                    return name
+    lines = numbered_lines(path, max_characters=MAX_JSON_CHARACTERS)
+    for _, line in itertools.islice(lines, _SNIFF_LINES):
+        for name, sign in _SIGNS.items():
+            if re.match(sign, line[:1000]):
+                return name
     return "plain"
 
 

@@ -3,7 +3,6 @@
 import hashlib
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -158,8 +157,7 @@ def read_ids(path: PathLike) -> list[str]:
 
 
 def _judgements(path: PathLike) -> Iterator[tuple[str, str, str, str]]:
-    with closing(numbered_lines(path)) as lines:
-        first = next((line for _, line in lines if _has_content(line)), None)
+    first = next((line for _, line in numbered_lines(path) if _has_content(line)), None)
     if first is None or not _is_trec_judgement(first):
         columns = ("query-id", "corpus-id", "score")
         for row in Table(path, columns, required=3, aliases=_QRELS_ALIASES):

@@ -44,7 +44,7 @@ class Comparison:
     ) -> None:
         """`checkpoints` maps names to paths. Only the best model stays in memory."""
         self.data = data
-        self.splits = {name: data.split(name) for name in ("dev", "test") if name in data.sizes}
+        self.splits = {name: data.split(name) for name in data.sizes if name != "train"}
         self.searched = list(self.splits)[-1]  # the split whose runs are written
         self.measured = self.searched if self.splits[self.searched].has_judgements else "dev"
         untuned = [

@@ -121,9 +121,9 @@ def _search(forest: Forest, scores: np.ndarray, k: int, unique: bool) -> tuple:
                     lowest -= 1
                 places = [p for p in range(max(lowest, 0), width) if symbols[begin + p] < 0]
                 for place in places:
-                    tail, needed = ~symbols[begin + place], rank[children[first + place]] + 2
+                    tail, needed = -1 - symbols[begin + place], rank[children[first + place]] + 2
                     if len(found[tail]) < needed and (last[tail] >= 0 or len(heaps[tail]) > 0):
-                        wanted.append((np.int64(tail), needed))
+                        wanted.append((tail, needed))
                 if len(wanted) > depth:
                     continue
                 for place in places:

@@ -11,10 +11,10 @@ from mlcl_plugins.clir._candidates import read_all_candidates
 from mlcl_plugins.clir._collection import SPLITS, Collection, Qrels, read_ids, read_sentences
 from mlcl_plugins.clir._data import BATCH_SIZE, KIND, VERSION, read_split, stored_name
 from mlcl_plugins.clir._forest import Forest, Names, by_query, chain, empty_forest
-from mlcl_plugins.clir._growth import FOLDS, GROWN_WEIGHTS, Alternatives, Growth
+from mlcl_plugins.clir._growth import FOLDS, GROWN, GROWN_WEIGHTS, Alternatives, Growth
 from mlcl_plugins.clir._index import Index, build_index
 from mlcl_plugins.clir._lexicon import Lexicon
-from mlcl_plugins.clir._pairs import Pairing
+from mlcl_plugins.clir._pairs import PAIR, Pairing
 from mlcl_plugins.clir._programme import edge_scores
 from mlcl_plugins.clir._proxy import Proxy, choose_omega, relevance_levels
 from mlcl_plugins.clir._queries import Batcher, Judged
@@ -148,6 +148,9 @@ class _Writer:
     def finish(self) -> Proxy:
         given = self._settings.weights
         values = {name: w for name, w in given.values.items() if name in self.names.features}
+        own = (name for name in self.names.features if not name.startswith((PAIR, GROWN)))
+        if not values and any(own):
+            warn("the candidates have features but no score. Give the decoder's --weights.")
         values |= GROWN_WEIGHTS if self._lexicon else {}
         weights = Weights(values, given.vectors | self.names.vectors)
         save_values(self._folder / "weights.json", vars(weights))

@@ -51,7 +51,7 @@ def parse_features(text: str, place: str, names: Names) -> dict[int, float]:
     """Read `lm: -3 -1`, `LM0= -3 -1` and `LM=-3` alike."""
     features: dict[int, float] = {}
     vectors: list[tuple[str, list[float]]] = []
-    values = None
+    values: list[float] | None = None
     for token in text.split():
         if token[-1] in ":=":
             values = []
@@ -202,7 +202,7 @@ def _add_entry(
         if reading.keep_total:
             features[names.features[TOTAL]] = total
     words: list[str] = []
-    spans = []  # (first source word, last, first target word, last)
+    spans: list[tuple[int, int, int, int]] = []  # first and last source word, then target word
     if "|" in text:
         for token in text.split():
             if mark := _SPAN_MARK.fullmatch(token):

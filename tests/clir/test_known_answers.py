@@ -144,7 +144,7 @@ def test_moses_hypergraph(formats, inspect):
     scores = scores_of(forests[0], names, read_weights(files))
     best = as_list(forests[0], k_best(forests[0], scores, 1))
     ours = dict(zip(best.feature_ids.tolist(), best.feature_values.tolist(), strict=True))
-    for name, _, value in (feature.rpartition("=") for feature in features):
+    for name, _, value in (feature.rpartition("=") for feature in features if "=" in feature):
         assert ours.get(names.features.get(name), 0) == pytest.approx(float(value), abs=2e-3)
 
 
