@@ -77,9 +77,7 @@ stage prepare --reads "$collection" "${option_reads[@]}" --makes data -- \
 
 splits=(--trainpref "$data/train" --validpref "$data/valid") last_split=valid
 if [[ -e $data/test.source ]]; then splits+=(--testpref "$data/test") last_split=test; fi
-# fairseq-preprocess refuses to run beside a dictionary, which a killed run may have left.
-[[ -e $run/.stages/binarise.done ]] || rm -f "$data/dict.source.txt"
-stage binarise --after prepare --makes data/dict.source.txt -- \
+stage binarise --afresh --after prepare --makes data/dict.source.txt -- \
   fairseq-preprocess --only-source -s source "${splits[@]}" --destdir "$data"
 
 checkpoints=() after=()

@@ -40,9 +40,7 @@ choose_trainer
 
 # binarise NAME EARLIER_STAGE FAIRSEQ_PREPROCESS_OPTION...
 binarise() {
-  # fairseq-preprocess refuses to run beside a dictionary, which a killed run may have left.
-  [[ -e $run/.stages/$1.done ]] || rm -f "$run/$1"/dict.*.txt
-  stage "$1" --after "$2" --makes "$1" -- \
+  stage "$1" --afresh --after "$2" --makes "$1" -- \
     fairseq-preprocess -s source -t target --destdir "$run/$1" "${@:3}"
 }
 

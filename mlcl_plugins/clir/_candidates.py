@@ -42,7 +42,7 @@ _SIGNS = {
     "moses-hypergraph": r"# target \|\|\|",
     "fairseq": r"[SHD]-\d+\s|\d{4}-\d\d-\d\d [\d:]+ \| INFO \| fairseq",
     "cdec-json": r'\s*\{?\s*"(rules|features|edges|node)"\s*:\s*(\[|\{|null|$)',
-    "jsonl": r'\s*\{\s*"',
+    "jsonl": r'\s*(\[\s*)?\{\s*"|\[$',  # an array gets the table reader's advice
     "nbest": r"[^|]*\|\|\|",
     "plf": r"""\s*\(\s*(\(\s*\)\s*,\s*)*\(\s*\(\s*['"]|\s*\(\s*\)\s*$""",
 }

@@ -70,12 +70,12 @@ def read_qrels(path: PathLike) -> Qrels:
     """TREC's four columns, or a table of query, document and grade."""
     qrels: Qrels = {}
     repeated = 0
-    for place, query, document, grade_text in _judgements(path):
+    for number, query, document, grade_text in _judgements(path):
+        place = f"{path}:{number}"
         grade = parse_number(grade_text, place, what="grade")
         if not grade.is_integer() or abs(grade) > _MAX_GRADE:
             raise InputError(f"{place}: the grade {excerpt(grade_text)} is not whole. Round it.")
-        judged = qrels.setdefault(opaque_id(query, place), {})
-        document = opaque_id(document, place)
+        judged = qrels.setdefault(query, {})
         repeated += document in judged
         if judged.setdefault(document, int(grade)) != grade:
             raise InputError(
@@ -156,28 +156,32 @@ def read_ids(path: PathLike) -> list[str]:
     return ids
 
 
-def _judgements(path: PathLike) -> Iterator[tuple[str, str, str, str]]:
-    first = next((line for _, line in numbered_lines(path) if _has_content(line)), None)
-    if first is None or not _is_trec_judgement(first):
-        columns = ("query-id", "corpus-id", "score")
-        for row in Table(path, columns, required=3, aliases=_QRELS_ALIASES):
-            query, document, grade = (row.cells[column] for column in columns)
-            yield f"{path}:{row.line}", query, document, grade
-        return
-    width = len(first.split())
+def read_triples(path: PathLike) -> Iterator[tuple[int, str, str, str]]:
+    """A table's line numbers, query ids, document ids and scores."""
+    if not Path(path).is_file():  # its first line has been read, to tell its format
+        raise InputError(f"{path} is a table in a pipe, which cannot be read twice. Save it first.")
+    columns = ("query-id", "corpus-id", "score")
+    for row in Table(path, columns, required=3, aliases=_QRELS_ALIASES):
+        query, document = (opaque_id(row.cells[c], f"{path}:{row.line}") for c in columns[:2])
+        yield row.line, query, document, row.cells["score"]
+
+
+def _judgements(path: PathLike) -> Iterator[tuple[int, str, str, str]]:
+    width = None
     for number, line in numbered_lines(path):
-        if _has_content(line):
-            fields = line.split()
-            if len(fields) != width:
-                raise InputError(
-                    f"{path}:{number}: {len(fields)} field(s) where {width} are expected. "
-                    "Write a judgement as QUERY 0 DOCUMENT GRADE."
-                )
-            yield f"{path}:{number}", fields[0], fields[-2], fields[-1]
-
-
-def _has_content(line: str) -> bool:
-    return bool(line.strip()) and not line.startswith("# ")
+        if not line.strip() or line.startswith("# "):
+            continue
+        if width is None and not _is_trec_judgement(line):
+            yield from read_triples(path)
+            return
+        fields = line.split()
+        width = width or len(fields)
+        if len(fields) != width:
+            raise InputError(
+                f"{path}:{number}: {len(fields)} field(s) where {width} are expected. "
+                "Write a judgement as QUERY 0 DOCUMENT GRADE."
+            )
+        yield number, fields[0], fields[-2], fields[-1]
 
 
 def _is_trec_judgement(line: str) -> bool:

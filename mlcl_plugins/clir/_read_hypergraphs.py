@@ -88,7 +88,8 @@ def _read_nodes(pairs: Any, builder: ForestBuilder, path: PathLike, names: Names
     rules: dict[Any, str] = {}
     feature_names: dict[Any, str] = {}
     edges: dict[int, dict[str, Any]] = {}
-    for key, value in pairs:
+    # Names, then edges, then nodes, wherever they stand. Each kind keeps its order.
+    for key, value in sorted(pairs, key=lambda pair: {"edges": 1, "node": 2}.get(pair[0], 0)):
         value = value or []
         if key == "rules":
             rules.update(zip(value[::2], value[1::2], strict=True))

@@ -35,11 +35,11 @@ class Reading:
 
 
 def parse_count(text: str, place: str, what: str) -> int:
-    if not re.fullmatch(r"\s*[0-9]{1,9}\s*", text):
+    if not (match := re.fullmatch(r"\s*([0-9]{1,9})(\.0)?\s*", text)):
         raise InputError(
             f"{place}: the {what} {excerpt(text.strip())} is no whole number. Correct it."
         )
-    return int(text)
+    return int(match[1])
 
 
 def component_names(label: str, length: int) -> list[str]:
@@ -103,6 +103,7 @@ def read_nbest(path: PathLike, reading: Reading) -> Sentences:
 def read_fairseq(path: PathLike, reading: Reading) -> Sentences:
     """The output of fairseq-generate or fairseq-interactive. Scores become natural logs."""
     lists: dict[int, list[tuple[str, dict[str, float]]]] = defaultdict(list)
+    previous = None
     for number, line in numbered_lines(path):
         if not (match := _FAIRSEQ_LINE.fullmatch(line)):
             continue
@@ -115,11 +116,10 @@ def read_fairseq(path: PathLike, reading: Reading) -> Sentences:
             continue
         score, text = [*rest.split(maxsplit=1), "", ""][:2]
         total = parse_number(score, place, what="score") * math.log(2)
-        if tag == "D" and entries and entries[-1][1].pop("awaits_text", 0):
+        if tag == "D" and previous == ("H", match[2]):  # the same hypothesis, detokenised
             entries.pop()
-        entries.append((text, {TOTAL: total} | ({"awaits_text": 1} if tag == "H" else {})))
-    for _, features in itertools.chain(*lists.values()):
-        features.pop("awaits_text", None)
+        entries.append((text, {TOTAL: total}))
+        previous = tag, match[2]
     return _listed(path, lists, reading.names)
 
 

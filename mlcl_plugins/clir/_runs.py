@@ -2,12 +2,13 @@
 
 import itertools
 import math
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from mlcl_plugins.clir._collection import Qrels
+from mlcl_plugins.clir._collection import Qrels, read_triples
 from mlcl_plugins.clir._measures import Run, average_precision, compare, per_query, ranked
 from mlcl_plugins.text._errors import InputError, excerpt, warn
 from mlcl_plugins.text._reading import PathLike, numbered_lines, parse_number
@@ -15,25 +16,19 @@ from mlcl_plugins.text._reading import PathLike, numbered_lines, parse_number
 DEPTH = 1000
 MAX_FUSED_RUNS = 4  # the grid of weights grows exponentially
 
+_TABLE_HEADER = re.compile(r"(?=.*[\t,;])(?=.*\bscore\b)(q0|\D)*+", re.IGNORECASE)
+
 
 def read_run(path: PathLike) -> dict[str, dict[str, float]]:
-    """`QUERY Q0 DOCUMENT RANK SCORE TAG`. Ranks and the order of lines don't count."""
+    """`QUERY Q0 DOCUMENT RANK SCORE TAG`, or a table whose header names query, document and score.
+
+    Ranks and the order of lines don't count.
+    """
     run: dict[str, dict[str, float]] = defaultdict(dict)
-    for number, line in numbered_lines(path):
-        fields = line.split()
-        if not fields or fields[0] == "#":
-            continue
-        if len(fields) != 6:
-            raise InputError(
-                f"{path}:{number}: {len(fields)} field(s) where 6 are expected. "
-                "Write a result as QUERY Q0 DOCUMENT RANK SCORE TAG."
-            )
-        query, _, document, rank, text, _ = fields
+    for number, query, document, text in _results(path):
         try:
             score = float(text)
         except ValueError:
-            if not run and (rank.lower(), text.lower()) == ("rank", "score"):
-                continue  # a header
             score = math.nan
         if not math.isfinite(score):
             score = parse_number(text, f"{path}:{number}", what="score")
@@ -43,6 +38,22 @@ def read_run(path: PathLike) -> dict[str, dict[str, float]]:
             )
         run[query][document] = score
     return dict(run)
+
+
+def _results(path: PathLike) -> Iterator[tuple[int, str, str, str]]:
+    for number, line in numbered_lines(path):
+        if number == 1 and _TABLE_HEADER.fullmatch(line):
+            yield from read_triples(path)
+            return
+        fields = line.replace('"', "").split() if line.startswith('"') else line.split()
+        if not fields or fields[0] == "#":
+            continue
+        if len(fields) != 6:
+            raise InputError(
+                f"{path}:{number}: {len(fields)} field(s) where 6 are expected. "
+                "Write a result as QUERY Q0 DOCUMENT RANK SCORE TAG."
+            )
+        yield number, fields[0], fields[2], fields[4]
 
 
 def run_lines(results: Iterable[tuple[str, Iterable[tuple[str, float]]]]) -> Iterator[str]:

@@ -143,7 +143,7 @@ def _sections(lines: Iterable[tuple[int, str]]) -> Iterator[tuple[int, str, str]
     """Yield (number, section, text), skipping comments. A section's own line has no text."""
     section = ""
     for number, line in lines:
-        text = line.strip()
+        text = (re.sub(r"\s#(\s.*)?$", "", line) if section else line).strip()
         if match := _SECTION.fullmatch(text):
             section = match[1]
             yield number, section, ""
@@ -158,7 +158,7 @@ def _entry(section: str, text: str, place: str) -> tuple[str, list[float], bool]
         return _OLD_LABELS.get(letters, letters), [_weight(v, place) for v in text.split()], True
     if section not in ("", "weight") or _HEADER.fullmatch(text):
         return None
-    name, *values = text.split()
+    name, *values = (re.sub(r'^"([^"]+)"$', r"\1", word) for word in text.split())
     if values[:1] == ["="]:
         name, values = name + "=", values[1:]
     if not values and (match := re.fullmatch(r"(.+)[=;](.+)|(.+),(.+)", name)):

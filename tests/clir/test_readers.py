@@ -26,6 +26,7 @@ EQUIVALENT = {
     "nbest": ["0 ||| d b ||| f= -3 ||| -3"],
     "plf": ["((('d',{'f':-1},1),),(('b','f=-2',1),),)"],
     "cdec": [CDEC],
+    "cdec, names last": [CDEC.replace('"features":["f"],', "")[:-1] + ',"features":["f"]}'],
     "moses": [MOSES, "2 2", "# node 0", "1", "b ||| f=-1 ||| 1", "1", "d [0] ||| f=-2 ||| 2"],
 }
 SAVINGS = {
@@ -56,6 +57,7 @@ def test_every_format_however_saved(tmp_path, inspect, kind, saving):
         ("lm: -3 -1", ["[weight-l]", "2", "10"]),
         ("LM0= -3 -1", ["[feature]", "KENLM a=b", "[weight]", "LM0= 2 10"]),
         ("LM0= -3 -1", ["LM0= 2", "LM0= 10"]),
+        ("LM=-3 G=-1", ["[weight]", "LM= 2 # tuned", 'G= "10"']),
         ("LM=-3 a=b=-1 unweighted=7", ["LM\t2", "a=b 10", "absent 5"]),
         ("LM=-3,0 G=-1", ["name;value", "LM;2,0", "G;10"]),
         ("LM=-3 G=-1 Inf=0", ["LM,2", "G=10", "Inf -inf"]),
@@ -128,6 +130,7 @@ def test_plf_scores_are_logs_unless_told(write, inspect):
         (["((('a',0,1),),(),)"], [], "file:1: no path reaches"),
         (["((('a',__import__('os'),1),),)"], [], "file:1: the score or distance '__import__'"),
         (["((('a',-1,1),),)"], ["--plf-scores", "probability"], "file:1: the score -1.0 is no"),
+        (["[", ' {"id": 0, "text": "a"}', "]"], [], "file:1: this is a JSON array"),
         (["(" * 100_000], ["--format", "plf"], "file:1: the lattice has '('"),
         ([CDEC.replace('"tail":[0]', '"tail":[1]')], [], "node 1: an edge of node 1 has node 1"),
         ([CDEC.replace('"rule":2', '"rule":3')], [], "file, node 1: an edge, a rule"),

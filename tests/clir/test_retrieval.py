@@ -160,6 +160,19 @@ def test_judgements_however_saved(write, lines):
 
 
 @pytest.mark.parametrize(
+    "lines",
+    [
+        ["# a comment", "007 Q0 NA 1 2.5 score", ""],
+        ['"007"\t"Q0"\t"NA"\t"1"\t"2,5"\t"tag"'],
+        ["qid,Q0,docno,rank,score,tag", "007,Q0,NA,1,2.5,tag"],
+        ["Score;Doc ID;Query ID", "2,5;NA;007"],
+    ],
+)
+def test_runs_however_saved(write, lines):
+    assert read_run(write("run", *lines)) == {"007": {"NA": 2.5}}
+
+
+@pytest.mark.parametrize(
     ("reader", "lines", "says"),
     [
         (read_qrels, ["1 0 a 1", "1 0 a 2"], "f:2: 'a' has grade 1"),

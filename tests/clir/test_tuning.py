@@ -190,6 +190,25 @@ def test_two_workers_give_the_update_of_one_with_twice_the_batch(shop, tools, tm
     assert validated[0] == pytest.approx(validated[1], abs=1e-4)
 
 
+@pytest.mark.parametrize("precision", [torch.float16, torch.bfloat16])
+def test_gradients_follow_the_models_precision(shop, precision):
+    from mlcl_plugins.criterions.retrieval import ListwiseRetrieval, ListwiseRetrievalConfig
+    from mlcl_plugins.models.clir_linear import ClirLinear, ClirLinearConfig
+    from mlcl_plugins.tasks.clir_tuning import ClirTuningConfig, ClirTuningTask
+
+    task = ClirTuningTask(ClirTuningConfig(data=str(shop.data)))
+    task.load_dataset("train")
+    sample = task.dataset("train").collater([0, 1, 2])
+    models = [
+        ClirLinear(ClirLinearConfig(), task).to(dtype) for dtype in (torch.float32, precision)
+    ]
+    for model in models:
+        ListwiseRetrieval(ListwiseRetrievalConfig(), task)(model, sample)[0].backward()
+    full, reduced = (model.shift.grad for model in models)
+    assert full.any() and reduced.dtype == precision
+    assert torch.allclose(reduced.float(), full, rtol=0.01, atol=1e-6)
+
+
 def test_dev_and_test_judgements_never_feed_the_lexicon(shop, tmp_path, write):
     collection = read_collection(shop.collection)
     for name in ("corpus.jsonl", "queries.jsonl"):
