@@ -19,6 +19,16 @@ demo-clir: $(INSTALLED)
 	recipes/clir.sh examples/clir/collection runs/demo-clir --query-lang de --doc-lang en \
 		--parallel examples/clir/parallel.de examples/clir/parallel.en --loss ramp --loss listwise
 
+demo: $(INSTALLED)
+	$(BIN)/python preprocess/chitchat.py --max-words 25 --out runs/chitchat.tsv
+	recipes/dialog.sh runs/chitchat.tsv runs/demo --preset tiny --max-length 30 --valid-size 1000 \
+	  --test-size 500 --calibrator-epochs 1 --warm-epochs 0.8 --epochs 0.15 --reverse-epochs 0.3 \
+	  --subset 1000 --tune-queries 50
+
+bench: $(INSTALLED)
+	MALLOC_MMAP_THRESHOLD_=33554432 MALLOC_TRIM_THRESHOLD_=268435456 \
+	  $(BIN)/python benchmarks/run.py $(HALVES)
+
 test: $(INSTALLED)
 	$(BIN)/pytest --quiet --numprocesses 2 --dist loadscope
 

@@ -66,7 +66,7 @@ def _with_find_module(execute: "Callable[[Any], None]", module: "Any") -> None:
 
 
 def _with_typing_io(execute: "Callable[[Any], None]", module: "Any") -> None:
-    """Python 3.13 removed `typing.io`, which antlr4 imports."""
+    """Python 3.13 removed `typing.io`, which antlr4 and its generated parsers import."""
     import typing
 
     missing = "typing.io" not in sys.modules
@@ -103,6 +103,8 @@ _REPAIRS = {
     "fairseq": _with_safe_checkpoints,
     "fairseq.utils": _with_installed_user_dir,
     "hydra": _with_hashable_configs,
+    "hydra.grammar.gen.OverrideLexer": _with_typing_io,
+    "hydra.grammar.gen.OverrideParser": _with_typing_io,
     "hydra.core.plugins": _with_find_module,
 }
 

@@ -2,16 +2,15 @@
 
 import json
 import os
-import re
 import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 from dialog_rollouts import measure_rollouts, median_seconds
 
 from mlcl_plugins.api import Responder, evaluate_responses
@@ -21,11 +20,17 @@ from mlcl_plugins.text._writing import write_lines
 
 ROOT = Path(__file__).parents[1]
 REPEATS = 3
-TRAINING_PAIRS, EPOCHS = 8000, 5
-RECIPE_ROLLOUTS = ("--subset", 2000, "--rollouts", 2)
-RECIPE_LOSS = ("--token-weights", "contrast")
+# The allocator is set as in the recipes, for every side alike.
+ONE_THREAD = {
+    "OMP_NUM_THREADS": "1",
+    "MALLOC_MMAP_THRESHOLD_": str(2**25),
+    "MALLOC_TRIM_THRESHOLD_": str(2**28),
+}
+TRAINING_PAIRS, EPOCHS = 6000, 5
+RECIPE_ROLLOUTS = ("--subset", 3000, "--rollouts", 2)
+RECIPE_LOSS = ("--token-weights", "contrast", "--contrast-temperature", 1.5, "--keyword-weight", 1)
 SIDES = ("-s", "query", "-t", "response", "--joined-dictionary")
-TRAIN = (
+TRAIN: tuple[Any, ...] = (
     "--user-dir",
     "mlcl_plugins",
     "--optimizer",
@@ -35,7 +40,7 @@ TRAIN = (
     "--num-workers",
     0,
 )
-TRAIN += ("--no-epoch-checkpoints", "--disable-validation", "--log-format", "json")  # type: ignore[assignment]
+TRAIN += ("--no-epoch-checkpoints", "--disable-validation")
 GENERATOR = (
     "--task",
     "contrastive_dialog",
@@ -48,19 +53,22 @@ GENERATOR = (
 class Finished(NamedTuple):
     seconds: float
     peak_gib: float
-    printed: str
 
 
 def run(*command: Any) -> Finished:
-    start = time.perf_counter()
+    """Run on one thread, and take the CPU time."""
     process = subprocess.Popen(
-        list(map(str, command)), stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+        list(map(str, command)),
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        env=os.environ | ONE_THREAD,
     )
     printed = process.stdout.read() if process.stdout else ""
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         sys.exit(f"{command[0]} failed:\n{printed[-2000:]}")
-    return Finished(time.perf_counter() - start, usage.ru_maxrss / 2**20, printed)
+    return Finished(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 2**20)
 
 
 def train_small(work: Path, name: str, *options: Any) -> Finished:
@@ -102,12 +110,19 @@ def set_up(work: Path) -> str:
         "--destdir",
         whole,
     )
-    write_lines(table, read_lines(table)[: TRAINING_PAIRS * 9 // 8])
+    write_lines(table, read_lines(table)[: TRAINING_PAIRS * 6 // 5])
     run("mlcl", "dialog", "prepare", table, "--out", data, "--max-length", 30, "--test-size", 1)
     dictionary = ("--srcdict", whole / "dict.query.txt")
     run("fairseq-preprocess", *SIDES, *dictionary, "--trainpref", data / "train", "--destdir", data)
-    calibrator = ("--task", "rank_calibration", "--arch", "rank_calibrator", "--filters", 50)
-    calibrator += ("--criterion", "multi_level_contrastive", "--lr", 0.002)  # type: ignore[assignment]
+    calibrator: tuple[Any, ...] = (
+        "--task",
+        "rank_calibration",
+        "--arch",
+        "rank_calibrator",
+        "--filters",
+        50,
+    )
+    calibrator += ("--criterion", "multi_level_contrastive", "--lr", 0.002)
     run(
         "fairseq-train",
         whole,
@@ -126,7 +141,7 @@ def set_up(work: Path) -> str:
 
 
 def training_overhead(work: Path) -> dict[str, Any]:
-    """Whole commands are timed, start-up included. Each side's five epochs are its repeats."""
+    """Whole commands are timed, start-up included."""
     data = work / "data"
     weigh = (
         "mlcl",
@@ -149,11 +164,7 @@ def training_overhead(work: Path) -> dict[str, Any]:
     seconds, dist2 = {}, {}
     for name in ("plain", "cheap", "full"):
         loss = () if name == "plain" else ("--weights-path", work / name, *RECIPE_LOSS)
-        finished = train_small(work, f"tuned-{name}", *schedule, *annealed, *loss)
-        walls = [
-            float(wall) for wall in re.findall(r'"train_train_wall": "([\d.]+)"', finished.printed)
-        ]
-        seconds[name] = finished.seconds - sum(walls) + EPOCHS * statistics.median(walls)
+        seconds[name] = train_small(work, f"tuned-{name}", *schedule, *annealed, *loss).seconds
         responses = Responder(last(work / f"tuned-{name}"), beam=1).respond(queries)
         dist2[name] = evaluate_responses(responses, references)["dist2"]
     gain = dist2["full"] - dist2["plain"]
@@ -217,6 +228,7 @@ def growth(work: Path) -> dict[str, Any]:
 def measure() -> dict[str, dict]:
     with tempfile.TemporaryDirectory() as folder:
         work = Path(folder)
+        torch.set_num_threads(1)
         note("dialog: training the models")
         corpus = set_up(work)
         note("dialog: training overhead")

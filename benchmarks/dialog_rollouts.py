@@ -22,13 +22,13 @@ PAIRS, SAMPLES = 48, 4
 
 
 def median_seconds(sides: dict[str, Callable[[], object]], repeats: int) -> dict[str, float]:
-    """The sides take turns, so that a busy spell of the machine falls on all of them."""
+    """CPU time. The sides take turns, so that a busy spell of the machine falls on all of them."""
     seconds: dict[str, list[float]] = {name: [] for name in sides}
     for _ in range(repeats):
         for name, side in sides.items():
-            start = time.perf_counter()
+            start = time.process_time()
             side()
-            seconds[name].append(time.perf_counter() - start)
+            seconds[name].append(time.process_time() - start)
     return {name: statistics.median(values) for name, values in seconds.items()}
 
 
@@ -83,7 +83,7 @@ def measure_rollouts(
 
 
 def _products(model: Any, calibrator: Any, queries: Tensor, drawn: Tensor) -> Callable[[], None]:
-    """Every product that these samples need, with no padding, in large blocks, into ready memory."""
+    """Every product that these samples need: no padding, large blocks, ready memory."""
     lengths = (drawn != PAD).sum(1)
     words, query_words = int(lengths.sum()), int((queries != PAD).sum())
     # A sample's first word is given, and the N samples of a token share their first step.

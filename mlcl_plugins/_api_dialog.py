@@ -24,7 +24,7 @@ class Response:
     """Scores are natural logs, and higher is better."""
 
     text: str
-    score: float  # what ranks it: the mean log-probability of a token, or the MMI sum
+    score: float  # the mean log-probability of a token or the MMI sum, plus any reranking
     forward: float  # log p(response | query)
     backward: float | None  # log p(query | response), with MMI
     tokens: int
@@ -50,6 +50,8 @@ class Responder:
         mmi_path: PathLike | None = None,
         mmi_weight: float | None = None,
         mmi_length_bonus: float | None = None,
+        rerank_path: PathLike | None = None,
+        rerank_weight: float = 3.0,
         beam: int | None = None,
     ) -> None:
         self._task, self._model = load_generator(
@@ -57,6 +59,8 @@ class Responder:
             mmi_path=str(mmi_path) if mmi_path else None,
             mmi_weight=mmi_weight,
             mmi_length_bonus=mmi_length_bonus,
+            rerank_path=str(rerank_path) if rerank_path else None,
+            rerank_weight=rerank_weight,
         )
         self._device = best_device()
         self._model.to(self._device)

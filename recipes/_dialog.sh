@@ -4,9 +4,9 @@
 source "$(dirname "${BASH_SOURCE[0]}")/_common.sh"
 
 preset=small seed=1 workers=1 teacher='' word_vectors='' vectors=''
-rollout=token rollouts=2 subset=5000
+rollout=token rollouts=2 subset=3000
 warm_epochs='' epochs='' reverse_epochs='' calibrator_epochs=3
-method=(--token-weights contrast)
+method=(--token-weights contrast --contrast-temperature 1.5)
 report_needs=() prepare_options=() prepare_inputs=() train_options=() loss_options=() positional=()
 
 # parse_options ARGUMENT...; the recipe lists its own options, each with a value, in $own_options.
@@ -119,17 +119,17 @@ prepare_data() {
 }
 
 train_calibrator() {
-  local needs=(--after binarize) options=()
+  local inputs=(--after binarize) options=()
   if [[ $teacher ]]; then
     stage teacher --after binarize --makes teacher -- \
       mlcl dialog teach "$data" --encoder "$teacher" --out "$run/teacher"
-    needs+=(--after teacher) options+=(--teacher-path "$run/teacher")
+    inputs+=(--after teacher) options+=(--teacher-path "$run/teacher")
   fi
   if [[ $word_vectors ]]; then
-    needs+=(--reads "$word_vectors") options+=(--word-vectors "$word_vectors")
+    inputs+=(--reads "$word_vectors") options+=(--word-vectors "$word_vectors")
   fi
   schedule "$calibrator_epochs" 0.002 annealed
-  stage calibrator "${needs[@]}" --makes calibrator -- "${fairseq_train[@]}" "$data" \
+  stage calibrator "${inputs[@]}" --makes calibrator -- "${fairseq_train[@]}" "$data" \
     --task rank_calibration --arch rank_calibrator --criterion multi_level_contrastive \
     --embed-dim "${sizes[0]}" --filters "${sizes[1]}" "${schedule[@]}" --seed "$seed" \
     --save-dir "$run/calibrator" "${options[@]}"

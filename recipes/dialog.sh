@@ -14,7 +14,7 @@
 #   --teacher NAME              a sentence encoder that teaches the calibrator
 #   --rollout token|prefix      where a sample starts (token)
 #   --rollouts N                samples for each token (2)
-#   --subset N|all              pairs to roll out; a small network predicts the rest (5000)
+#   --subset N|all              pairs to roll out; a small network predicts the rest (3000)
 #   --scores stored|fresh       roll out once, or at every update (stored)
 #   --warm-epochs E, --epochs E, --reverse-epochs E, --calibrator-epochs E
 #                               the length of each training; fractions are allowed

@@ -36,13 +36,17 @@ class LstmPolicy:
     def draw(self, rows: Tensor, uniform: Tensor) -> Tensor:
         hidden = self._hidden[-1]
         parts = zip(hidden.split(self._step), self._context(hidden).split(self._step), strict=True)
-        features = torch.cat([self._decoder.read_out(*part)[0] for part in parts])
+        features = torch.cat([self._features(*part) for part in parts])
         return self._sampler(features, rows, uniform)
 
     def keep(self, rows: Tensor) -> None:
         self._owners = self._owners[rows]
         self._hidden = [layer.index_select(0, rows) for layer in self._hidden]
         self._cell = [layer.index_select(0, rows) for layer in self._cell]
+
+    def _features(self, hidden: Tensor, context: Tensor) -> Tensor:
+        states, memory = self._decoder.states(hidden, context), self._decoder.memory
+        return states if memory is None else torch.cat([states, memory.summary(states)], dim=1)
 
     def _context(self, hidden: Tensor) -> Tensor:
         """Lay the rows out by query, and attend as if they were one query's time steps."""

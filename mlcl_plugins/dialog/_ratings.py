@@ -38,7 +38,8 @@ def write_sheets(
     if not texts:
         raise InputError(f"{queries} is empty. Give one query on each line.")
     chance = random.Random(seed)
-    groups, key = [], {}
+    groups: list[list[tuple[str, ...]]] = []
+    key: dict[str, list[str]] = {}
     for line in chance.sample(range(len(texts)), min(count, len(texts))):
         authors = defaultdict(list)
         for system, responses in dict(zip(systems, outputs, strict=True)).items():

@@ -9,8 +9,8 @@ import torch
 from fairseq.data import Dictionary
 from fairseq.tasks import register_task
 
-from mlcl_plugins.dialog._mmi import MmiWeights
 from mlcl_plugins.dialog._tokens import Pairs, Ragged
+from mlcl_plugins.generators._reranking import CalibratedGenerator, MmiGenerator
 from mlcl_plugins.tasks._dialog_dataset import DialogDataset
 from mlcl_plugins.tasks._dialog_folder import dictionary_of
 from mlcl_plugins.tasks._dialog_task import DialogDataConfig, DialogTask
@@ -36,6 +36,10 @@ class ContrastiveDialogConfig(DialogDataConfig):
     mmi_length_bonus: Optional[float] = field(
         default=None, metadata={"help": "bonus for each token; default: as tuned, or else 0"}
     )
+    rerank_path: Optional[str] = field(
+        default=None, metadata={"help": "add this calibrator's score to each candidate's"}
+    )
+    rerank_weight: float = field(default=3.0, metadata={"help": "weight of the calibrator's score"})
 
 
 @register_task("contrastive_dialog", dataclass=ContrastiveDialogConfig)
@@ -126,17 +130,14 @@ class ContrastiveDialogTask(DialogTask):
         generator.unk_penalty = generator.unk_penalty or math.inf  # nobody wants to read <unk>
         if generator.max_len_b == _DEFAULT_MAX_LEN_B and "longest_response" in self.stored:
             generator.max_len_b = max(self.stored["longest_response"], generator.min_len)
-        if self.cfg.mmi_path is None:
-            if self.cfg.mmi_weight is not None or self.cfg.mmi_length_bonus is not None:
-                raise InputError("MMI weights were given without a reverse model. Add --mmi-path.")
-            return generator
-        # Imported here, since loading a checkpoint needs this module to have registered.
-        from mlcl_plugins.generators._mmi import MmiGenerator, load_reverse_model
-
-        reverse, tuned = load_reverse_model(self.cfg.mmi_path, forward=self, like=models[0])
-        given = (self.cfg.mmi_weight, self.cfg.mmi_length_bonus)
-        weights = MmiWeights(*(t if g is None else g for g, t in zip(given, tuned, strict=True)))
-        return MmiGenerator(generator, reverse, weights)
+        weight = next(models[0].parameters())
+        if self.cfg.mmi_path:
+            generator = MmiGenerator(generator, self, like=weight)
+        elif self.cfg.mmi_weight is not None or self.cfg.mmi_length_bonus is not None:
+            raise InputError("MMI weights were given without a reverse model. Add --mmi-path.")
+        return (
+            CalibratedGenerator(generator, self, like=weight) if self.cfg.rerank_path else generator
+        )
 
     def build_tokenizer(self, args: Any) -> Tokenizer | Any:
         """fairseq-interactive takes raw text, and the D- lines of generation give it."""

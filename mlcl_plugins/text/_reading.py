@@ -44,7 +44,7 @@ _SNIFF_BYTES = 2**16
 
 
 @contextmanager
-def open_bytes(path: PathLike) -> Iterator[io.BufferedReader]:
+def open_bytes(path: PathLike) -> Iterator["io.BufferedReader[Any]"]:
     """Open a file, or `-` for standard input, and gunzip it if its content is gzip."""
     with ExitStack() as stack:
         try:

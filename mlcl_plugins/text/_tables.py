@@ -222,7 +222,7 @@ def _uses_quoting(lines: Iterable[str], width: int) -> bool:
     """Whether a tab-separated file quotes as spreadsheets do. In most, a quote is just text.
 
     No quote may break the rules, and the evidence must be a field that needed quoting or a quote
-    at the start of every record. Lines that are each a full row are not one quoted field.
+    at the start of every record. A field whose lines are each a full row is no evidence.
     """
     needed, all_quoted = False, True
     remaining = iter(lines)
@@ -230,9 +230,11 @@ def _uses_quoting(lines: Iterable[str], width: int) -> bool:
         all_quoted &= line.startswith('"') or not line.strip()
         if '"' in line:
             record = _whole_record(line, remaining, "\t")
-            tabs = {part.count("\t") for part in record.split("\n")}
-            if not _is_well_quoted(record, "\t") or (record != line and tabs == {width - 1}):
+            if not _is_well_quoted(record, "\t"):
                 return False
+            if record != line and all(part.count("\t") == width - 1 for part in record.split("\n")):
+                all_quoted = False
+                continue
             quoted = re.findall(r'(?:^|\t) *"((?:[^"]|"")*+)"', record)
             needed |= any(re.search('["\t\n]', field) for field in quoted)
     return needed or all_quoted

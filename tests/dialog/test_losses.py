@@ -71,6 +71,7 @@ def test_eq10():
     first, second = math.tanh(0.5), math.tanh(-1.0)
     assert alignments.tolist() == approx([first, second])
     assert summary.tolist() == approx([(first + second) / 2, -second / 2])
+    torch.testing.assert_close(memory.summary(tensor([[0.5]]))[0], summary)
 
 
 def test_eq11_counts_each_keyword_at_each_real_step():

@@ -50,6 +50,17 @@ def test_the_mmi_score_adds_the_reverse_models_own_likelihood(toy):
     )
 
 
+def test_reranking_adds_the_calibrators_own_score(toy):
+    from mlcl_plugins.api import Calibrator
+
+    plain = {c["text"]: c["score"] for c in respond(toy, "what of tea?\n", "--nbest", 5)[0]}
+    options = ["--nbest", 5, "--rerank-path", toy.calibrator, "--rerank-weight", 7]
+    (reranked,) = respond(toy, "what of tea?\n", *options)
+    quality = Calibrator(toy.calibrator).score(("what of tea?", text) for text in plain)
+    expected = [score + 7 * q.predicted for score, q in zip(plain.values(), quality, strict=True)]
+    assert [c["score"] for c in reranked] == approx(sorted(expected, reverse=True), abs=1e-4)
+
+
 @pytest.mark.parametrize("mmi", [False, True])
 def test_respond_generate_and_interactive_agree(toy, mmi):
     options = ["--mmi-path", toy.reverse, "--beam", 6] if mmi else []

@@ -74,10 +74,7 @@ def test_faults_are_located(read, name, content, message):
 
 def random_rows(seed):
     chance = random.Random(seed)
-    cells = [
-        f"x{''.join(chance.choices(['a', '好', ' ', ',', ';', '|', chr(34), chr(9), chr(10)], k=4))}y"
-        for _ in range(8)
-    ]
+    cells = ["x" + "".join(chance.choices('a好 ,;|"\t\n', k=4)) + "y" for _ in range(8)]
     return list(zip(cells[::2], cells[1::2], strict=True))
 
 

@@ -1,0 +1,121 @@
+"""True command-line runs, from a folder outside the checkout whose name needs quoting."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from commands import fairseq, mlcl
+from toy_dialog import hypotheses, toy_pairs, write_table
+
+from mlcl_plugins.text._reading import read_lines
+
+QUICK = ["--preset", "tiny", "--warm-epochs", "8", "--reverse-epochs", "1", "--subset", "100"]
+
+
+def recipe(*arguments, cwd):
+    command = [Path(sys.executable).with_name("mlcl"), "recipe", *arguments]
+    return subprocess.run(command, cwd=cwd, capture_output=True, text=True)
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("recipes")
+    rows = [(*pair, 1 + number % 5) for number, pair in enumerate(toy_pairs())]
+    write_table(folder / "my chats.tsv", rows, ("query", "response", "quality"))
+    return folder
+
+
+def test_the_dialogue_recipe(home):
+    arguments = [
+        "dialog",
+        "my chats.tsv",
+        "Jo's run",
+        *QUICK,
+        "--bpe=30",
+        "--",
+        "--dropout",
+        "0.05",
+    ]
+    done, run = recipe(*arguments, cwd=home), home / "Jo's run"
+    assert done.returncode == 0, done.stderr
+    assert "Jo's run/report.html" in done.stdout
+
+    metrics = json.loads((run / "metrics.json").read_text())
+    assert list(metrics["systems"]) == ["plain", "model", "plain-mmi", "model-mmi"]
+    page = (run / "report.html").read_text()
+    assert "http" not in page and "@@" not in page[page.index("<h2>Responses") :]
+
+    reported = read_lines(run / "responses" / "model-mmi.txt")
+    assert reported[0].replace("'", "&#39;") in page
+    model, mmi = run / "model" / "checkpoint_best.pt", ["--mmi-path", run / "mmi.pt"]
+    queries = (run / "data" / "test.raw.query").read_text()
+    assert mlcl("dialog", "respond", model, *mmi, input=queries).stdout.splitlines() == reported
+    options = [
+        "--task",
+        "contrastive_dialog",
+        "--path",
+        model,
+        *mmi,
+        "--beam",
+        50,
+        "--batch-size",
+        16,
+    ]
+    assert [
+        h[0][1] for h in hypotheses(fairseq("generate", run / "data", *options)).values()
+    ] == reported
+
+    ours, plain = torch.load(model), torch.load(run / "plain" / "checkpoint_best.pt")
+    assert (
+        ours["optimizer_history"][-1]["num_updates"]
+        == plain["optimizer_history"][-1]["num_updates"]
+    )
+    assert ours["cfg"]["model"].dropout == plain["cfg"]["model"].dropout == 0.05
+
+    again = recipe(*arguments, cwd=home)
+    assert again.stdout == done.stdout and "took" not in again.stderr
+
+
+def test_the_comparison_recipe(home):
+    options = ["--systems", "gt", "--seeds", "1", "--mmi", "none", "--split", "valid"]
+    done = recipe("compare", "my chats.tsv", "compared", *QUICK, *options, cwd=home)
+    assert done.returncode == 0, done.stderr
+    systems = json.loads((home / "compared" / "metrics.json").read_text())["systems"]
+    lengths = [systems[name]["metrics"]["length"] for name in ("gt", "plain")]
+    assert systems["gt"]["against_plain"]["length"]["change"] == pytest.approx(
+        lengths[0] / lengths[1] - 1
+    )
+    assert "S2S-GT" in (home / "compared" / "report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["missing.tsv", "r"], "missing.tsv: no such file"),
+        (["my chats.tsv", "."], "would overwrite|mlcl made"),
+        (["my chats.tsv", "r", "--preset", "huge"], "Give tiny, small or paper"),
+        (["my chats.tsv", "r", "--epoch", "1"], "--epoch is not an option"),
+        (["my chats.tsv", "r", "--quality-range", "0", "1"], "my chats.tsv:3: the quality 2"),
+    ],
+)
+def test_a_recipe_explains_bad_input_once(home, arguments, message):
+    done = recipe("dialog", *arguments, cwd=home)
+    assert done.returncode != 0
+    assert done.stderr.count("error:") == 1 and "Traceback" not in done.stderr
+    assert any(part in done.stderr for part in message.split("|"))
+
+
+def test_fairseqs_own_command_gives_no_traceback_for_bad_input(home):
+    command = [
+        Path(sys.executable).with_name("fairseq-train"),
+        "nowhere",
+        "--user-dir",
+        "mlcl_plugins",
+    ]
+    options = ["--task", "rank_calibration", "--arch", "rank_calibrator", "--batch-size", "2"]
+    done = subprocess.run([*command, *options], cwd=home, capture_output=True, text=True)
+    assert done.returncode == 1
+    assert done.stderr.startswith("error: nowhere holds no binarised pairs")

@@ -1,0 +1,64 @@
+import sys
+import zipfile
+
+import pytest
+from click.testing import CliRunner
+
+from mlcl_plugins.cli import main
+
+APPEND = "import sys; open(sys.argv[1], 'a').write('x'); sys.exit(int(open(sys.argv[2]).read()))"
+
+
+@pytest.fixture
+def stage(tmp_path):
+    """Run a stage that appends to its output, then exits with the status in the file `status`."""
+    (tmp_path / "status").write_text("0")
+
+    def run(name, *options, argument=""):
+        command = [
+            sys.executable,
+            "-c",
+            APPEND,
+            tmp_path / "run" / name,
+            tmp_path / "status",
+            argument,
+        ]
+        words = ["stage", tmp_path / "run", name, "--makes", name, *options, "--", *command]
+        return CliRunner().invoke(main, list(map(str, words)), catch_exceptions=False)
+
+    return run
+
+
+def test_a_change_of_input_or_setting_redoes_the_stage_and_those_after_it(stage, tmp_path):
+    def redone(content, argument):
+        (tmp_path / "input").write_text(content)
+        first = stage("a", "--reads", tmp_path / "input", argument=argument)
+        return [
+            "took" in result.stderr for result in (first, stage("b", "--after", "a"), stage("c"))
+        ]
+
+    assert redone("1", "x") == [True, True, True]
+    assert redone("1", "x") == [False, False, False]
+    assert redone("2", "x") == [True, True, False]
+    assert redone("2", "y") == [True, True, False]
+    assert (tmp_path / "run" / "b").read_text() == "x"
+
+
+@pytest.mark.parametrize(("options", "expected"), [([], "xx"), (["--afresh"], "x")])
+def test_a_failed_stage_resumes_unless_it_cannot(stage, tmp_path, options, expected):
+    (tmp_path / "status").write_text("3")
+    assert stage("a", *options).exit_code == 3
+    (tmp_path / "status").write_text("0")
+    assert stage("a", *options).exit_code == 0
+    assert (tmp_path / "run" / "a").read_text() == expected
+
+
+def test_a_checkpoint_cut_short_is_restored_from_the_newest_whole_one(tmp_path):
+    from mlcl_plugins.cli._stages import _drop_damaged_checkpoints
+
+    with zipfile.ZipFile(tmp_path / "checkpoint_best.pt", "w") as archive:
+        archive.writestr("data", "whole")
+    whole = (tmp_path / "checkpoint_best.pt").read_bytes()
+    (tmp_path / "checkpoint_last.pt").write_bytes(whole[:20])
+    _drop_damaged_checkpoints(tmp_path)
+    assert (tmp_path / "checkpoint_last.pt").read_bytes() == whole
