@@ -115,12 +115,13 @@ def _scaled(runs: Sequence[Run], query: str) -> tuple[list[str], np.ndarray]:
     """Documents by falling id, and their (documents, runs) scores; an absent one scores 0."""
     found = [run.get(query, {}) for run in runs]
     documents = sorted(set().union(*found), reverse=True)
+    row_of = {document: row for row, document in enumerate(documents)}
     scaled = np.zeros((len(documents), len(runs)))
     for column, scores in enumerate(found):
-        if scores:
-            low, high = min(scores.values()), max(scores.values())
-            low = low if low < high else high - max(abs(high), 1)
-            scaled[:, column] = [(scores.get(d, low) - low) / (high - low) for d in documents]
+        halves = np.array(list(scores.values())) / 2  # so that their range cannot overflow
+        spread = np.ptp(halves) if scores else 0
+        rows = [row_of[document] for document in scores]
+        scaled[rows, column] = (halves - halves.min()) / spread if spread else 1
     return documents, scaled
 
 

@@ -259,6 +259,41 @@ def test_exported_weights_make_a_decoder_choose_as_we_do(tmp_path, tiny, tools, 
     assert (tmp_path / "new").read_text().startswith("[feature]\nKENLM\n[weight]\nLM0= ")
 
 
+def test_listwise_on_a_folder_of_hypergraphs_with_a_gap(tmp_path, tiny, tools, write):
+    edges = [
+        {"feats": ["f", f], "rule": f"[X] ||| hund ||| {e}"} for e, f in (("cat", 0), ("dog", -1))
+    ]
+    forest = json.dumps({"edges": edges, "node": {"in_edges": [0, 1]}})
+
+    def prepare(*arguments):
+        for split in ("train", "dev", "test"):
+            (tmp_path / f"t/{split}.candidates").unlink()
+            write(f"t/{split}.candidates/1.json", forest)
+        return mlcl(*arguments)
+
+    options = ["--weights", write("w", "f 1"), "--no-grow"]
+    prepared = tiny({"a": "dog", "b": "cat"}, ["", ""], *options, run=prepare)
+    assert "1 of 2 sentences have no translation" in prepared.stderr
+    tools.binarise(tmp_path / "data")
+    model = tools.train(tmp_path / "data", tmp_path / "m", *LISTWISE, "--max-epoch", 2, "--lr", 1)
+    runs = [mlcl("clir", "search", tmp_path / "data", *o).stdout for o in ([], ["--model", model])]
+    assert [run.split()[:3] for run in runs] == [["q1", "Q0", "b"], ["q1", "Q0", "a"]]
+
+
+def test_subwords_for_a_fairseq_translator_keep_every_line(shop, tmp_path):
+    options = ["--query-lang", "de", "--doc-lang", "en", "--merges", 20, "--out", tmp_path]
+    mlcl("clir", "subwords", shop.root / "queries", *shop.parallel, *options)
+    text = {path.name: path.read_text().splitlines() for path in (tmp_path / "subwords").iterdir()}
+    pairs = [
+        p
+        for s in ("train", "valid")
+        for p in zip(text[f"{s}.source"], text[f"{s}.target"], strict=True)
+    ]
+    assert len(pairs) == len(shop.parallel[1].read_text().splitlines())
+    assert ("wie klein !", "how small !") in [tuple(s.replace("@@ ", "") for s in p) for p in pairs]
+    assert len(text["dev-queries.source"]) == len((tmp_path / "dev.ids").read_text().splitlines())
+
+
 def test_word_pairs_are_exported_under_the_decoders_name(tuned):
     plain = mlcl("clir", "export", tuned.ramp, "--format", "cdec")
     assert "~" not in plain.stdout and "--pair-prefix" in plain.stderr
@@ -310,7 +345,7 @@ def test_query_text_stays_text():
     assert json.loads(elasticsearch_query("q", [], "f"))["query"] == {"match_none": {}}
 
 
-def test_the_report_escapes_text_and_never_chooses_on_test(tmp_path, tiny, tools):
+def test_the_report_escapes_text_and_a_tie_goes_to_the_baseline(tmp_path, tiny, tools):
     hostile = "<script>alert(1)</script>"
     tiny({"a": "dog", "b": "cat"}, [f"dog {hostile}"], sources=[hostile])
     tools.binarise(tmp_path / "data")
@@ -318,7 +353,7 @@ def test_the_report_escapes_text_and_never_chooses_on_test(tmp_path, tiny, tools
     mlcl("clir", "report", tmp_path / "data", model, "--out", tmp_path)
     page = (tmp_path / "report.html").read_text()
     assert "&lt;script&gt;" in page and "<script" not in page
-    assert json.loads((tmp_path / "metrics.json").read_text())["chosen"] == "baseline"  # a tie
+    assert json.loads((tmp_path / "metrics.json").read_text())["chosen"] == "baseline"
 
 
 def test_the_report_without_test_judgements(shop, tuned, tmp_path):
