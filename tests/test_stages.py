@@ -53,6 +53,14 @@ def test_a_failed_stage_resumes_unless_it_cannot(stage, tmp_path, options, expec
     assert (tmp_path / "run" / "a").read_text() == expected
 
 
+def test_bad_input_leaves_the_earlier_result_in_place(stage, tmp_path):
+    stage("a")
+    words = ["stage", str(tmp_path / "run"), "a", "--makes", "a", "--", "false"]
+    assert CliRunner().invoke(main, words).exit_code == 1
+    assert (tmp_path / "run" / "a").read_text() == "x"
+    assert "done already" in stage("a").stderr
+
+
 def test_a_checkpoint_cut_short_is_restored_from_the_newest_whole_one(tmp_path):
     from mlcl_plugins.cli._stages import _drop_damaged_checkpoints
 

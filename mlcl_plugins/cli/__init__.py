@@ -1,6 +1,7 @@
 """The `mlcl` command. Commands import what they need when they run, to keep start-up quick."""
 
 import codecs
+import io
 import logging
 import os
 import sys
@@ -31,6 +32,8 @@ class _Group(click.Group):
 @click.version_option(__version__, prog_name="mlcl")
 def main() -> None:
     """Train sequence models on what their output is for."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # as the files are, whatever the locale
     logging.basicConfig(level=logging.WARNING)  # or importing fairseq turns on all chatter
 
 

@@ -2,7 +2,6 @@
 
 import dataclasses
 import json
-import os
 import sys
 from pathlib import Path
 from typing import Any
@@ -37,7 +36,7 @@ def respond(model: Path, source: Path, nbest: int, as_json: bool, **options: Any
     if nbest > 1 and not as_json:
         raise InputError("plain output has one response on each line. Add --json to --nbest.")
     responder = Responder(model, beam=beam, **options)
-    typed = str(source) == "-" and os.isatty(0) and sys.stdin.isatty()
+    typed = str(source) == "-" and sys.stdin.isatty()
     lines = (
         (line.rstrip("\n") for line in sys.stdin)
         if typed

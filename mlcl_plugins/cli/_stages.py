@@ -23,7 +23,7 @@ from mlcl_plugins.text._writing import (
     protect_inputs,
     require_own_folder,
     whole_file,
-    whole_folder,
+    write_json,
     write_lines,
 )
 
@@ -63,13 +63,15 @@ class Stage:
         if self._mark(self.name, "done") == fingerprint and all(p.exists() for p in outputs):
             note(f"[{self.name}] done already")
             return 0
+        finished = self._mark(self.name, "done")
         self._mark_path(self.name, "done").unlink(missing_ok=True)
         resuming = self._mark(self.name, "started") == fingerprint and not self.afresh
+        moved = {}
         if resuming:
             for output in outputs:
                 _drop_damaged_checkpoints(output)
         else:
-            self._set_aside(outputs)
+            moved = self._set_aside(outputs)
             write_lines(self._mark_path(self.name, "started"), [fingerprint])
         note(f"[{self.name}]")
         start = time.monotonic()
@@ -77,6 +79,8 @@ class Stage:
             if not (resuming and self._has_trained_to_the_end(outputs)):
                 self._execute()
         except subprocess.CalledProcessError as failure:
+            if finished and moved and not any(map(Path.is_file, _with_contents(outputs))):
+                self._put_back(moved, finished)
             return failure.returncode if failure.returncode > 0 else 1
         write_lines(self._mark_path(self.name, "done"), [fingerprint])
         shutil.rmtree(self._mark_path(self.name, "replaced"), ignore_errors=True)
@@ -86,8 +90,7 @@ class Stage:
     def _claim_run_folder(self) -> None:
         require_own_folder(self.run, kind=_RUN_KIND)
         if not (self.run / MANIFEST).exists():
-            with whole_folder(self.run, kind=_RUN_KIND, version=1):
-                pass
+            write_json(self.run / MANIFEST, {"kind": _RUN_KIND, "format_version": 1})
 
     def _fingerprint(self) -> str:
         files = []
@@ -96,9 +99,9 @@ class Stage:
                 raise InputError(f"{source}: no such file or folder. Check the path.")
             if not (source.is_file() or source.is_dir()):
                 raise InputError(f"{source} is a pipe, which a rerun cannot read. Save it first.")
-            inside = sorted(path for path in source.rglob("*") if path.is_file())
-            for path in inside if source.is_dir() else [source]:
-                if not path.resolve().is_relative_to(self.run.resolve()):
+            holds_run = self.run.resolve().is_relative_to(source.resolve())
+            for path in filter(Path.is_file, _with_contents([source])):
+                if not (holds_run and path.resolve().is_relative_to(self.run.resolve())):
                     with open(path, "rb") as stream:
                         files.append(hashlib.file_digest(stream, "sha256").hexdigest())
         earlier = [self._mark(name, "done") for name in self.after]
@@ -115,12 +118,21 @@ class Stage:
         path = self._mark_path(name, state)
         return path.read_text().strip() if path.exists() else None
 
-    def _set_aside(self, outputs: list[Path]) -> None:
+    def _set_aside(self, outputs: list[Path]) -> dict[Path, Path]:
         """Keep stale results until their replacement exists, so that bad input loses nothing."""
         aside = self._mark_path(self.name, "replaced")
-        for output in filter(Path.exists, outputs):
+        moved = {path: aside / f"{path.name}.{time.time_ns()}" for path in outputs if path.exists()}
+        for output, place in moved.items():
             aside.mkdir(parents=True, exist_ok=True)
-            output.rename(aside / f"{output.name}.{time.time_ns()}")
+            output.rename(place)
+        return moved
+
+    def _put_back(self, moved: dict[Path, Path], fingerprint: str) -> None:
+        """The command failed before it made anything, so the earlier result stands."""
+        self._mark_path(self.name, "started").unlink()
+        for output, place in moved.items():
+            place.rename(output)
+        write_lines(self._mark_path(self.name, "done"), [fingerprint])
 
     def _has_trained_to_the_end(self, outputs: list[Path]) -> bool:
         """Resumed at its --max-update, fairseq would train one update more."""
@@ -173,6 +185,10 @@ class Stage:
             return None
         from_fairseq = Path(self.command[0]).name.startswith(("fairseq", "torchrun"))
         return line if not from_fairseq or line.startswith(("error: ", "warning: ")) else None
+
+
+def _with_contents(paths: list[Path]) -> list[Path]:
+    return [found for path in paths for found in (path, *sorted(path.rglob("*")))]
 
 
 def _drop_damaged_checkpoints(folder: Path) -> None:

@@ -8,6 +8,7 @@ import math
 import os
 import re
 import sys
+import unicodedata
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -37,7 +38,7 @@ _BINARY_FORMATS = {
     b"\xfd7zXZ": "compressed with xz",
     b"BZh91AY": "compressed with bzip2",
 }
-_UNDECODED = re.compile("[\udc80-\udcff\x00]")
+_UNDECODED = re.compile("[\udc80-\udcff]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
 _SNIFF_BYTES = 2**16
@@ -93,6 +94,10 @@ def numbered_lines(
                         f"{path}:{number}: the file expands to more than {MAX_EXPANSION} times "
                         "its size. If that is intended, decompress it first."
                     )
+                if "\0" in line:
+                    raise InputError(
+                        f"{path}:{number}: text holds no NUL byte, and this line does. Remove it."
+                    )
                 if _UNDECODED.search(line):
                     raise InputError(
                         f"{path}:{number}: this is not {encoding.removesuffix('-sig').upper()} "
@@ -112,8 +117,11 @@ def read_lines(path: PathLike) -> list[str]:
 
 
 def read_parallel(*paths: PathLike) -> list[list[str]]:
-    """Read files that must match line for line."""
+    """Read files that must match line for line. Surplus blank lines at the end shift nothing."""
     contents = [read_lines(path) for path in paths]
+    shortest = min(map(len, contents))
+    if not any(line.strip() for lines in contents for line in lines[shortest:]):
+        contents = [lines[:shortest] for lines in contents]
     require_equal_counts({str(p): len(lines) for p, lines in zip(paths, contents, strict=True)})
     return contents
 
@@ -126,7 +134,7 @@ def require_equal_counts(counts: dict[str, int]) -> None:
 
 def parse_number(text: str, place: str, *, what: str = "value") -> float:
     """A finite number, with a decimal point or a decimal comma."""
-    spelled = text.strip().replace("\u2212", "-")
+    spelled = unicodedata.normalize("NFKC", text).strip().replace("\u2212", "-")
     if _NUMBER.fullmatch(spelled) and math.isfinite(value := float(spelled.replace(",", "."))):
         return value
     raise InputError(f"{place}: the {what} {excerpt(text)} is not a finite number. Correct it.")

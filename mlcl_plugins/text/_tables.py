@@ -63,7 +63,7 @@ class Table:
             raise InputError(f"{path} is empty. Give a table with {self._wanted}.")
         if re.match(r'\s*\[\s*(\{\s*("|$)|$)', head[0][1]):
             raise InputError(f"{path}:{head[0][0]}: this is a JSON array. Put one object per line.")
-        if re.match(r'\s*\{\s*("[^"]*"\s*:|$)', head[0][1]):
+        if ".jsonl" in Path(path).suffixes or re.match(r'\s*\{\s*("[^"]*"\s*:|$)', head[0][1]):
             self._rows = self._json_rows(itertools.chain(head, lines))
             return
         start = self._find_header(head)

@@ -14,7 +14,7 @@ from mlcl_plugins.text._chinese import segment_chinese
 _UNSPACED_LANGUAGES = ("zh", "ja")
 _HAN_OR_KANA = re.compile("[\u3040-\u30ff\u3400-\u9fff]")
 _BLANK_BESIDE_NON_WORD = re.compile(r"(?<![A-Za-z0-9]) | (?![A-Za-z0-9])")
-_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u200b\ufeff]")
+_CONTROL = re.compile("\x1b\\[[0-9;]*m|[\x00-\x1f\x7f-\x9f\u200b\ufeff]")
 
 
 def guess_language(texts: Iterable[str]) -> str:

@@ -89,7 +89,8 @@ def whole_folder(path: PathLike, *, kind: str, version: int) -> Iterator[tuple[P
 def require_own_folder(path: PathLike, *, kind: str) -> None:
     """Pass if `path` is absent, an empty folder, or a folder of this kind."""
     folder = Path(path)
-    if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
+    unfinished = folder / f".{MANIFEST}.partial"
+    if not folder.exists() or (folder.is_dir() and set(folder.iterdir()) <= {unfinished}):
         return
     if _manifest(folder).get("kind") != kind:
         raise InputError(

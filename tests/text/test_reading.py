@@ -56,13 +56,18 @@ def test_a_legacy_encoding_needs_the_flag_which_spares_utf8_files(file, tmp_path
     [
         (gzip.compress(b"text\n" * 99)[:-9], "damaged or cut short"),
         (b"PK\x03\x04rest", "a zip archive"),
-        (b"a fine first line\nnul\x00\n", "f:2: this is not UTF-8"),
+        (b"a fine first line\nnul\x00\n", "f:2: text holds no NUL"),
         ("ab\n".encode("utf-16") + b"\x00\xd8x\x00", "not valid UTF-16"),
     ],
 )
 def test_what_is_not_text_is_refused(file, content, message):
     with pytest.raises(InputError, match=message):
         read_lines(file(content))
+
+
+def test_blank_lines_at_the_end_count_only_where_the_other_file_has_them(file, tmp_path):
+    (tmp_path / "g").write_text("a\nb\n")
+    assert _reading.read_parallel(file(b"x\n\n \n\n"), tmp_path / "g") == [["x", ""], ["a", "b"]]
 
 
 def test_limits(file, monkeypatch):
@@ -76,7 +81,7 @@ def test_limits(file, monkeypatch):
 
 
 def test_numbers():
-    assert [parse_number(text, "") for text in ("1,5", " −2 ", "1e-2", ".5")] == [
+    assert [parse_number(text, "") for text in ("1,5", " −2 ", "1e-2", "．５")] == [
         1.5,
         -2,
         0.01,

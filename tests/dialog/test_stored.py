@@ -1,0 +1,37 @@
+"""What format version 1 stored must open for ever. Never regenerate version-1.zip: add to it."""
+
+import json
+import zipfile
+from pathlib import Path
+
+import pytest
+from commands import mlcl
+from toy_dialog import CALIBRATOR, GENERATOR, SIZES, train
+
+
+@pytest.fixture
+def stored(tmp_path):
+    with zipfile.ZipFile(Path(__file__).with_name("version-1.zip")) as archive:
+        archive.extractall(tmp_path)
+    return tmp_path
+
+
+def test_checkpoints_alone_give_what_they_gave_when_stored(stored):
+    from mlcl_plugins.api import Calibrator, Responder
+
+    expected = json.loads((stored / "expected.json").read_text())
+    responder = Responder(stored / "model.pt", mmi_path=stored / "mmi.pt", beam=5)
+    (best,) = responder.nbest([expected["query"]], 1)[0]
+    assert (best.text, best.score) == (expected["text"], pytest.approx(expected["score"], abs=1e-3))
+    (score,) = Calibrator(stored / "calibrator.pt").score([(expected["query"], best.text)])
+    assert score.predicted == pytest.approx(expected["predicted"], abs=1e-4)
+
+
+def test_stored_folders_still_train_and_count(stored):
+    options = ["--weights-path", stored / "weights", "--finetune-from-model", stored / "model.pt"]
+    assert train(stored / "data", stored / "m", *GENERATOR, *SIZES, *options).exists()
+    assert train(
+        stored / "data", stored / "c", *CALIBRATOR, "--teacher-path", stored / "teacher"
+    ).exists()
+    ratings = json.loads(mlcl("dialog", "ratings", stored / "sheets", "--json").stdout)
+    assert ratings["systems"]["data/test.raw.response"]["+1"] == 100
