@@ -5,6 +5,7 @@ Forests are Multi30k's if MLCL_SHARED (or ../shared) has it, and otherwise the s
 """
 
 import argparse
+import functools
 import json
 import os
 import re
@@ -13,6 +14,7 @@ import statistics
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -29,8 +31,11 @@ from mlcl_plugins.text._writing import write_lines
 
 REPEATS = 3
 
-_RAMP = ("--criterion", "structured_svm", "--loss", "ramp", "--freeze-dense", "--lr", 0.3)
-_LISTWISE = ("--criterion", "listwise_retrieval", "--grown-lexicon", "--lr", 0.1)
+_LOSSES = {
+    "listwise": ("--criterion", "listwise_retrieval", "--lr", 0.1, "--adam-eps", 0.003),
+    "ramp": ("--criterion", "structured_svm", "--loss", "ramp", "--freeze-dense", "--lr", 0.3),
+}
+_GROWN = ("--criterion", "listwise_retrieval", "--grown-lexicon", "--lr", 0.1)
 _WORDS, _DOCUMENT_WORDS, _QUERY_WORDS = 200_000, 40, 8
 _QUERIES = {"train": 500, "dev": 100, "test": 200}
 
@@ -39,7 +44,7 @@ def measure(repeats: int = REPEATS) -> dict[str, dict]:
     return {name: _in_scratch(name, repeats) for name in BENCHMARKS}
 
 
-def forest_speedup(work: Path, repeats: int) -> dict[str, Any]:
+def forest_speedup(work: Path, repeats: int, loss: str = "listwise") -> dict[str, Any]:
     """Both sides start from stored lattices. Neither counts `prepare` or fairseq's start-up."""
     data = Path(os.environ.get("MLCL_SHARED") or ROOT.parent / "shared", "data")
     if (data / "multi30k").is_dir():
@@ -59,7 +64,9 @@ def forest_speedup(work: Path, repeats: int) -> dict[str, Any]:
     dev_map = {}
     for _ in range(repeats):
         for side, times in seconds.items():
-            trained = _train(work / f"{side}-data", work / "model", *_RAMP, "--max-epoch", 5)
+            trained = _train(
+                work / f"{side}-data", work / "model", *_LOSSES[loss], "--max-epoch", 5
+            )
             # fairseq's own clock leaves out its start-up; scale it to the CPU's share.
             clock = float(re.findall(r"done training in (\S+) seconds", trained.output)[0])
             times.append(clock * min(trained.cpu_seconds / trained.seconds, 1))
@@ -73,6 +80,7 @@ def forest_speedup(work: Path, repeats: int) -> dict[str, Any]:
         "higher_is_better": True,
         "counts": dev_map["forests"] >= dev_map["lists"],
         "data": collection.name,
+        "loss": loss,
         "seconds": {"extract": extract, "tune_lists": lists, "tune_forests": forests},
         "dev_map": dev_map,
     }
@@ -89,7 +97,7 @@ def growth_clir(work: Path, repeats: int) -> dict[str, Any]:
             folder = work / str(size)
             data, model = folder / "data", folder / "model"
             steps = _prepare(folder, folder / "candidates", data)
-            steps["tune"] = _train(data, model, *_LISTWISE, "--max-epoch", 2)
+            steps["tune"] = _train(data, model, *_GROWN, "--max-epoch", 2)
             options = ["--model", model / "checkpoint_best.pt", "--out", folder / "run"]
             steps["search"] = run("mlcl", "clir", "search", data, *options)
             runs[size].append(steps)
@@ -113,7 +121,10 @@ def growth_clir(work: Path, repeats: int) -> dict[str, Any]:
     }
 
 
-BENCHMARKS = {"forest_speedup": forest_speedup, "growth_clir": growth_clir}
+BENCHMARKS: dict[str, Callable[[Path, int], dict[str, Any]]] = {
+    "forest_speedup": forest_speedup,
+    "growth_clir": growth_clir,
+}
 
 
 def _in_scratch(name: str, repeats: int) -> dict[str, Any]:
@@ -210,7 +221,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=list(BENCHMARKS))
     parser.add_argument("--repeats", type=int, default=REPEATS)
+    parser.add_argument("--loss", choices=list(_LOSSES), default="listwise", help="for the forests")
     arguments = parser.parse_args()
+    BENCHMARKS["forest_speedup"] = functools.partial(forest_speedup, loss=arguments.loss)
     chosen_names = [arguments.only] if arguments.only else BENCHMARKS
     json.dump({n: _in_scratch(n, arguments.repeats) for n in chosen_names}, sys.stdout, indent=2)
     print()

@@ -17,6 +17,7 @@ from _clir_commands import ROOT, convert, news, run
 from mlcl_plugins._api_clir import evaluate_runs
 from mlcl_plugins.clir._collection import read_texts
 from mlcl_plugins.clir._data import PreparedData
+from mlcl_plugins.clir._index import build_index
 from mlcl_plugins.clir._runs import DEPTH, read_run
 from mlcl_plugins.text._reading import read_json, read_lines, read_parallel
 from mlcl_plugins.text._writing import write_json, write_lines
@@ -87,6 +88,10 @@ class Tables:
         runs["tuned, in tantivy"], times["tuned, in tantivy"] = _tantivy(collection, ours)
         results = evaluate_runs(qrels / "test.tsv", runs)
         print(f"\n## peers\n\n{chosen.output}Dense: {read_json(dense / 'timing.json')}\n")
+        start = time.process_time()
+        analyser = PreparedData(ours / "data").index.analyser
+        build_index(collection / "corpus.jsonl", self.work / "index", analyser)
+        print(f"Our index: {time.process_time() - start:.1f} s\n")
         _print_rows({n: {"test": r, "ms_per_query": times.get(n)} for n, r in results.items()})
         for first, second in (("dense", "tuned"), ("tuned", "fused"), ("dense", "fused")):
             pair = evaluate_runs(qrels / "test.tsv", {n: runs[n] for n in (first, second)})
