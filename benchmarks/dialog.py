@@ -85,6 +85,10 @@ def train_small(work: Path, name: str, *options: Any) -> Finished:
     )
 
 
+def splits_of(data: Path) -> tuple[Any, ...]:
+    return "--trainpref", data / "train", "--validpref", data / "valid", "--destdir", data
+
+
 def last(folder: Path) -> Path:
     return folder / "checkpoint_last.pt"
 
@@ -105,15 +109,12 @@ def set_up(work: Path) -> str:
         *SIDES,
         "--nwordssrc",
         8000,
-        "--trainpref",
-        whole / "train",
-        "--destdir",
-        whole,
+        *splits_of(whole),
     )
     write_lines(table, read_lines(table)[: TRAINING_PAIRS * 6 // 5])
     run("mlcl", "dialog", "prepare", table, "--out", data, "--max-length", 30, "--test-size", 1)
     dictionary = ("--srcdict", whole / "dict.query.txt")
-    run("fairseq-preprocess", *SIDES, *dictionary, "--trainpref", data / "train", "--destdir", data)
+    run("fairseq-preprocess", *SIDES, *dictionary, *splits_of(data))
     calibrator: tuple[Any, ...] = (
         "--task",
         "rank_calibration",
@@ -211,7 +212,7 @@ def growth(work: Path) -> dict[str, Any]:
         tiny = ("--arch", "rc_ki_lstm_tiny", "--batch-size", 512, "--max-epoch", 1, "--no-save")
         commands = [
             ("mlcl", "dialog", "prepare", table, "--out", data),
-            ("fairseq-preprocess", *SIDES, "--trainpref", data / "train", "--destdir", data),
+            ("fairseq-preprocess", *SIDES, *splits_of(data)),
             ("fairseq-train", data, *TRAIN, *GENERATOR, *tiny, "--save-dir", work / "tiny"),
         ]
         repeats += [[run(*command) for command in commands] for _ in range(REPEATS)]

@@ -47,6 +47,7 @@ def measure_rollouts(
     def stock(beam: int) -> None:
         """Either N beams for each token, or N rows of beam 1, which leave as they finish."""
         options = Namespace(sampling=True, beam=beam, max_len_b=engine.rollouts.max_length)
+        options.unkpen = 20  # a ban would also forbid starting at an unknown gold word
         generator = task.build_generator([model], options)
         starts = is_word(responses).nonzero().repeat_interleave(SAMPLES // beam, dim=0)
         samples = []

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from mlcl_plugins.dialog import RERANK_WEIGHT
 from mlcl_plugins.dialog._scorer import FrozenScorer
 from mlcl_plugins.dialog._tokens import Ragged
 from mlcl_plugins.generators._loading import best_device, load, load_generator
@@ -51,7 +52,7 @@ class Responder:
         mmi_weight: float | None = None,
         mmi_length_bonus: float | None = None,
         rerank_path: PathLike | None = None,
-        rerank_weight: float = 3.0,
+        rerank_weight: float = RERANK_WEIGHT,
         beam: int | None = None,
     ) -> None:
         self._task, self._model = load_generator(

@@ -1,11 +1,11 @@
 """Open checkpoints safely, and say clearly when one is of the wrong kind."""
 
+import importlib
 import pickle
 from typing import Any
 
 import torch
 
-import mlcl_plugins._register  # noqa: F401  (also imports fairseq, which allows its Namespace)
 from mlcl_plugins.text._errors import InputError
 from mlcl_plugins.text._reading import PathLike
 from mlcl_plugins.text._writing import require_known_version
@@ -13,8 +13,13 @@ from mlcl_plugins.text._writing import require_known_version
 FORMAT_VERSION = 1  # of a checkpoint's `task_state`
 
 
-def read_checkpoint(path: PathLike, *, task: str) -> dict[str, Any]:
-    """The content of a checkpoint that `task` trained, read without running any of its code."""
+def read_checkpoint(path: PathLike, *, task: str, foreign: bool = False) -> dict[str, Any]:
+    """The content of a checkpoint that `task` trained, read without running any of its code.
+
+    With `foreign`, one from fairseq's own tasks, which store no state, passes too.
+    """
+    # Imported late, since the plugins import this module. fairseq then allows its Namespace.
+    importlib.import_module("mlcl_plugins._register")
     remedy = f"Give a checkpoint from `fairseq-train --task {task}`."
     try:
         state = torch.load(path, map_location="cpu", weights_only=True)
@@ -25,6 +30,8 @@ def read_checkpoint(path: PathLike, *, task: str) -> dict[str, Any]:
         raise InputError(
             f"{path} is not a whole fairseq checkpoint of tensors and plain values. {remedy}"
         ) from None
+    if foreign and not state.get("task_state"):
+        return state
     if found != task:
         raise InputError(f"{path} was trained with --task {found}. {remedy}")
     version = (state.get("task_state") or {}).get("format_version")

@@ -15,6 +15,9 @@ fail() {
   exit 2
 }
 
+((BASH_VERSINFO[0] * 100 + BASH_VERSINFO[1] >= 404)) ||
+  fail "this is bash $BASH_VERSION, and the recipes need 4.4 or later. Install a newer one."
+
 # Print the comment that opens the calling script.
 usage() {
   sed -n '2,/^[^#]/s/^# \{0,1\}//p' "$0"
@@ -37,7 +40,10 @@ choose_trainer() {
   else
     fairseq_train=(torchrun --standalone --local-addr 127.0.0.1 --nproc-per-node "$workers"
       --no-python fairseq-train --distributed-world-size "$workers" --ddp-backend legacy_ddp)
-    nvidia-smi --list-gpus &>/dev/null || fairseq_train+=(--cpu --distributed-backend gloo)
+    local gpus
+    gpus=$("$(dirname "$(command -v mlcl)")/python" -c 'import torch; print(torch.cuda.device_count())')
+    ((gpus == 0 || gpus >= workers)) || fail "--workers is $workers, with $gpus GPUs. Lower it."
+    ((gpus)) || fairseq_train+=(--cpu --distributed-backend gloo)
   fi
   fairseq_train+=(--user-dir mlcl_plugins --log-format simple --num-workers 0)
 }

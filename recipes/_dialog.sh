@@ -3,7 +3,7 @@
 # shellcheck disable=SC2034  # the recipes use these variables
 source "$(dirname "${BASH_SOURCE[0]}")/_common.sh"
 
-preset=small seed=1 workers=1 teacher='' word_vectors='' vectors=''
+preset=small words='' batch='' seed=1 workers=1 teacher='' word_vectors='' vectors=''
 rollout=token rollouts=2 subset=3000
 warm_epochs='' epochs='' reverse_epochs='' calibrator_epochs=3
 method=(--token-weights contrast --contrast-temperature 1.5)
@@ -11,7 +11,7 @@ report_needs=() prepare_options=() prepare_inputs=() train_options=() loss_optio
 
 # parse_options ARGUMENT...; the recipe lists its own options, each with a value, in $own_options.
 parse_options() {
-  local known=" preset seed workers teacher word-vectors vectors rollout rollouts subset"
+  local known=" preset words seed workers teacher word-vectors vectors rollout rollouts subset"
   known+=" warm-epochs epochs reverse-epochs calibrator-epochs ${own_options-} "
   local name
   while (($#)); do
@@ -55,6 +55,12 @@ split_train_options() {
         need_value "$@"
         loss_options+=("$1" "$2") && shift 2
         ;;
+      # The recipe works these into its own schedule and rollouts.
+      --max-epoch) need_value "$@" && warm_epochs=$2 epochs=$2 && shift 2 ;;
+      --batch-size) need_value "$@" && batch=$2 && shift 2 ;;
+      --rollout) need_value "$@" && rollout=$2 && shift 2 ;;
+      --rollouts) need_value "$@" && rollouts=$2 && shift 2 ;;
+      --calibrator-path | --weights-path | --save-dir) fail "the recipe sets $1 itself. Drop it." ;;
       *) train_options+=("$1") && shift ;;
     esac
   done
@@ -62,11 +68,13 @@ split_train_options() {
 
 apply_preset() {
   case $preset in
-    tiny) arch=rc_ki_lstm_tiny words=5000 rate=0.004 fine_rate=0.002 sizes=(64 32) usual=(4 1) ;;
-    small) arch=rc_ki_lstm_small words=8000 rate=0.002 fine_rate=0.001 sizes=(128 50) usual=(5 1) ;;
-    paper) arch=rc_ki_lstm words=30000 rate=0.0001 fine_rate=0.0001 sizes=(300 100) usual=(10 5) ;;
+    tiny) arch=rc_ki_lstm_tiny cap=5000 rate=0.004 fine_rate=0.002 sizes=(64 32) usual=(4 1) ;;
+    small) arch=rc_ki_lstm_small cap=8000 rate=0.002 fine_rate=0.001 sizes=(128 50) usual=(5 1) ;;
+    paper) arch=rc_ki_lstm cap=30000 rate=0.0001 fine_rate=0.0001 sizes=(300 100) usual=(10 5) ;;
     *) fail "--preset is '$preset'. Give tiny, small or paper." ;;
   esac
+  [[ " ${prepare_options[*]} " != *" --bpe "* ]] || cap=-1  # subwords bound the vocabulary already
+  : "${words:=$cap}"
   : "${warm_epochs:=${usual[0]}}" "${epochs:=${usual[1]}}" "${reverse_epochs:=$warm_epochs}"
 }
 
@@ -79,6 +87,8 @@ check_options() {
   done
   [[ $seed =~ ^(0|[1-9][0-9]{0,8})$ ]] || fail "--seed is '$seed'. Give a whole number."
   [[ $rollouts =~ ^[1-9][0-9]*$ ]] || fail "--rollouts is '$rollouts'. Give a count from 1."
+  [[ $words =~ ^(-1|[1-9][0-9]*)$ ]] || fail "--words is '$words'. Give a count from 1."
+  [[ $batch =~ ^([1-9][0-9]*)?$ ]] || fail "--batch-size is '$batch'. Give a count from 1."
   [[ $subset =~ ^([1-9][0-9]*|all)$ ]] || fail "--subset is '$subset'. Give a count, or all."
   [[ $rollout =~ ^(token|prefix)$ ]] || fail "--rollout is '$rollout'. Give token or prefix."
   for name in "$vectors" "$word_vectors"; do
@@ -90,11 +100,11 @@ check_options() {
 # Set $schedule: train for $1 epochs at the rate $2, which is `stepped` down by 0.9 each epoch as
 # in the paper, or `annealed` to nearly 0, so that the last batches leave no mark of their own.
 schedule() {
-  local updates
-  updates=$(LC_ALL=C awk -v e="$1" 'END { u = e * int((NR + 63) / 64); print int(u) + (u > int(u)) }' \
-    "$data/train.query")
+  local updates size=${batch:-$(((64 + workers - 1) / workers))}
+  updates=$(LC_ALL=C awk -v epochs="$1" -v size=$((size * workers)) \
+    'END { n = epochs * int((NR + size - 1) / size); print int(n) + (n > int(n)) }' "$data/train.query")
   schedule=(--optimizer adam --adam-betas '(0.9, 0.98)' --lr "$2" --max-update "$updates"
-    --batch-size $(((64 + workers - 1) / workers)) --required-batch-size-multiple 1
+    --batch-size "$size" --required-batch-size-multiple 1
     --log-interval 200 --no-epoch-checkpoints)
   if [[ $3 == stepped || $preset == paper ]]; then
     schedule+=(--lr-scheduler fixed --force-anneal 2 --lr-shrink 0.9)

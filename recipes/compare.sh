@@ -38,6 +38,8 @@ done
 [[ $split =~ ^(valid|test)$ ]] || fail "--split is '$split'. Give valid or test."
 [[ -z $judge || $judge != "$teacher" ]] || fail "the judge taught the calibrator. Choose another."
 method+=("${loss_options[@]}")
+no_memory=(--num-keywords 0)
+[[ " ${train_options[*]} " != *" --arch "* || ${train_options[*]} == *rc_ki_lstm* ]] || no_memory=()
 
 # once FUNCTION ARGUMENT...: run a shared stage the first time that a system needs it.
 once() {
@@ -82,12 +84,12 @@ train_system() {
       ;;
   esac
   case $1 in
-    s2s | rw | cn | gt | df | df+ | eq12-no-ki) warm='warm-s2s' own+=(--num-keywords 0) ;;
+    s2s | rw | cn | gt | df | df+ | eq12-no-ki) warm='warm-s2s' own+=("${no_memory[@]}") ;;
     eq12 | eq12-no-rc) own=(--keyword-weight 1) ;;
     plain) ;;
     *) own=("${method[@]}") ;;
   esac
-  if [[ $warm == warm ]]; then once warm_up warm; else once warm_up warm-s2s --num-keywords 0; fi
+  if [[ $warm == warm ]]; then once warm_up warm; else once warm_up warm-s2s "${no_memory[@]}"; fi
   fine_tune "$2" "$warm" "$needs" "${options[@]}" "${own[@]}" --seed "$3"
 }
 

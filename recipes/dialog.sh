@@ -8,6 +8,7 @@
 # report.html. A rerun goes on where it stopped, and redoes what a changed input or option affects.
 #
 #   --preset tiny|small|paper   model size (small)
+#   --words N                   vocabulary size (by preset; unlimited with --bpe)
 #   --seed N, --workers N       random seed (1); training processes, one for each GPU if any (1)
 #   --vectors FILE              word vectors for the report's embedding metrics
 #   --word-vectors FILE         pretrained word vectors for the calibrator

@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from mlcl_plugins.cli._dialog_options import COUNT, ROLLOUT, SEED, VECTORS, out, paths
+from mlcl_plugins.dialog import RERANK_WEIGHT
 from mlcl_plugins.text._errors import InputError, note
 
 _QUERIES_AT_ONCE = 4096
@@ -21,7 +22,9 @@ _QUERIES_AT_ONCE = 4096
 @click.option("--mmi-weight", type=float, help="λ; by default as tuned, or else 0.5.")
 @click.option("--mmi-length-bonus", type=float, help="γ; by default as tuned, or else 0.")
 @click.option("--rerank-path", type=Path, help="Add this calibrator's score to each candidate's.")
-@click.option("--rerank-weight", type=float, default=3.0, help="Weight of the calibrator's score.")
+@click.option(
+    "--rerank-weight", type=float, default=RERANK_WEIGHT, help="Weight of the calibrator's score."
+)
 @click.option("--beam", type=COUNT, help="Beam size; by default 5, or 50 with MMI.")
 @click.option("--nbest", type=COUNT, default=1, help="Responses for each query, with --json.")
 @click.option("--json", "as_json", is_flag=True, help="Print an object with scores on each line.")

@@ -29,6 +29,7 @@ from mlcl_plugins.text._writing import (
 
 _RUN_KIND = "recipe results"
 _LOG_RECORD = re.compile(r"\d{4}-\d\d-\d\d [\d:]+ \| \w+ \| (\S+) \| (.*)")
+_WORKER_PREFIX = re.compile(r"^\[rank\d+\]: ")
 _PROGRESS_LOGGERS = ("train_inner", "valid")
 _UNINFORMATIVE = re.compile(
     r" \| (wps|ups|wpb|bsz|lr|wall|train_wall|gnorm|clip|best_\w+) \S+"
@@ -105,9 +106,11 @@ class Stage:
                     with open(path, "rb") as stream:
                         files.append(hashlib.file_digest(stream, "sha256").hexdigest())
         earlier = [self._mark(name, "done") for name in self.after]
-        # RUN may be moved, or spelled another way, between runs.
+        # RUN and the inputs may be moved, or spelled another way, between runs.
+        inputs = {os.path.normpath(path): f"INPUT{n}" for n, path in enumerate(self.reads)}
         run = re.compile(f"^{re.escape(str(self.run))}(?=/|$)")
-        command = [run.sub("RUN", os.path.normpath(word)) for word in self.command]
+        words = map(os.path.normpath, self.command)
+        command = [inputs.get(word) or run.sub("RUN", word) for word in words]
         content = json.dumps([__version__, command, files, earlier])
         return hashlib.sha256(content.encode()).hexdigest()
 
@@ -167,11 +170,13 @@ class Stage:
             )
             for line in stack.enter_context(process).stdout or process.stderr or ():
                 log.write(line)
-                explained |= line.lower().startswith("error: ")
-                if shown := self._gist(line.rstrip()):
-                    print(f"  {shown}", file=sys.stderr, flush=True)
-                else:
+                text = _WORKER_PREFIX.sub("", line.rstrip())
+                is_error = text.lower().startswith("error: ")
+                if not (shown := self._gist(text)):
                     hidden.append(line)
+                elif not (is_error and explained):  # every worker meets the same fault
+                    print(f"  {shown}", file=sys.stderr, flush=True)
+                explained |= is_error
             if process.wait():
                 if not explained:
                     note(f"{''.join(hidden)}error: stage {self.name} failed. See {log_path}.")

@@ -41,6 +41,8 @@ class MultiLevelContrastive(FairseqCriterion):
             terms["teacher_loss"] = teacher_loss(
                 logits[sample["sampled"]], sample["taught"].float()
             )
+        elif model.training and self.task.cfg.teacher_path:
+            terms["teacher_loss"] = logits.new_zeros(())  # all workers must log the same keys
         loss = sum(terms.values(), logits.new_zeros(()))
 
         with_mean = F.pad(scores, (0, 1)) + F.pad(scores.mean(1, keepdim=True), (3, 0))

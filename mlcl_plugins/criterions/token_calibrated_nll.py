@@ -101,6 +101,9 @@ class TokenCalibratedNll(FairseqCriterion):
 
     def _weights(self, model: Any, sample: dict[str, Any]) -> Tensor:
         target = sample["target"]
+        if sample["split"] != self.cfg.train_subset:
+            # An idle worker repeats any earlier batch, and its gradient is thrown away.
+            return torch.zeros_like(target, dtype=torch.float32)
         if self._engine:
             seed = int(
                 torch.randint(2**62, ())

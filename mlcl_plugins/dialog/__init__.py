@@ -1,1 +1,3 @@
 """Dialogue: the maths and the data, free of fairseq. Private."""
+
+RERANK_WEIGHT = 3.0  # of the calibrator's score, beside a mean log-probability

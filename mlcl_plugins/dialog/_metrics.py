@@ -86,6 +86,7 @@ class Evaluator:
     def statistics(
         self, systems: Sequence[Sequence[str]], *, vectors: PathLike | None = None
     ) -> list[Statistics]:
+        """A system may answer only the first queries."""
         tokenised = [[self.words(response) for response in system] for system in systems]
         references = [[self.words(text) for text in row] for row in self._references]
         table = None
@@ -97,7 +98,7 @@ class Evaluator:
         results = []
         for system, words in zip(systems, tokenised, strict=True):
             overlap = np.array([self.overlap(*numbered) for numbered in enumerate(system)])
-            means = _embedding_metrics(words, references, table) if table else {}
+            means = _embedding_metrics(words, references[: len(words)], table) if table else {}
             results.append(Statistics(words, overlap, means))
         return results
 
@@ -117,6 +118,8 @@ def evaluate_responses(
     lang: str | None = None,
 ) -> dict[str, float]:
     """The metrics of `mlcl dialog evaluate`. Each list of references matches `responses`."""
+    if any(isinstance(texts, str) for texts in (responses, *references)):
+        raise TypeError("give lists of texts, not single strings")
     if not (responses and references):
         raise InputError("there is nothing to score. Give responses and a list of references.")
     lists = {"responses": responses} | {f"references {n}": r for n, r in enumerate(references, 1)}

@@ -18,9 +18,9 @@ from mlcl_plugins.dialog._keywords import keywords_of, text_rank
 from mlcl_plugins.dialog._pairs import UNRATED, QualityScale, open_pairs
 from mlcl_plugins.dialog._splits import DROPPED, SPLITS, TEST, TRAIN, VALID, assign_splits
 from mlcl_plugins.dialog._tokens import key_of
-from mlcl_plugins.text._errors import InputError
+from mlcl_plugins.text._errors import InputError, warn
 from mlcl_plugins.text._tables import Row
-from mlcl_plugins.text._tokenizer import Tokenizer, guess_language, learn_bpe
+from mlcl_plugins.text._tokenizer import Tokenizer, guess_language, is_unspaced, learn_bpe
 from mlcl_plugins.text._writing import protect_inputs, whole_folder
 
 DATA_KIND, DATA_VERSION = "dialogue data", 1
@@ -85,7 +85,10 @@ class _Corpus:
         tables = {split: iter(open_pairs(path)) for split, path in files.items()}
         head = list(itertools.islice(tables[TRAIN], 1000))
         tables[TRAIN] = itertools.chain(head, tables[TRAIN])
-        lang = settings.lang or guess_language(row.cells["response"] for row in head)
+        guessed = guess_language(row.cells["response"] for row in head)
+        lang = settings.lang or guessed
+        if is_unspaced(guessed) and not is_unspaced(lang):
+            warn(f"the text looks Chinese, and --lang {lang} does not find its words. Give zh.")
         self.tokenizer = Tokenizer(lang, lowercase=not settings.keep_case)
         self._words = functools.lru_cache(8)(self.tokenizer.words)  # a response is the next query
 
@@ -144,13 +147,15 @@ class _Corpus:
         tenth = max(len(keys) // 10, 1)
         sizes = {split: min(size, tenth) for split, size in wanted.items() if split not in files}
         splits = assign_splits(*keys.T, sizes=sizes, seed=self._settings.seed)
-        self._dropped["a query or dialogue that another split has"] = int((splits == DROPPED).sum())
+        self._dropped["a query or dialogue id that another split has"] = int(
+            (splits == DROPPED).sum()
+        )
         for split, name in enumerate(SPLITS):
             if split not in splits:
                 raise InputError(
                     f"{files.get(split, files[TRAIN])}: no pair is left for the {name} split, "
                     "since splits share no query and no dialogue. Add other dialogues and "
-                    "queries, or give --valid and --test files with their own."
+                    "queries, or give --valid and --test files with queries and dialogue ids of their own."
                 )
         return splits
 

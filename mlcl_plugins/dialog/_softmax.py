@@ -20,6 +20,7 @@ class _OutputNll(torch.autograd.Function):
     ) -> Tensor:
         rows = torch.arange(len(targets), device=targets.device)
         logits = torch.addmm(bias, features, weight.T).float()
+        features = features.to(weight.dtype)  # under autocast they may differ
         picked = logits[rows, targets]
         highest = logits.amax(1)
         probabilities = torch.softmax(logits, 1, out=logits)

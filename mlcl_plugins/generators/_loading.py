@@ -7,6 +7,7 @@ import torch
 from fairseq.tasks import TASK_DATACLASS_REGISTRY, get_task
 from omegaconf import OmegaConf
 
+from mlcl_plugins._checkpoints import read_checkpoint
 from mlcl_plugins.dialog._scorer import FrozenScorer
 from mlcl_plugins.text._errors import InputError
 from mlcl_plugins.text._reading import PathLike
@@ -25,10 +26,8 @@ def best_device(worker: int = 0) -> torch.device:
 
 def load(path: PathLike, name: str, **options: Any) -> Loaded:
     """A model in eval mode on the CPU. `options` are those of the task's config."""
-    # Imported here, since it registers the plugins, and they import this module.
-    from mlcl_plugins._checkpoints import read_checkpoint
-
     state = read_checkpoint(path, task=name)
+    options |= {key: state["cfg"]["task"].get(key) for key in ("source_lang", "target_lang")}
     task = get_task(name)(TASK_DATACLASS_REGISTRY[name](**options))
     task.load_state_dict(state["task_state"])
     config = state["cfg"]["model"]

@@ -68,7 +68,7 @@ class RolloutEngine:
     def __call__(self, model: Any, queries: Tensor, responses: Tensor, *, seed: int) -> Tensor:
         """(batch, time, 3) each scorer's q_t. Queries come longest first."""
         dtype = self._dtype(next(model.parameters()))
-        with _evaluating(model):
+        with _evaluating(model), torch.autocast(queries.device.type, enabled=False):
             return token_scores(
                 policy_for(model, dtype),
                 self.scorer.to(queries.device, dtype),

@@ -47,7 +47,7 @@ def write_report(run: Path, *, vectors: Path | None, rollout: str) -> None:
     )
 
     outcome = f"Without MMI, {verdict(changes['model'])}"
-    illustrated = [(query, reference) for query, reference in evenly([queries, references], 8)]
+    illustrated = evenly([queries, references], 8)
     write_page(
         run / "report.html",
         "dialog.html",

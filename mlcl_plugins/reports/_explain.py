@@ -17,7 +17,7 @@ _SHOWN_TOKENS = 100
 def heat_map(
     model_path: Path,
     calibrator: Path,
-    texts: Sequence[tuple[str, str]],
+    texts: Sequence[Sequence[str]],
     *,
     rollout: str = "token",
     rollouts: int = 16,

@@ -46,10 +46,16 @@ class SizedDataset(FairseqDataset):
 
 class DialogDataset(SizedDataset):
     def __init__(
-        self, queries: Ragged, responses: Ragged | None, *, keywords: Ragged | None = None
+        self,
+        queries: Ragged,
+        responses: Ragged | None,
+        *,
+        keywords: Ragged | None = None,
+        split: str = "",
     ) -> None:
         super().__init__(queries, responses)
         self.keywords = keywords
+        self.split = split
 
     def ordered_indices(self) -> np.ndarray:
         shuffled = np.random.permutation(len(self))  # fairseq seeds this
@@ -70,6 +76,7 @@ class DialogDataset(SizedDataset):
             "ntokens": int(self.sizes[rows, 1].sum()),
             "net_input": net_input,
             "target": None,
+            "split": self.split,
         }
         if self.responses is not None:
             batch["target"] = torch.from_numpy(self.responses.padded(rows))

@@ -13,7 +13,7 @@ from mlcl_plugins.dialog._keywords import keywords_of, text_rank
 from mlcl_plugins.dialog._pairs import parse_stored_quality
 from mlcl_plugins.dialog._prepare import DATA_KIND, DATA_VERSION
 from mlcl_plugins.dialog._tokens import UNK, Pairs, Ragged
-from mlcl_plugins.text._errors import InputError
+from mlcl_plugins.text._errors import InputError, warn
 from mlcl_plugins.text._reading import PathLike, numbered_lines, require_equal_counts
 from mlcl_plugins.text._tokenizer import Tokenizer, join_subwords
 from mlcl_plugins.text._writing import MANIFEST, read_manifest
@@ -31,14 +31,19 @@ class DialogFolder:
         self, path: PathLike, source: str | None = None, target: str | None = None
     ) -> None:
         self.path = Path(path)
-        self._languages = self._find_languages(source, target)
+        self.languages = self._find_languages(source, target)
         self._pairs: dict[str, Pairs] = {}
-        self.query_symbols, self.response_symbols = map(self._symbols, self._languages)
+        self.query_symbols, self.response_symbols = map(self._symbols, self.languages)
         self.tokenizer = Tokenizer()
         if (self.path / MANIFEST).exists():
             made_by = "mlcl dialog prepare"
             manifest = read_manifest(path, kind=DATA_KIND, version=DATA_VERSION, made_by=made_by)
             self.tokenizer = Tokenizer(**manifest["tokenizer"])
+        elif self.languages == ("query", "response"):
+            warn(
+                f"{path} has no {MANIFEST}, so models will expect tokenised text. If the text came "
+                "from `mlcl dialog prepare`, give its folder as --destdir, to keep the ratings too."
+            )
 
     def has(self, split: str) -> bool:
         return self._prefix(split, 0) is not None
@@ -58,7 +63,7 @@ class DialogFolder:
         prefix = self._prefix(split, side)
         if prefix is None or not Path(f"{prefix}.bin").stat().st_size:
             raise InputError(
-                f"{self.path} has no binarised {self._languages[side]} text for the split "
+                f"{self.path} has no binarised {self.languages[side]} text for the split "
                 f"'{split}'. Give fairseq-preprocess that split (--trainpref, --validpref, "
                 "--testpref)."
             )
@@ -113,8 +118,8 @@ class DialogFolder:
         return numbered_lines(path)
 
     def _prefix(self, split: str, side: int) -> Path | None:
-        for first, second in (self._languages, self._languages[::-1]):
-            prefix = self.path / f"{split}.{first}-{second}.{self._languages[side]}"
+        for first, second in (self.languages, self.languages[::-1]):
+            prefix = self.path / f"{split}.{first}-{second}.{self.languages[side]}"
             if Path(f"{prefix}.idx").exists() and Path(f"{prefix}.bin").exists():
                 return prefix
         return None
@@ -129,6 +134,9 @@ class DialogFolder:
             for second in names
             if any(self.path.glob(f"*.{first}-{second}.*.idx"))
         ]
+        if source or target:
+            both_ways = {*found, *((second, first) for first, second in found)}
+            found = [pair for pair in both_ways if source == pair[0] or target == pair[1]]
         if not found:
             raise InputError(
                 f"{self.path} holds no binarised pairs. Run `fairseq-preprocess -s query "
@@ -136,10 +144,7 @@ class DialogFolder:
                 "--testpref DATA/test --destdir DATA` first."
             )
         if len(found) > 1:
-            raise InputError(
-                f"{self.path} holds several language pairs. Choose with --source-lang and "
-                "--target-lang, or give each pair its own folder."
-            )
+            raise InputError(f"{self.path} holds several language pairs. Give each its own folder.")
         return found[0]
 
     def _symbols(self, language: str) -> list[str]:

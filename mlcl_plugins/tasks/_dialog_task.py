@@ -7,13 +7,13 @@ from typing import Any, ClassVar, Optional
 
 from fairseq.dataclass import FairseqDataclass
 from fairseq.tasks import FairseqTask
+from omegaconf import II
 
+from mlcl_plugins._checkpoints import FORMAT_VERSION, read_checkpoint
 from mlcl_plugins.tasks._dialog_folder import DialogFolder
 from mlcl_plugins.text._errors import InputError
 from mlcl_plugins.text._tokenizer import Tokenizer
 from mlcl_plugins.text._writing import require_known_version
-
-_FORMAT_VERSION = 1
 
 
 @dataclass
@@ -25,6 +25,9 @@ class DialogDataConfig(FairseqDataclass):
     target_lang: Optional[str] = field(
         default=None, metadata={"help": "the responses' language name", "argparse_alias": "-t"}
     )
+    save_dir: str = II("checkpoint.save_dir")
+    restore_file: str = II("checkpoint.restore_file")
+    finetune_from_model: Optional[str] = II("checkpoint.finetune_from_model")
 
 
 class DialogTask(FairseqTask):
@@ -35,7 +38,7 @@ class DialogTask(FairseqTask):
     def __init__(self, cfg: DialogDataConfig) -> None:
         super().__init__(cfg)
         self.stored: dict[str, Any] = self.state.state_dict
-        self.stored.update(task=self.name, format_version=_FORMAT_VERSION)
+        self.stored.update(task=self.name, format_version=FORMAT_VERSION)
         if cfg.data and any(Path(cfg.data).glob("dict.*.txt")):
             self._store_vocabulary()
 
@@ -60,20 +63,44 @@ class DialogTask(FairseqTask):
             raise InputError(
                 f"--path is not a checkpoint of --task {self.name}. Give one that it trained."
             )
-        require_known_version("--path", state_dict["format_version"], newest=_FORMAT_VERSION)
+        require_known_version("--path", state_dict["format_version"], newest=FORMAT_VERSION)
+        self._require_same_data(state_dict, "the checkpoint")
+        self.stored.update(state_dict)
+
+    def starting_state(self) -> dict[str, Any]:
+        """The state of the checkpoint that training starts from, which fairseq never compares."""
+        path = Path(self.cfg.restore_file)
+        if self.cfg.restore_file == "checkpoint_last.pt":
+            path = self.cfg.save_dir / path
+        if not path.is_file() and not self.cfg.finetune_from_model:
+            return {}
+        path = path if path.is_file() else Path(self.cfg.finetune_from_model)
+        state = read_checkpoint(path, task=self.name, foreign=True).get("task_state") or {}
+        if state:
+            self._require_same_data(state, str(path))
+        if state.get("reverse", self.stored.get("reverse")) != self.stored.get("reverse"):
+            raise InputError(f"{path} models the other direction. Add or drop --reverse.")
+        return state
+
+    def _require_same_data(self, state: dict[str, Any], name: str) -> None:
+        languages = state.get("languages", [])
+        if self.stored.get("languages") == languages[::-1]:
+            raise InputError(
+                f"{name} goes from {languages[0]} to {languages[1]}. Say so with -s and -t."
+            )
         for key in ("query_symbols", "response_symbols"):
-            if self.stored.get(key, state_dict[key]) != state_dict[key]:
+            if self.stored.get(key, state[key]) != state[key]:
                 raise InputError(
-                    f"the dictionary in {self.cfg.data} differs from the checkpoint's. Give the "
+                    f"the dictionary in {self.cfg.data} differs from that of {name}. Give the "
                     "folder that it was trained on, or binarise with its --srcdict and --tgtdict."
                 )
-        self.stored.update(state_dict)
 
     def has_sharded_data(self, split: str) -> bool:
         return False
 
     def _store_vocabulary(self) -> None:
         self.stored.update(
+            languages=list(self.folder.languages),
             query_symbols=self.folder.query_symbols,
             response_symbols=self.folder.response_symbols,
             tokenizer=asdict(self.folder.tokenizer),

@@ -9,6 +9,7 @@ import torch
 from fairseq.data import Dictionary
 from fairseq.tasks import register_task
 
+from mlcl_plugins.dialog import RERANK_WEIGHT
 from mlcl_plugins.dialog._tokens import Pairs, Ragged
 from mlcl_plugins.generators._reranking import CalibratedGenerator, MmiGenerator
 from mlcl_plugins.tasks._dialog_dataset import DialogDataset
@@ -39,7 +40,9 @@ class ContrastiveDialogConfig(DialogDataConfig):
     rerank_path: Optional[str] = field(
         default=None, metadata={"help": "add this calibrator's score to each candidate's"}
     )
-    rerank_weight: float = field(default=3.0, metadata={"help": "weight of the calibrator's score"})
+    rerank_weight: float = field(
+        default=RERANK_WEIGHT, metadata={"help": "weight of the calibrator's score"}
+    )
 
 
 @register_task("contrastive_dialog", dataclass=ContrastiveDialogConfig)
@@ -84,9 +87,10 @@ class ContrastiveDialogTask(DialogTask):
 
     def build_model(self, cfg: Any, from_checkpoint: bool = False) -> Any:
         if not from_checkpoint:
+            inherited = self.starting_state().get("keywords")  # the memory's slots stay theirs
             self.stored["longest_response"] = int(self.pairs("train").responses.sizes.max()) - 1
             if not self.reverse and (count := getattr(cfg, "num_keywords", 0)):
-                self.stored["keywords"] = self.folder.commonest_keywords(count)
+                self.stored["keywords"] = inherited or self.folder.commonest_keywords(count)
         model = super().build_model(cfg, from_checkpoint)
         if not hasattr(model, "encoder") or not hasattr(model, "decoder"):
             raise InputError(f"--task {self.name} needs an encoder-decoder. Use --arch rc_ki_lstm.")
@@ -104,7 +108,9 @@ class ContrastiveDialogTask(DialogTask):
             keywords = Ragged.of(
                 [slots[w] for w in dict.fromkeys(row) if w in slots] for row in rows
             )
-        self.datasets[split] = DialogDataset(pairs.queries, pairs.responses, keywords=keywords)
+        self.datasets[split] = DialogDataset(
+            pairs.queries, pairs.responses, keywords=keywords, split=split
+        )
 
     def filter_indices_by_size(
         self,

@@ -104,6 +104,7 @@ class RankCalibrationTask(DialogTask):
         if not hasattr(model, "calibrator"):
             raise InputError(f"--task {self.name} trains calibrators. Use --arch rank_calibrator.")
         if not from_checkpoint:
+            self.starting_state()
             vectors = starting_vectors(
                 self._pairs("train"),
                 self.target_dictionary.symbols,

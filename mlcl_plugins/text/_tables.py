@@ -21,6 +21,8 @@ from mlcl_plugins.text._reading import (
 _SNIFF_LINES = 200
 _HEADER_WITHIN = 10  # a title may stand above the header
 _DELIMITERS = ("\t", ",", ";", "|")
+# A first row of these is a header with the wrong names, and not data.
+_HEADER_WORDS = {"question", "answer", "prompt", "reply", "input", "output", "source", "target"}
 _Lines = Iterable[tuple[int, str]]
 
 
@@ -117,7 +119,10 @@ class Table:
         for delimiter in _DELIMITERS if self._delimiter not in text else [self._delimiter]:
             names = _split(text, delimiter)
             found = self._recognise(names)
-            if any(found) and all(re.fullmatch(r"[\w -]{0,30}", name) for name in names):
+            familiar = len({_plain(name) for name in names} & _HEADER_WORDS) > 1
+            if (any(found) or familiar) and all(
+                re.fullmatch(r"[\w -]{0,30}", name) for name in names
+            ):
                 missing = next(column for column in self._required if column not in found)
                 raise InputError(
                     f"{self.path}:{number}: the header has no column '{missing}', only "
@@ -193,7 +198,7 @@ def _as_text(value: object) -> str:
     if value is None:
         return ""
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    return without_surrogates(text)
+    return without_surrogates(text).replace("\0", " ")
 
 
 def _field(delimiter: str) -> str:

@@ -84,6 +84,12 @@ def test_a_bad_vector_is_located(evaluate, line):
     assert "vectors:2: expected a word and 2 finite numbers" in message
 
 
+def test_a_system_may_answer_only_the_first_queries(tmp_path):
+    (tmp_path / "v").write_text(VECTORS)
+    (found,) = Evaluator([["up", "down"]]).statistics([["up"]], vectors=tmp_path / "v")
+    assert found.metrics()["greedy"] == approx(1)
+
+
 def test_unequal_and_empty_files_are_refused(evaluate):
     assert "0 has 2" in evaluate("a\nb\n", "a\n", command=mlcl_error)
     assert "is empty" in evaluate("", "", command=mlcl_error)

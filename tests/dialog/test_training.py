@@ -83,6 +83,17 @@ def test_each_term_of_eq12_is_logged_and_can_be_switched_off(toy, options, facto
     assert loss == log["nll_loss"]
 
 
+def test_autocast_and_an_idle_workers_validation_batch_are_no_obstacle(toy):
+    criterion, model, task = criterion_for(toy, calibrator_path=str(toy.calibrator))
+    task.load_dataset("valid")
+    for split in ("train", "valid"):
+        with torch.backends.mkldnn.flags(enabled=False):
+            with torch.autocast("cpu", torch.bfloat16):
+                loss, _, log = criterion(model, task.dataset(split).collater([0, 1]))
+            loss.backward()
+        assert (log["rc_loss"] > 0) == (split == "train")
+
+
 def test_stored_scores_stay_with_their_tokens(toy, tmp_path):
     from mlcl_plugins.dialog._score_store import writing_scores
 

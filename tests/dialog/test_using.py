@@ -7,7 +7,7 @@ import pytest
 import torch
 from commands import fairseq, mlcl, mlcl_error
 from pytest import approx
-from toy_dialog import hypotheses, prepared, toy_pairs, write_table
+from toy_dialog import GENERATOR, SIZES, hypotheses, prepared, toy_pairs, train, write_table
 
 from mlcl_plugins.text._errors import InputError
 from mlcl_plugins.text._reading import read_lines
@@ -170,5 +170,12 @@ def test_a_checkpoint_that_holds_code_is_refused(tmp_path):
 
 def test_another_dictionary_is_refused(toy, tmp_path):
     data = prepared(write_table(tmp_path / "t", toy_pairs()[:60]), tmp_path / "data")
-    with pytest.raises(InputError, match="differs from the checkpoint's"):
+    with pytest.raises(InputError, match="differs from that of the checkpoint"):
         fairseq("generate", data, "--task", "contrastive_dialog", "--path", toy.model)
+    for folder, start, message in [
+        (data, toy.model, "differs from that of"),
+        (toy.data, toy.reverse, "the other direction"),
+        (toy.data, toy.calibrator, "was trained with --task rank_calibration"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            train(folder, tmp_path / "m", *GENERATOR, *SIZES, "--finetune-from-model", start)
