@@ -23,7 +23,7 @@ demo: $(INSTALLED)
 	$(BIN)/python preprocess/chitchat.py --max-words 25 --out runs/chitchat.tsv
 	recipes/dialog.sh runs/chitchat.tsv runs/demo --preset tiny --max-length 30 --valid-size 1000 \
 	  --test-size 500 --calibrator-epochs 1 --warm-epochs 0.8 --epochs 0.15 --reverse-epochs 0.3 \
-	  --subset 1000 --tune-queries 50
+	  --subset 1000 --tune-queries 100
 
 bench: $(INSTALLED)
 	MALLOC_MMAP_THRESHOLD_=33554432 MALLOC_TRIM_THRESHOLD_=268435456 \

@@ -90,8 +90,8 @@ def tune_mmi(
     from mlcl_plugins.text._errors import warn
 
     tuned = tune_mmi(model, reverse, data, out, beam=beam, max_queries=max_queries)
-    if tuned.excess_length:
-        warn("no weights bring the length within 15% of the references', so these are the nearest")
+    if not tuned.fits:
+        warn("no weights bring the length within 15% of the references', so BLEU-2 alone chose")
     backward, bonus = tuned.weights
     click.echo(
         f"--mmi-weight {backward:g} --mmi-length-bonus {bonus:g}: "

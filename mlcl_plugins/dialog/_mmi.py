@@ -25,8 +25,8 @@ class Tuned(NamedTuple):
     length_ratio: float
 
     @property
-    def excess_length(self) -> float:
-        return max(abs(self.length_ratio - 1) - _LENGTH_TOLERANCE, 0)
+    def fits(self) -> bool:
+        return abs(self.length_ratio - 1) <= _LENGTH_TOLERANCE
 
 
 def mmi_scores(forward: Array, backward: Array, lengths: Array, weights: MmiWeights) -> Array:
@@ -35,7 +35,7 @@ def mmi_scores(forward: Array, backward: Array, lengths: Array, weights: MmiWeig
 
 
 def tune(scores: np.ndarray, overlap: np.ndarray) -> Tuned:
-    """The best BLEU-2 with a length within 15% of the references'; else the nearest length.
+    """The best BLEU-2 with a length within 15% of the references', if the beams allow one.
 
     Args:
         scores: (queries, candidates, 3) forward, backward and length; forward is -inf at padding.
@@ -47,4 +47,4 @@ def tune(scores: np.ndarray, overlap: np.ndarray) -> Tuned:
         total = overlap[np.arange(len(best)), best].sum(0)
         ratio = total[-2] / max(total[-1], 1)
         trials.append(Tuned(weights, float(bleu(total)["bleu2"]), float(ratio)))
-    return min(trials, key=lambda trial: (trial.excess_length, -trial.bleu2))
+    return max(trials, key=lambda trial: (trial.fits, trial.bleu2))

@@ -155,7 +155,8 @@ class _Corpus:
                 raise InputError(
                     f"{files.get(split, files[TRAIN])}: no pair is left for the {name} split, "
                     "since splits share no query and no dialogue. Add other dialogues and "
-                    "queries, or give --valid and --test files with queries and dialogue ids of their own."
+                    "queries, or give --valid and --test files with queries and dialogue ids "
+                    "of their own."
                 )
         return splits
 
