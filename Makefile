@@ -22,7 +22,7 @@ demo-clir: $(INSTALLED)
 demo: $(INSTALLED)
 	$(BIN)/python preprocess/chitchat.py --max-words 25 --out runs/chitchat.tsv
 	recipes/dialog.sh runs/chitchat.tsv runs/demo --preset tiny --max-length 30 --valid-size 1000 \
-	  --test-size 500 --calibrator-epochs 1 --warm-epochs 0.8 --epochs 0.15 --reverse-epochs 0.3 \
+	  --test-size 300 --calibrator-epochs 1 --warm-epochs 0.7 --epochs 0.15 --reverse-epochs 0.25 \
 	  --subset 1000 --tune-queries 100
 
 bench: $(INSTALLED)

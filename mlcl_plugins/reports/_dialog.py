@@ -46,14 +46,17 @@ def write_report(run: Path, *, vectors: Path | None, rollout: str) -> None:
         {"systems": metrics, "changes": changes, "calibrator": assessed, "signature": signature},
     )
 
-    outcome = f"Without MMI, {verdict(changes['model'])}"
+    verdicts = [
+        f"Without MMI, {verdict(changes['model'])}",
+        f"With MMI, {verdict(changes['model-mmi'])}",
+    ]
     illustrated = evenly([queries, references], 8)
     write_page(
         run / "report.html",
         "dialog.html",
         train_pairs=len(data.pairs("train")),
         test_pairs=len(queries),
-        verdict=outcome,
+        verdicts=verdicts,
         rows=[(label, metrics[name]) for name, label in _SYSTEMS.items()],
         columns=columns_of(metrics["plain"]),
         changes=[("Without MMI", changes["model"]), ("With MMI", changes["model-mmi"])],
@@ -73,4 +76,4 @@ def write_report(run: Path, *, vectors: Path | None, rollout: str) -> None:
     if assessed["accuracy"]:
         share = assessed["accuracy"]["predicted"]
         summary += ["", f"The calibrator prefers the true response on {share:.1%} of test queries."]
-    write_lines(run / "summary.txt", [*summary, outcome])
+    write_lines(run / "summary.txt", summary + verdicts)
