@@ -209,7 +209,11 @@ def test_ids_that_match_nothing(tmp_path, tiny, write):
         ("t/dev.ids", ["q0", "q1", "q0"], "dev.ids:3: query 'q0' appeared"),
         ("t/dev.ids", ["7", "8"], "no id is that of a dev query"),
         ("t/dev.source", ["one"], "unequal line counts"),
-        ("c/corpus.jsonl", ["a\tx", "b\ty", "a\tz"], "corpus.jsonl:3: the id 'a' is taken"),
+        (
+            "c/corpus.jsonl",
+            [json.dumps({"_id": key, "text": "x"}) for key in "aba"],
+            "corpus.jsonl:3: the id 'a' is taken",
+        ),
     ],
 )
 def test_a_failed_prepare_loses_nothing(tmp_path, tiny, write, name, lines, says):
