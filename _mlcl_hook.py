@@ -48,6 +48,18 @@ def _with_safe_checkpoints(execute: "Callable[[Any], None]", module: "Any") -> N
     _with_hashable_configs(execute, module)
 
 
+def _with_checkpoints_read_by_all(execute: "Callable[[Any], None]", module: "Any") -> None:
+    """One worker would send the others a pickled config, which `weights_only` refuses."""
+    execute(module)
+    load_checkpoint = module.Trainer.load_checkpoint
+
+    def load_on_every_worker(trainer: "Any", *args: "Any", **kwargs: "Any") -> "Any":
+        trainer.cfg.checkpoint.load_checkpoint_on_all_dp_ranks = True
+        return load_checkpoint(trainer, *args, **kwargs)
+
+    module.Trainer.load_checkpoint = load_on_every_worker
+
+
 def _with_find_module(execute: "Callable[[Any], None]", module: "Any") -> None:
     """Python 3.12 removed `find_module`, which hydra's plugin scan calls."""
     import importlib
@@ -101,6 +113,7 @@ def _with_installed_user_dir(execute: "Callable[[Any], None]", module: "Any") ->
 _REPAIRS = {
     "antlr4": _with_typing_io,
     "fairseq": _with_safe_checkpoints,
+    "fairseq.trainer": _with_checkpoints_read_by_all,
     "fairseq.utils": _with_installed_user_dir,
     "hydra": _with_hashable_configs,
     "hydra.grammar.gen.OverrideLexer": _with_typing_io,

@@ -208,7 +208,8 @@ def test_two_workers_give_the_update_of_one_with_twice_the_batch(toy, tmp_path, 
             "--token-weights",
             "contrast",
         ]
-    options += ["--dropout", 0, "--optimizer", "sgd", "--lr", 0.5]
+    start = toy.model if kind == "generator" else toy.calibrator  # workers must pass it on
+    options += ["--finetune-from-model", start, "--dropout", 0, "--optimizer", "sgd", "--lr", 0.5]
     single = train(toy.data, tmp_path / "one", *options, "--batch-size", 240, updates=1)
     command = [
         *(Path(sys.executable).with_name("torchrun"), "--standalone", "--local-addr", "127.0.0.1"),
