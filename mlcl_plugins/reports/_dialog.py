@@ -71,8 +71,9 @@ def write_report(run: Path, *, vectors: Path | None, rollout: str) -> None:
     )
 
     summary = []
-    for query, plain, model in evenly([queries, *responses[2:]], 6):
-        summary += [f"> {query}", f"  plain + MMI:      {plain}", f"  calibrated + MMI: {model}"]
+    for query, *answers in evenly([queries, *responses], 6):
+        labelled = zip(_SYSTEMS.values(), answers, strict=True)
+        summary += [f"> {query}", *(f"  {label:18}{answer}" for label, answer in labelled)]
     if assessed["accuracy"]:
         share = assessed["accuracy"]["predicted"]
         summary += ["", f"The calibrator prefers the true response on {share:.1%} of test queries."]
