@@ -8,40 +8,25 @@ import functools
 import os
 import sys
 import tempfile
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 from dialog import ROOT, SIDES, run
 from scipy.sparse import hstack
-from scipy.stats import spearmanr
+from scipy.stats import bootstrap, spearmanr
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import Ridge
 
 from mlcl_plugins.api import Calibrator
-from mlcl_plugins.dialog._encoder import SentenceEncoder
 from mlcl_plugins.dialog._pairs import PAIR_COLUMNS, open_pairs
-from mlcl_plugins.dialog._teacher import teach
 from mlcl_plugins.tasks._dialog_folder import DialogFolder
 from mlcl_plugins.text._tables import tsv_line
 from mlcl_plugins.text._writing import write_json, write_lines
 
 TEACHER = "sentence-transformers/all-MiniLM-L6-v2"
-FOLDS = 3
-UPDATES = 500
+EPOCHS, BATCH = 3, 64  # as in the recipe
 Rows = list[dict[str, str]]
-
-
-class CachedEncoder:
-    def __init__(self) -> None:
-        self._encode = SentenceEncoder(TEACHER)
-        self._known: dict[str, np.ndarray] = {}
-
-    def __call__(self, texts: Sequence[str]) -> np.ndarray:
-        if new := [text for text in texts if text not in self._known]:
-            self._known.update(zip(new, self._encode(new), strict=True))
-        return np.stack([self._known[text] for text in texts])
 
 
 def shared(name: str) -> Path:
@@ -66,16 +51,23 @@ def prepare(table: Path, data: Path, *options: object) -> DialogFolder:
     return DialogFolder(data)
 
 
-def train(data: Path, save: Path, *options: object) -> Path:
-    run(
-        *("fairseq-train", data, "--user-dir", "mlcl_plugins", "--task", "rank_calibration"),
-        *("--arch", "rank_calibrator", "--criterion", "multi_level_contrastive"),
-        *("--embed-dim", 64, "--filters", 32, "--optimizer", "adam", "--lr", 0.002),
-        *("--lr-scheduler", "polynomial_decay", "--total-num-update", UPDATES),
-        *("--max-update", UPDATES, "--batch-size", 64, "--num-workers", 0),
-        *("--no-epoch-checkpoints", "--save-dir", save, *options),
-    )
-    return save / "checkpoint_best.pt"
+def calibrators(data: DialogFolder) -> Iterator[tuple[str, Path]]:
+    """The tiny preset's calibrator: alone, with word vectors, and with a teacher as well."""
+    work, updates = data.path.parent, EPOCHS * -(-len(data.pairs("train")) // BATCH)
+    run("mlcl", "dialog", "teach", data.path, "--encoder", TEACHER, "--out", work / "taught")
+    vectors = ("--word-vectors", shared("vectors") / "en.vec.gz")
+    teacher = (*vectors, "--teacher-path", work / "taught")
+    for name, options in {"alone": (), "vectors": vectors, "teacher": teacher}.items():
+        run(
+            *("fairseq-train", data.path, "--user-dir", "mlcl_plugins"),
+            *("--task", "rank_calibration", "--arch", "rank_calibrator"),
+            *("--criterion", "multi_level_contrastive", "--embed-dim", 64, "--filters", 32),
+            *("--optimizer", "adam", "--adam-betas", "(0.9, 0.98)", "--lr", 0.002),
+            *("--lr-scheduler", "polynomial_decay", "--total-num-update", updates),
+            *("--max-update", updates, "--batch-size", BATCH, "--num-workers", 0),
+            *("--no-epoch-checkpoints", "--save-dir", work / name, *options),
+        )
+        yield name, work / name / "checkpoint_best.pt"
 
 
 def rated(data: DialogFolder, split: str) -> tuple[list[str], list[str], np.ndarray]:
@@ -99,40 +91,38 @@ def ridge_predictions(data: DialogFolder, split: str) -> np.ndarray:
     return best.predict(features[split])
 
 
-def against_ratings(
-    work: Path, rows: Rows, encode: CachedEncoder, *, folds: int, split: str
-) -> dict:
-    """Hold out a third of the dialogues, for the first `folds` thirds; mean Spearman."""
-    third = {name: n % FOLDS for n, name in enumerate(dict.fromkeys(r["dialogue"] for r in rows))}
-    found = defaultdict(list)
-    for fold in range(folds):
-        here = Path(tempfile.mkdtemp(dir=work))
-        test = write_table(here / "test.tsv", [r for r in rows if third[r["dialogue"]] == fold])
-        rest = write_table(here / "rest.tsv", [r for r in rows if third[r["dialogue"]] != fold])
-        data = prepare(rest, here / "data", "--test", test)
-        texts = (data.raw_text("train", 0), data.raw_text("train", 1))
-        pairs, quality = data.pairs("train"), data.quality("train")
-        teach(here / "teacher", encode, texts=texts, pairs=pairs, quality=quality, name=TEACHER)
+def agreement(predicted: np.ndarray, ridge: np.ndarray, truth: np.ndarray) -> dict:
+    """Spearman's rho, and the 95% interval over pairs of its lead over ridge regression."""
 
-        queries, responses, truth = rated(data, split)
-        predictions = {"length": [len(text.split()) for text in responses]}
-        predictions["ridge"] = ridge_predictions(data, split).tolist()
-        vectors = ("--word-vectors", shared("vectors") / "en.vec.gz")
-        variants = {
-            "cnn": (),
-            "vectors": vectors,
-            "teacher": (*vectors, "--teacher-path", here / "teacher"),
-        }
-        for name, options in variants.items():
-            calibrator = Calibrator(train(data.path, here / f"{name}-model", *options))
-            scores = calibrator.score(zip(queries, responses, strict=True))
-            for column in ("pt", "predicted"):
-                predictions[f"{name} {column}"] = [getattr(score, column) for score in scores]
-        for name, values in predictions.items():
-            found[name].append(float(spearmanr(values, truth).statistic))
-        found["training pairs"].append(len(pairs))
-        found["scored pairs"].append(len(truth))
-    return {name: float(np.mean(values)) for name, values in found.items()}
+    def lead(ours: np.ndarray, theirs: np.ndarray, ratings: np.ndarray) -> float:
+        return spearmanr(ours, ratings).statistic - spearmanr(theirs, ratings).statistic
+
+    interval = bootstrap(
+        (predicted, ridge, truth), lead, n_resamples=500, paired=True, method="percentile", rng=1
+    ).confidence_interval
+    return {"spearman": spearmanr(predicted, truth).statistic, "lead": list(interval)}
+
+
+def against_ratings(work: Path, rows: Rows, *, valid_size: int, split: str) -> dict:
+    """Every third dialogue is the test set."""
+    held = set(list(dict.fromkeys(row["dialogue"] for row in rows))[::3])
+    test = write_table(work / "test.tsv", [row for row in rows if row["dialogue"] in held])
+    rest = write_table(work / "rest.tsv", [row for row in rows if row["dialogue"] not in held])
+    data = prepare(rest, work / "data", "--test", test, "--valid-size", valid_size)
+    queries, responses, truth = rated(data, split)
+    ridge = ridge_predictions(data, split)
+    found = {
+        "training pairs": len(data.pairs("train")),
+        "scored pairs": len(truth),
+        "length": spearmanr([len(text.split()) for text in responses], truth).statistic,
+        "ridge": spearmanr(ridge, truth).statistic,
+    }
+    for name, checkpoint in calibrators(data):
+        scores = Calibrator(checkpoint).score(zip(queries, responses, strict=True))
+        for column in ("pt", "predicted"):
+            values = np.array([getattr(score, column) for score in scores])
+            found[f"{name} {column}"] = agreement(values, ridge, truth)
+    return found
 
 
 def swapped_caught(work: Path) -> dict:
@@ -143,27 +133,30 @@ def swapped_caught(work: Path) -> dict:
         rows[row]["response"] = response
     swapped = {(rows[row]["query"], rows[row]["response"]) for row in chosen}
     table = write_table(work / "swapped.tsv", rows)
-    calibrator = train(prepare(table, work / "swapped").path, work / "filter")
     caught = {}
-    for keep in (0.9, 0.8):
-        outputs = ("--out", work / "kept.tsv", "--rejected", work / "rejected.tsv")
-        run("mlcl", "dialog", "filter", calibrator, table, "--keep", keep, *outputs)
-        rejected = {(r.cells["query"], r.cells["response"]) for r in open_pairs(outputs[3])}
-        caught[f"keep {keep}"] = len(swapped & rejected) / len(swapped)
+    outputs = ("--out", work / "kept.tsv", "--rejected", work / "rejected.tsv")
+    for name, checkpoint in calibrators(prepare(table, work / "data")):
+        for keep in (0.9, 0.8):
+            run("mlcl", "dialog", "filter", checkpoint, table, "--keep", keep, *outputs)
+            rejected = {(r.cells["query"], r.cells["response"]) for r in open_pairs(outputs[3])}
+            caught[f"{name}, keep {keep}"] = len(swapped & rejected) / len(swapped)
     return caught
 
 
 def main() -> None:
     split = "valid" if "valid" in sys.argv[1:] else "test"
-    with tempfile.TemporaryDirectory() as folder:
-        work, encode, results = Path(folder), CachedEncoder(), {}
-        corpora = {"dbdc3": ((), FOLDS), "topical-chat": (("--max-pairs", 12_000), 1)}
-        for corpus, (options, folds) in corpora.items():
-            rows = convert(work, corpus, *options)
-            results[corpus] = against_ratings(work, rows, encode, folds=folds, split=split)
-            print(corpus, results[corpus], flush=True)
-        results["swapped"] = swapped_caught(work)
-        print("swapped", results["swapped"])
+    corpora = {"dbdc3": (700, ()), "topical-chat": (3000, ("--max-pairs", 24_000))}
+    results = {}
+    for corpus in (*corpora, "swapped"):
+        with tempfile.TemporaryDirectory() as folder:
+            work = Path(folder)
+            if corpus in corpora:
+                size, options = corpora[corpus]
+                rows = convert(work, corpus, *options)
+                results[corpus] = against_ratings(work, rows, valid_size=size, split=split)
+            else:
+                results[corpus] = swapped_caught(work)
+        print(corpus, results[corpus], flush=True)
     write_json(ROOT / "benchmarks" / "out" / "calibrator.json", results)
 
 

@@ -1,13 +1,13 @@
 """The paper's baselines and our controls, each as numbers for every training token.
 
-The paper gives no formula for RW or DF; docs/results.md explains our reading.
+The paper gives no formula for RW or DF; docs/dialog.md explains our reading.
 """
 
 from collections import Counter
 
 import numpy as np
 
-from mlcl_plugins.dialog._tokens import EOS, Pairs, Ragged
+from mlcl_plugins.dialog._tokens import EOS, Pairs, Ragged, surprisal
 from mlcl_plugins.dialog._vectors import unit
 
 DF_SHARE = 0.64  # what the paper's DF+ keeps: 334,471 of 522,881 pairs
@@ -62,5 +62,4 @@ def shuffled_among_words(scores: np.ndarray, responses: Ragged, *, seed: int) ->
 
 def rarity(responses: Ragged) -> np.ndarray:
     """Each token's -log frequency."""
-    counts = responses.counts(int(responses.flat.max()) + 1)
-    return np.log(counts.sum() / np.maximum(counts, 1))[responses.flat]
+    return surprisal(responses.counts(int(responses.flat.max()) + 1))[responses.flat]

@@ -7,7 +7,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from mlcl_plugins.dialog._network import embedding
-from mlcl_plugins.dialog._tokens import PAD, UNK
+from mlcl_plugins.dialog._rating_prior import QUERY, RESPONSE, RatingPrior
+from mlcl_plugins.dialog._tokens import PAD, UNK, surprisal
 
 SCORERS = ("ns", "pt", "pair")
 _WIDTHS = (1, 2, 3)
@@ -18,20 +19,22 @@ class QuerySide(NamedTuple):
     """All that depends on the query alone, so that rollouts compute it once."""
 
     tokens: Tensor  # (queries, source)
-    tables: Tensor  # (queries, 1) where its table of word vectors starts
+    folds: Tensor  # (queries,) which held-out tables it meets in training; else 0
     meanings: Tensor  # (queries, source, dim) unit vectors of its words
     gist: Tensor  # (queries, dim) their weighted mean, of unit length
     features: Tensor  # (queries, features) for D^ns
     joint: Tensor  # (queries, hidden) its share of g_J's hidden layer
     bilinear: Tensor  # (queries, 2, features) W u of g_M, for D^pt and D^pair
     offsets: Tensor  # (queries, 2)
+    shifts: Tensor  # (queries, scorers) from the rating prior
 
 
 class RankCalibrator(nn.Module):
     """D^ns scores a joint representation (g_J); D^pt and D^pair match two vectors (g_M).
 
-    Beyond the paper, each also sees how the response's words match the query's. A CNN learns
-    that only from far more pairs than most corpora have.
+    Beyond the paper, each also sees how the response's words match the query's, and the last two
+    start from a linear model of the ratings. A CNN learns these only from far more pairs than most
+    corpora have.
     """
 
     meanings: Tensor
@@ -57,6 +60,7 @@ class RankCalibrator(nn.Module):
         self.match = nn.Sequential(
             nn.Linear(_MATCH_FEATURES, 32), nn.ReLU(), nn.Linear(32, len(SCORERS))
         )
+        self.prior = RatingPrior()
 
     @torch.no_grad()
     def initialise(self, vectors: Tensor, counts: Tensor) -> None:
@@ -69,27 +73,27 @@ class RankCalibrator(nn.Module):
         vectors[:, : UNK + 1] = 0
         self.meanings, self.held_out_meanings = vectors[0].clone(), vectors[1:].flatten(0, 1)
         self.embed.weight.mul_(0.3).add_(self.meanings)
-        surprise = torch.log(counts.sum() / counts.clamp(min=1))
+        surprise = torch.from_numpy(surprisal(counts.numpy()))
         self.rarity.copy_((surprise / surprise.max().clamp(min=1e-6)) ** 2)
         self.rarity[: UNK + 1] = 0
 
     def encode_queries(self, tokens: Tensor, folds: Tensor | None = None) -> QuerySide:
         """`folds` (queries,) is needed in training mode only."""
         features = self._convolve(tokens)
-        tables = torch.zeros_like(tokens[:, :1])
-        if self.training and folds is not None:
-            tables = folds[:, None] * len(self.meanings)
-        meanings = self._meanings(tokens, tables)
+        if folds is None or not self.training:
+            folds = torch.zeros_like(tokens[:, 0])
+        meanings = self._meanings(tokens, folds)
         products = torch.stack([w(features[:, k]) for k, w in enumerate(self.bilinear, 1)], dim=1)
         return QuerySide(
             tokens=tokens,
-            tables=tables,
+            folds=folds,
             meanings=meanings,
             gist=_gist(meanings, self.rarity[tokens]),
             features=features[:, 0],
             joint=self.joint_query(features[:, 0]),
             bilinear=products[..., :-1],
             offsets=products[..., -1],
+            shifts=self.prior(tokens, QUERY, folds),
         )
 
     def forward(self, queries: QuerySide, owners: Tensor, responses: Tensor) -> Tensor:
@@ -100,7 +104,9 @@ class RankCalibrator(nn.Module):
         joint = torch.cat([features[:, 0], features[:, 0] * query.features, matches], dim=1)
         sampled = self.joint_score(torch.tanh(query.joint + self.joint_response(joint)))
         ranked = (query.bilinear * features[:, 1:]).sum(-1) + query.offsets
-        return torch.cat([sampled, ranked], dim=1) + self.match(matches)
+        logits = torch.cat([sampled, ranked], dim=1) + self.match(matches)
+        shifts = query.shifts + self.prior(responses, RESPONSE, query.folds)
+        return self.prior.combine(logits, shifts)
 
     def _convolve(self, tokens: Tensor) -> Tensor:
         """Kim's (2014) max-pooled features: (sentences, scorers, features)."""
@@ -120,14 +126,13 @@ class RankCalibrator(nn.Module):
         by_scorer = [part.unflatten(1, (len(SCORERS), -1)) for part in pooled]
         return self.dropout(torch.cat(by_scorer, dim=-1).relu())
 
-    def _meanings(self, tokens: Tensor, tables: Tensor) -> Tensor:
-        return F.embedding(
-            tokens + tables, self.held_out_meanings if self.training else self.meanings
-        )
+    def _meanings(self, tokens: Tensor, folds: Tensor) -> Tensor:
+        table = self.held_out_meanings if self.training else self.meanings
+        return F.embedding(tokens + folds[:, None] * len(self.meanings), table)
 
     def _matches(self, query: QuerySide, responses: Tensor) -> Tensor:
         present = responses != PAD
-        meanings, rarity = self._meanings(responses, query.tables), self.rarity[responses]
+        meanings, rarity = self._meanings(responses, query.folds), self.rarity[responses]
         copied = (responses[:, :, None] == query.tokens[:, None]).any(-1) & present
         cosines = torch.bmm(meanings, query.meanings.transpose(1, 2))
         related = (cosines.clamp(min=0) * self.rarity[query.tokens][:, None]).amax(-1) * ~copied

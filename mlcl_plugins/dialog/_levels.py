@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from mlcl_plugins.dialog._tokens import EOS, Pairs
+from mlcl_plugins.dialog._tokens import EOS, Pairs, surprisal
 from mlcl_plugins.text._errors import InputError
 
 L1, L2, L3, L4, L5 = 0.0, 0.25, 0.5, 0.75, 1.0
@@ -65,7 +65,7 @@ class LevelSampler:
         for row in self._rated[np.isin(self._query_keys[self._rated], keys[sizes > 1])]:
             self._rated_by_query[self._query_keys[row]].append(row)
 
-        surprise = np.log(counts.sum() / np.maximum(counts, 1))
+        surprise = surprisal(counts)
         information = np.array([surprise[response].sum() for response in pairs.responses])
         self._universal = self._most_universal(information)
         self._weak = np.where(information > np.median(information), L5, L4)

@@ -11,6 +11,7 @@ import numpy as np
 from scipy.special import expit
 from tqdm import tqdm
 
+from mlcl_plugins.dialog._rating_prior import LEAST_RATED
 from mlcl_plugins.dialog._tokens import Pairs
 from mlcl_plugins.text._errors import InputError
 from mlcl_plugins.text._reading import PathLike
@@ -18,7 +19,6 @@ from mlcl_plugins.text._writing import read_manifest, whole_folder
 
 _KIND, _VERSION = "teacher vectors", 1
 _FITTED_PAIRS = 40_000
-_LEAST_RATED = 100
 _BLOCK = 4096
 
 
@@ -45,7 +45,7 @@ def teach(
         true, false = _features(vectors, rows, rows), _features(vectors, rows, np.roll(rows, 1))
         heads = [_discriminant(true, false), np.full(true.shape[1], np.nan)]
         rated = random.permutation(np.flatnonzero(~np.isnan(quality)))[:_FITTED_PAIRS]
-        if len(rated) >= _LEAST_RATED:
+        if len(rated) >= LEAST_RATED:
             heads[1] = ridge(_features(vectors, rated, rated), quality[rated])
         np.save(folder / "heads.npy", np.stack(heads, axis=1))
         manifest.update(data=pairs.fingerprint(), encoder=name)

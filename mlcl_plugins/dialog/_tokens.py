@@ -94,6 +94,11 @@ class Pairs:
             yield batch[np.argsort(-self.queries.sizes[batch], kind="stable")]
 
 
+def surprisal(counts: np.ndarray) -> np.ndarray:
+    """Each word's -log frequency. An unseen word counts as seen once."""
+    return np.log(counts.sum() / np.maximum(counts, 1))
+
+
 def key_of(content: bytes) -> int:
     return int.from_bytes(hashlib.blake2b(content, digest_size=8).digest(), "little", signed=True)
 

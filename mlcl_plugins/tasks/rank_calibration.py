@@ -112,6 +112,7 @@ class RankCalibrationTask(DialogTask):
                 path=self.cfg.word_vectors,
             )
             model.calibrator.initialise(torch.from_numpy(vectors), torch.from_numpy(self._counts))
+            model.calibrator.prior.fit(self._pairs("train"), self.folder.quality("train"))
         return model
 
     def load_dataset(self, split: str, **unused: Any) -> None:
