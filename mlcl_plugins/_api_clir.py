@@ -64,16 +64,23 @@ def read_forests(
             given.check(names, path)
             vector = given.extended(vector, names)
         yield ScoredForest(sentence, forest, edge_scores(forest, vector), names)
+    given.report_gaps(names.features.strings, path)
 
 
 class Retriever:
     """Searches the index of a prepared folder, with a tuned checkpoint or the untuned weights."""
 
     def __init__(
-        self, data: PathLike, checkpoint: PathLike | None = None, *, max_terms: int | None = None
+        self,
+        data: PathLike,
+        checkpoint: PathLike | None = None,
+        *,
+        posterior: bool = False,
+        max_terms: int | None = None,
     ) -> None:
+        """`posterior` searches with expected counts, whatever the checkpoint was tuned for."""
         _require_count("max_terms", 1 if max_terms is None else max_terms)
-        self._searcher = open_searcher(data, checkpoint, max_terms=max_terms)
+        self._searcher = open_searcher(data, checkpoint, posterior=posterior, max_terms=max_terms)
 
     def search(
         self, query: str, *, translation: str | None = None, depth: int = 10

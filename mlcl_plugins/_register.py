@@ -25,6 +25,8 @@ _CHECKPOINT_FAULTS = (
 
 def _report(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
     """Under fairseq's own commands too, bad input gets one message and no traceback."""
+    if str(error).startswith(_CHECKPOINT_FAULTS) and isinstance(error.__context__, InputError):
+        error = error.__context__  # fairseq hides whatever a model says while it loads
     if isinstance(error, InputError) or getattr(error, "errno", None) == errno.ENOSPC:
         note(describe(cast(InputError | OSError, error)))
     elif str(error).startswith(_CHECKPOINT_FAULTS):

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What the recipes share. Each sets $run and $workers before it calls these.
+# What the recipes share. Each sets $run, $family and $workers before it calls these.
 
 # In a checkout, use the Makefile's environment unless another one is active.
 if ! command -v mlcl >/dev/null; then
@@ -29,7 +29,9 @@ need_value() {
 
 # stage NAME [--after STAGE]... [--reads INPUT]... [--makes OUTPUT]... [--stdout FILE] -- COMMAND...
 stage() {
-  mlcl stage "${run:?}" "$@"
+  [[ ${run:?} != *[,:]* ]] ||
+    fail "$run has a comma or a colon, where fairseq splits paths. Choose another RUN."
+  mlcl stage "$run" --family "${family:?}" "$@"
 }
 
 # Set the array $fairseq_train: the command that trains on $workers workers, on GPUs if any.

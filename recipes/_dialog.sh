@@ -3,7 +3,7 @@
 # shellcheck disable=SC2034  # the recipes use these variables
 source "$(dirname "${BASH_SOURCE[0]}")/_common.sh"
 
-preset=small words='' batch='' seed=1 workers=1 teacher='' word_vectors='' vectors=''
+family=dialog preset=small words='' batch='' seed=1 workers=1 teacher='' word_vectors='' vectors=''
 rollout=token rollouts=2 subset=3000
 warm_epochs='' epochs='' reverse_epochs='' calibrator_epochs=3
 method=(--token-weights contrast --contrast-temperature 1.5)

@@ -20,7 +20,18 @@ set -euo pipefail
 source "$(dirname "$0")/_common.sh"
 
 paths=() parallel=() parallel_reads=() losses=() languages=() encoding=() options=() option_reads=()
-candidates='' epochs=8 workers=1 seed=1 grow=true
+family=clir candidates='' epochs=8 workers=1 seed=1 grow=true
+
+# A moses.ini may name further files of weights.
+reads_weights() {
+  local named
+  option_reads+=(--reads "$1")
+  while IFS= read -r named; do
+    [[ $named == /* ]] || named=$(dirname "$1")/$named
+    [[ ! -f $named ]] || option_reads+=(--reads "$named")
+  done < <(gzip -cdf -- "$1" 2>/dev/null | tr -d '\r\0' | sed -n '/^\[weight-file\]/,/^\[/p')
+}
+
 while (($#)); do
   case $1 in
     --*=*) set -- "${1%%=*}" "${1#*=}" "${@:2}" && continue ;;
@@ -35,7 +46,8 @@ while (($#)); do
     --query-lang | --doc-lang) need_value "$@" && languages+=("$1" "$2") && shift ;;
     --pretokenized) languages+=("$1") ;;
     --encoding) need_value "$@" && encoding=("$1" "$2") && shift ;;
-    --weights | --stopwords) need_value "$@" && options+=("$1" "$2") option_reads+=(--reads "$2") && shift ;;
+    --stopwords) need_value "$@" && options+=("$1" "$2") option_reads+=(--reads "$2") && shift ;;
+    --weights) need_value "$@" && options+=("$1" "$2") && reads_weights "$2" && shift ;;
     --format | --plf-scores) need_value "$@" && options+=("$1" "$2") && shift ;;
     --no-pairs | --no-stopwords | --drop-self-matches) options+=("$1") ;;
     --no-grow) options+=("$1") grow=false ;;

@@ -17,12 +17,16 @@ set -euo pipefail
 source "$(dirname "$0")/_common.sh"
 
 paths=() parallel=() encoding=()
-query_lang='' doc_lang=en merges=8000 nbest=5 epochs=20 workers=1 seed=1
+family=clir_translator query_lang='' doc_lang=en merges=8000 nbest=5 epochs=20 workers=1 seed=1
 while (($#)); do
   case $1 in
+    --*=*) set -- "${1%%=*}" "${1#*=}" "${@:2}" && continue ;;
     -h | --help) usage && exit ;;
     --) shift && break ;;
-    --parallel) parallel=("${@:2:2}") && shift "${#parallel[@]}" ;;
+    --parallel)
+      ((${#parallel[@]} == 0)) || fail "--parallel is given twice. Join each side's files with cat."
+      parallel=("${@:2:2}") && shift "${#parallel[@]}"
+      ;;
     --query-lang | --doc-lang | --merges | --nbest | --epochs | --workers | --seed)
       need_value "$@" && name=${1#--} && declare "${name/-/_}=$2" && shift
       ;;

@@ -3,12 +3,19 @@
 import contextlib
 import importlib
 import io
+import re
+import shlex
+import subprocess
 import sys
+from pathlib import Path
+from string import Template
 from unittest import mock
 
 from click.testing import CliRunner
 
 from mlcl_plugins.cli import main
+
+ROOT = Path(__file__).parents[1]
 
 
 def mlcl(*arguments, input=None):
@@ -43,3 +50,28 @@ def fairseq(command, *arguments):
     with mock.patch.object(sys, "argv", argv), contextlib.redirect_stdout(printed):
         importlib.import_module(f"fairseq_cli.{command}").cli_main()
     return printed.getvalue()
+
+
+def recipe(*arguments, cwd=None):
+    """A true command-line run."""
+    command = [Path(sys.executable).with_name("mlcl"), "recipe", *map(str, arguments)]
+    return subprocess.run(command, cwd=cwd, capture_output=True, text=True)
+
+
+def blocks(page, language):
+    return re.findall(f"```{language}\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.S)
+
+
+def run_as_typed(block):
+    variables = {}
+    for line in filter(None, block.replace("\\\n", "").splitlines()):
+        program, *arguments = shlex.split(Template(line).substitute(variables), comments=True)
+        if "=" in program:
+            variables.update([program.split("=")])
+        elif program == "mlcl":
+            mlcl(*arguments)
+        elif program.startswith("recipes/"):
+            done = recipe(Path(program).stem, *arguments)
+            assert done.returncode == 0, done.stderr
+        else:
+            fairseq(program.removeprefix("fairseq-"), *arguments)

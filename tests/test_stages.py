@@ -70,3 +70,27 @@ def test_a_checkpoint_cut_short_is_restored_from_the_newest_whole_one(tmp_path):
     (tmp_path / "checkpoint_last.pt").write_bytes(whole[:20])
     _drop_damaged_checkpoints(tmp_path)
     assert (tmp_path / "checkpoint_last.pt").read_bytes() == whole
+
+
+def test_a_renamed_or_linked_file_counts_as_input(stage, tmp_path):
+    for name in ("collection", "elsewhere"):
+        (tmp_path / name).mkdir()
+    (tmp_path / "collection" / "qrels").symlink_to(tmp_path / "elsewhere")
+    (tmp_path / "elsewhere" / "loop").symlink_to(tmp_path / "collection")
+    judgements = tmp_path / "elsewhere" / "dev.tsv"
+
+    def redone():
+        return "took" in stage("a", "--reads", tmp_path / "collection").stderr
+
+    judgements.write_text("1")
+    assert [redone(), redone()] == [True, False]
+    judgements.write_text("2")
+    assert redone()
+    judgements.rename(judgements.with_name("test.tsv"))
+    assert redone()
+
+
+def test_two_kinds_of_recipe_cannot_share_a_run(stage, tmp_path):
+    stage("a", "--family", "clir")
+    assert "Choose another RUN" in stage("a", "--family", "dialog", argument="other").stderr
+    assert "done already" in stage("a", "--family", "clir").stderr

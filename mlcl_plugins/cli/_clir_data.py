@@ -1,6 +1,8 @@
 """The commands that lead from a collection to data for tuning."""
 
+import html
 import json
+import re
 from pathlib import Path
 
 import click
@@ -9,7 +11,7 @@ from mlcl_plugins.cli._clir_options import COUNT, candidate_files, languages, se
 from mlcl_plugins.text._errors import InputError, note, warn
 from mlcl_plugins.text._reading import read_lines
 from mlcl_plugins.text._writing import (
-    MANIFEST,
+    claim_folder,
     protect_inputs,
     require_own_folder,
     whole_folder,
@@ -23,21 +25,51 @@ _QUERIES, _CANDIDATES = "queries to translate", "candidate translations"
 @click.argument("collection", type=Path)
 @click.option("--out", required=True, type=Path)
 def queries(collection: Path, out: Path) -> None:
-    """Write the queries of COLLECTION for a translator.
+    """Write the queries of COLLECTION for a translator; a table of new queries counts as test.
 
-    OUT/{train,dev,test}.source hold a sentence on each line, and .ids the query of each.
+    OUT/{train,dev,test}.source hold a sentence on each line, .ids the query of each, and .qrels
+    the split's judgements.
     """
-    from mlcl_plugins.clir._collection import as_sentences, read_collection, write_sentences
+    from mlcl_plugins.clir import _collection
 
     protect_inputs([out], [collection])
     require_own_folder(out, kind=_QUERIES)
-    found = read_collection(collection)
-    if not (out / MANIFEST).exists():  # never replaced whole: the user adds translations to it
-        with whole_folder(out, kind=_QUERIES, version=1):
-            pass
-    for split, qrels in found.splits.items():
-        if qrels:
-            write_sentences(out, split, *as_sentences({key: found.queries[key] for key in qrels}))
+    if collection.is_file():
+        texts = _collection.read_queries(collection)
+        splits: dict[str, _collection.Qrels] = {"test": {key: {} for key in texts}}
+    else:
+        found = _collection.read_collection(collection)
+        texts, splits = found.queries, {name: own for name, own in found.splits.items() if own}
+    sentences = {
+        split: _collection.as_sentences({key: texts[key] for key in qrels})
+        for split, qrels in splits.items()
+    }
+    untranslated = [split for split in splits if not _is_translated(out, split, *sentences[split])]
+    claim_folder(out, kind=_QUERIES)  # never replaced whole: the user adds translations to it
+    for split in untranslated:
+        _collection.write_sentences(out, split, *sentences[split])
+    for split, qrels in splits.items():
+        _collection.write_qrels(out / f"{split}.qrels", qrels)
+
+
+def _is_translated(folder: Path, split: str, ids: list[str], sentences: list[str]) -> bool:
+    """Whether the folder has candidates for these sentences, which its user may have tokenised."""
+    from mlcl_plugins.clir._collection import read_sentences
+
+    def letters(texts: list[str]) -> list[str]:
+        return [re.sub(r"\W", "", html.unescape(text)).casefold() for text in texts]
+
+    candidates = next(folder.glob(f"{split}.candidates*"), None)
+    paths = folder / f"{split}.ids", folder / f"{split}.source"
+    if not candidates or not all(map(Path.exists, paths)):
+        return False
+    old_ids, old_sentences = read_sentences(*paths)
+    if old_ids != ids or letters(old_sentences) != letters(sentences):
+        raise InputError(
+            f"{candidates} translates other sentences than the {split} split now has. "
+            "Give another --out, or remove that file."
+        )
+    return True
 
 
 def _splits_to_translate(folder: Path) -> dict[str, tuple[list[str], list[str]]]:
@@ -186,7 +218,11 @@ def inspect(
 ) -> None:
     """Show the size and the best translation of each sentence in a translator's output."""
     from mlcl_plugins._api_clir import read_forests
+    from mlcl_plugins.clir._candidates import detect_format
 
+    if not format and file.is_file():
+        format = detect_format(file)
+        note(f"The format is {format}.")
     probabilities = plf_scores == "probability"
     forests = read_forests(file, weights=weights, format=format, plf_probabilities=probabilities)
     empty = 0

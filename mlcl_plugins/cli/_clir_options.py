@@ -6,6 +6,7 @@ from pathlib import Path
 
 import click
 
+from mlcl_plugins.text._errors import warn
 from mlcl_plugins.text._writing import write_lines
 
 FORMATS = ("nbest", "fairseq", "plf", "moses-hypergraph", "cdec-json", "jsonl", "plain")
@@ -21,9 +22,24 @@ def together(*decorators: Callable) -> Callable:
     return decorate
 
 
+def _language(_: click.Context, option: click.Parameter, code: str) -> str:
+    from mlcl_plugins.clir._analysis import Analyser
+
+    if not Analyser(code).is_known:
+        warn(f"{option.opts[0]} {code} has no stemmer, so words stay whole. Check the code.")
+    return code
+
+
 languages = together(
-    click.option("--query-lang", default="und", help="The queries' language code, such as de."),
-    click.option("--doc-lang", default="en", help="The documents' language code."),
+    click.option(
+        "--query-lang",
+        default="und",
+        callback=_language,
+        help="The queries' language code, such as de.",
+    ),
+    click.option(
+        "--doc-lang", default="en", callback=_language, help="The documents' language code."
+    ),
     click.option("--pretokenized", is_flag=True, help="Split on blanks, and change nothing."),
 )
 candidate_files = together(

@@ -9,11 +9,20 @@ import click
 
 from mlcl_plugins.cli._clir_options import COUNT, FORMATS, emit, output_file, self_matches, together
 from mlcl_plugins.text._errors import InputError, note, warn
-from mlcl_plugins.text._writing import protect_inputs, write_lines
+from mlcl_plugins.text._writing import (
+    RUN_KIND,
+    claim_folder,
+    kind_of,
+    protect_inputs,
+    require_own_folder,
+    write_lines,
+)
 
 if TYPE_CHECKING:
     from mlcl_plugins.clir._model import Model
     from mlcl_plugins.clir._searching import NamedQueries, Searcher
+
+_REPORT_KIND = "retrieval reports"
 
 _query_sources = together(
     click.option("--split", type=click.Choice(["train", "dev", "test"]), help="[default: test]"),
@@ -26,6 +35,7 @@ _query_sources = together(
     ),
     click.option("--candidates-format", type=click.Choice(FORMATS), help="[default: detected]"),
     click.option("--redecode", is_flag=True, help="Translate the split again, with new weights."),
+    click.option("--posterior", is_flag=True, help="Use expected counts, whatever the model."),
     click.option("--max-terms", type=COUNT, help="[default: 100 for posterior queries]"),
 )
 
@@ -40,21 +50,27 @@ def _weighted_queries(
     candidates_format: str | None,
     redecode: bool,
 ) -> "NamedQueries":
+    from mlcl_plugins.clir._candidates import beside
     from mlcl_plugins.clir._collection import as_sentences, read_queries, read_sentences
 
     if sum(map(bool, (split, typed, queries))) > 1 or (redecode and candidates):
         raise click.UsageError(
             "Give one of --split, --query and --queries, and one of --redecode and --candidates."
         )
+    if candidates_format and not candidates:
+        raise click.UsageError("--candidates-format needs --candidates.")
     data, origin = searcher.data, "the list of sentences"
     if typed or queries:
         texts = read_queries(queries) if queries else {str(n): t for n, t in enumerate(typed, 1)}
         ids, sentences = as_sentences(texts)
-    elif candidates and not split and candidates.with_suffix(".ids").exists():
-        origin = str(candidates.with_suffix(".ids"))
-        ids, sentences = read_sentences(Path(origin), candidates.with_suffix(".source"))
+    elif candidates and not split and beside(candidates, ".ids").exists():
+        origin = str(beside(candidates, ".ids"))
+        ids, sentences = read_sentences(Path(origin), beside(candidates, ".source"))
     else:
-        stored = data.split(split or ("test" if "test" in data.sizes else "dev"))
+        name = split or ("test" if "test" in data.sizes else "dev")
+        if candidates and not split:
+            note(f"{beside(candidates, '.ids')} is absent, so these count as the {name} split's.")
+        stored = data.split(name)
         if not candidates and not redecode:
             return searcher.rescore(stored)
         if redecode and not data.has_translator:
@@ -73,7 +89,6 @@ def _weighted_queries(
 @click.command()
 @click.argument("data", type=Path)
 @click.option("--model", "checkpoint", type=Path, help="[default: the untuned weights]")
-@click.option("--posterior", is_flag=True, help="Search with expected counts, whatever the model.")
 @_query_sources
 @click.option("--depth", default=1000, type=COUNT, help="Results for each query.")
 @output_file
@@ -90,12 +105,12 @@ def search(
     from mlcl_plugins._api_clir import open_searcher
     from mlcl_plugins.clir._runs import run_lines
 
-    _protect([out], [checkpoint, sources["queries"], sources["candidates"]], data)
+    _protect([out], [checkpoint, *_files_of(sources)], data)
     searcher = open_searcher(data, checkpoint, posterior=posterior, max_terms=max_terms)
     queries = _weighted_queries(searcher, **sources)
     if sources["typed"]:
         queries = _announced(queries, searcher)
-    emit(run_lines(searcher.results(queries, depth)), out)
+    emit(run_lines(searcher.results(queries, depth, real_ids=not sources["typed"])), out)
 
 
 def _announced(queries: "NamedQueries", searcher: "Searcher") -> "NamedQueries":
@@ -109,7 +124,7 @@ def _announced(queries: "NamedQueries", searcher: "Searcher") -> "NamedQueries":
 
 
 @click.command()
-@click.argument("checkpoint", type=Path)
+@click.argument("checkpoint", type=Path, required=False)
 @click.option(
     "--format",
     required=True,
@@ -124,7 +139,7 @@ def _announced(queries: "NamedQueries", searcher: "Searcher") -> "NamedQueries":
 @click.option("--field", help="Engines: the field to search. [default: Lucene's own, or `text`]")
 @_query_sources
 def export(
-    checkpoint: Path,
+    checkpoint: Path | None,
     format: str,
     out: Path | None,
     template: Path | None,
@@ -132,23 +147,33 @@ def export(
     pair_prefix: str | None,
     data: Path | None,
     field: str | None,
+    posterior: bool,
     max_terms: int | None,
     **sources: Any,
 ) -> None:
-    """Write tuned weights for a decoder, or tuned queries for a search engine."""
+    """Write tuned weights for a decoder, or tuned queries for a search engine.
+
+    Without CHECKPOINT, an engine gets the untuned queries.
+    """
     from mlcl_plugins._api_clir import load_model, open_searcher
     from mlcl_plugins.clir._engines import elasticsearch_query, lucene_query, surface_words
 
-    inputs = [checkpoint, template, sources["queries"], sources["candidates"]]
+    inputs = [checkpoint, template, *_files_of(sources)]
     _protect([out, sparse_out], inputs, data)
     if (template or sparse_out) and format != "moses":
         raise click.UsageError("--template and --sparse-out belong to --format moses.")
     if format in ("moses", "cdec"):
+        if not checkpoint:
+            raise click.UsageError(f"--format {format} needs CHECKPOINT.")
+        if any([data, field, posterior, max_terms, *sources.values()]):
+            warn(f"--format {format} writes weights, and ignores the options for queries.")
         emit(_weight_lines(load_model(checkpoint), format, template, sparse_out, pair_prefix), out)
         return
     if not data:
         raise click.UsageError(f"--format {format} needs --data.")
-    searcher = open_searcher(data, checkpoint, max_terms=max_terms)
+    if pair_prefix:
+        warn(f"--format {format} writes queries, and ignores --pair-prefix.")
+    searcher = open_searcher(data, checkpoint, posterior=posterior, max_terms=max_terms)
 
     def lines() -> Iterator[str]:
         for key, query in _weighted_queries(searcher, **sources):
@@ -236,14 +261,26 @@ def report(data: Path, checkpoints: tuple[Path, ...], out: Path) -> None:
     from mlcl_plugins.clir._report import OUTPUTS, write_report
 
     _protect([out / name for name in OUTPUTS], list(checkpoints), data)
+    kind = RUN_KIND if kind_of(out) == RUN_KIND else _REPORT_KIND
+    require_own_folder(out, kind=kind)
     names = [p.parent.name if p.name == "checkpoint_best.pt" else p.stem for p in checkpoints]
     if len({*names, BASELINE, POSTERIOR, ORACLE, ""}) < len(names) + 4:
         names = [str(path.absolute()) for path in checkpoints]
     named = dict(zip(names, map(str, checkpoints), strict=True))
-    metrics = write_report(Comparison(PreparedData(data), named, load_model), out)
+    comparison = Comparison(PreparedData(data), named, load_model)
+    claim_folder(out, kind=kind)
+    metrics = write_report(comparison, out)
     split = metrics["measured_on"]
     rows = {n: {"dev map": r["dev"]["map"]} | r[split] for n, r in metrics["systems"].items()}
     emit([*_table(rows), f"Chosen on dev: {metrics['chosen']}. See {out / 'report.html'}."], None)
+
+
+def _files_of(sources: dict[str, Any]) -> list[Path | None]:
+    from mlcl_plugins.clir._candidates import beside
+
+    candidates = sources["candidates"]
+    named = [beside(candidates, suffix) for suffix in (".ids", ".source") if candidates]
+    return [sources["queries"], candidates, *filter(Path.exists, named)]
 
 
 def _protect(outputs: list[Path | None], inputs: list[Path | None], data: Path | None) -> None:

@@ -28,6 +28,7 @@ def recipe(name: str, arguments: tuple[str, ...]) -> None:
 @click.argument("run", type=Path)
 @click.argument("name")
 @click.argument("command", nargs=-1, required=True)
+@click.option("--family", help="Recipes of different families may not share a RUN.")
 @click.option("--after", multiple=True, help="An earlier stage whose result this one uses.")
 @click.option("--reads", multiple=True, type=Path, help="A user's file or folder that it reads.")
 @click.option("--makes", multiple=True, help="What it writes, relative to RUN; cleared if stale.")

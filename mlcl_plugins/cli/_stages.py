@@ -20,14 +20,15 @@ from mlcl_plugins import __version__
 from mlcl_plugins.text._errors import InputError, note
 from mlcl_plugins.text._writing import (
     MANIFEST,
+    RUN_KIND,
+    claim_folder,
+    copy_whole,
     protect_inputs,
-    require_own_folder,
     whole_file,
     write_json,
     write_lines,
 )
 
-_RUN_KIND = "recipe results"
 _LOG_RECORD = re.compile(r"\d{4}-\d\d-\d\d [\d:]+ \| \w+ \| (\S+) \| (.*)")
 _WORKER_PREFIX = re.compile(r"^\[rank\d+\]: ")
 _PROGRESS_LOGGERS = ("train_inner", "valid")
@@ -49,6 +50,7 @@ class Stage:
     name: str
     command: tuple[str, ...]
     _: KW_ONLY
+    family: str | None
     after: tuple[str, ...]
     reads: tuple[Path, ...]
     makes: tuple[str, ...]
@@ -89,9 +91,14 @@ class Stage:
         return 0
 
     def _claim_run_folder(self) -> None:
-        require_own_folder(self.run, kind=_RUN_KIND)
-        if not (self.run / MANIFEST).exists():
-            write_json(self.run / MANIFEST, {"kind": _RUN_KIND, "format_version": 1})
+        manifest = claim_folder(self.run, kind=RUN_KIND)
+        if self.family and "family" not in manifest:
+            write_json(self.run / MANIFEST, manifest | {"family": self.family})
+        elif self.family and manifest["family"] != self.family:
+            raise InputError(
+                f"{self.run} holds results of the {manifest['family']} recipe, which this one "
+                "would overwrite. Choose another RUN."
+            )
 
     def _fingerprint(self) -> str:
         files = []
@@ -104,7 +111,11 @@ class Stage:
             for path in filter(Path.is_file, _with_contents([source])):
                 if not (holds_run and path.resolve().is_relative_to(self.run.resolve())):
                     with open(path, "rb") as stream:
-                        files.append(hashlib.file_digest(stream, "sha256").hexdigest())
+                        digest = hashlib.file_digest(stream, "sha256").hexdigest()
+                    # In a folder, a file's name says what it is.
+                    files.append(
+                        digest if path == source else f"{path.relative_to(source)} {digest}"
+                    )
         earlier = [self._mark(name, "done") for name in self.after]
         # RUN and the inputs may be moved, or spelled another way, between runs.
         inputs = {os.path.normpath(path): f"INPUT{n}" for n, path in enumerate(self.reads)}
@@ -193,7 +204,14 @@ class Stage:
 
 
 def _with_contents(paths: list[Path]) -> list[Path]:
-    return [found for path in paths for found in (path, *sorted(path.rglob("*")))]
+    """The paths and all that is under them, through symbolic links."""
+    found, visited, waiting = [], set(), paths[::-1]
+    while waiting:
+        found.append(path := waiting.pop())
+        if path.is_dir() and path.resolve() not in visited:
+            visited.add(path.resolve())
+            waiting += sorted(path.iterdir(), reverse=True)
+    return found
 
 
 def _drop_damaged_checkpoints(folder: Path) -> None:
@@ -205,13 +223,8 @@ def _drop_damaged_checkpoints(folder: Path) -> None:
     for path in set(checkpoints) - set(whole):
         # The copy's source is the checkpoint written just before it.
         if whole and path.name in ("checkpoint_best.pt", "checkpoint_last.pt"):
-            _copy_whole(whole[-1], path)
+            copy_whole(whole[-1], path)
         else:
             path.unlink()
     if whole:
-        _copy_whole(whole[-1], folder / "checkpoint_last.pt")
-
-
-def _copy_whole(source: Path, target: Path) -> None:
-    with open(source, "rb") as original, whole_file(target, "wb") as copy:
-        shutil.copyfileobj(original, copy)
+        copy_whole(whole[-1], folder / "checkpoint_last.pt")

@@ -30,6 +30,11 @@ _STOP_LISTS = {
     "sv": "SWEDISH",
     "tr": "TURKISH",
 }
+_THREE_LETTERS = {
+    **{"chi": "zh", "dan": "da", "deu": "de", "dut": "nl", "eng": "en", "fra": "fr", "fre": "fr"},
+    **{"ger": "de", "ita": "it", "jpn": "ja", "nld": "nl", "nor": "no", "por": "pt", "rus": "ru"},
+    **{"spa": "es", "swe": "sv", "tur": "tr", "zho": "zh"},
+}
 _LANGUAGE_CODE = regex.compile(r"([a-z]{2,3})([-_]\w+)*")
 
 
@@ -43,7 +48,7 @@ class Analyser:
         code = _LANGUAGE_CODE.fullmatch(self.language.lower())
         if not code:
             raise InputError(f"'{self.language}' is no language code. Give one such as de or zh.")
-        object.__setattr__(self, "language", code[1])
+        object.__setattr__(self, "language", _THREE_LETTERS.get(code[1], code[1]))
         object.__setattr__(self, "stopwords", tuple(self.stopwords))
 
     def with_usual_stopwords(self) -> "Analyser":
@@ -54,6 +59,11 @@ class Analyser:
 
         listed = getattr(stopwords, f"STOPWORDS_{_STOP_LISTS[self.language]}")
         return Analyser(self.language, stopwords=sorted(listed))
+
+    @property
+    def is_known(self) -> bool:
+        """Whether the language has a stemmer or a segmenter, or was left undetermined."""
+        return self.language in ("und", "zh", "ja") or self._stemmer is not None
 
     def words(self, text: str) -> list[str]:
         """Lower-case surface words, without punctuation."""

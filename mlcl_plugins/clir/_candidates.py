@@ -40,12 +40,14 @@ READERS = {
 }
 _SIGNS = {
     "moses-hypergraph": r"# target \|\|\|",
-    "fairseq": r"[SHD]-\d+\s|\d{4}-\d\d-\d\d [\d:]+ \| INFO \| fairseq",
+    "fairseq": r"[SHD]-\d+\t|[HD]-\d+ +-?\d+\.\d|\d{4}-\d\d-\d\d [\d:]+ \| INFO \| fairseq",
     "cdec-json": r'\s*\{?\s*"(rules|features|edges|node)"\s*:\s*(\[|\{|null|$)',
     "jsonl": r'\s*(\[\s*)?\{\s*"|\[$',  # an array gets the table reader's advice
     "nbest": r"[^|]*\|\|\|",
     "plf": r"""\s*\(\s*(\(\s*\)\s*,\s*)*\(\s*\(\s*['"]|\s*\(\s*\)\s*$""",
 }
+_WHOLE_WORDS = ("nbest", "fairseq", "jsonl", "plain")  # their readers join subwords
+_SUBWORD = re.compile(r".@@$|^▁")
 _SNIFF_LINES = 50
 _KIND, _VERSION = "packed forests", 1
 
@@ -66,6 +68,18 @@ def detect_format(path: PathLike) -> str:
             if re.match(sign, line[:1000]):
                 return name
     return "plain"
+
+
+def candidates_in(folder: Path, split: str) -> Path:
+    plain, gzipped = (folder / f"{split}.candidates{suffix}" for suffix in ("", ".gz"))
+    if plain.exists() and gzipped.exists():
+        raise InputError(f"{plain} and {gzipped} have the same role. Keep one of them there.")
+    return gzipped if gzipped.exists() else plain
+
+
+def beside(candidates: Path, suffix: str) -> Path:
+    """X.ids or X.source, for X.candidates or X.candidates.gz."""
+    return candidates.parent / (Path(candidates.name.removesuffix(".gz")).stem + suffix)
 
 
 def read_candidates(path: PathLike, reading: Reading, format: str | None = None) -> Sentences:
@@ -112,6 +126,8 @@ def read_all_candidates(
     yield from (empty_forest() for _ in range(expected - done))
     if empty := empty + expected - done:
         warn(f"{path}: {empty:,} of {expected:,} sentences have no translation.")
+    if format not in _WHOLE_WORDS and any(map(_SUBWORD.search, reading.names.words)):
+        warn(f"{path} has subwords, which stay apart. Give an n-best list, or whole words.")
     if reading.misaligned:
         warn(
             f"{path}: {reading.misaligned:,} alignments point outside their sentence and were "

@@ -89,6 +89,15 @@ def read_qrels(path: PathLike) -> Qrels:
     return qrels
 
 
+def write_qrels(path: Path, qrels: Qrels) -> None:
+    """In TREC's format. Without any judgement there is no file."""
+    lines = [f"{q} 0 {d} {grade}" for q, judged in qrels.items() for d, grade in judged.items()]
+    if lines:
+        write_lines(path, lines)
+    else:
+        path.unlink(missing_ok=True)
+
+
 def read_collection(path: PathLike) -> Collection:
     folder = Path(path)
     if not folder.is_dir():

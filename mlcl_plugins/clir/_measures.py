@@ -1,6 +1,7 @@
 """Retrieval measures as `trec_eval -c` gives them, and a significance test."""
 
 import itertools
+import subprocess
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -77,8 +78,14 @@ def _discounted_gain(grades: np.ndarray) -> float:
 def _other(name: str, qrels: Qrels, rankings: dict[str, list[str]]) -> np.ndarray:
     import ir_measures
 
-    # Ranks stand in for scores, so that every measure breaks ties in the same way.
-    run = {q: {d: -float(rank) for rank, d in enumerate(r)} for q, r in rankings.items() if r}
+    # Ranks stand in for scores, so that every measure breaks ties in the same way. Numbers stand
+    # in for ids, since gdeval takes nothing else for a query.
+    judged = {str(number): grades for number, grades in enumerate(qrels.values(), 1)}
+    run = {
+        number: {document: -float(rank) for rank, document in enumerate(rankings[query])}
+        for number, query in zip(judged, qrels, strict=True)
+        if rankings[query]
+    }
     try:
         try:
             measure = ir_measures.parse_measure(name)
@@ -86,9 +93,11 @@ def _other(name: str, qrels: Qrels, rankings: dict[str, list[str]]) -> np.ndarra
             (measure,) = ir_measures.parse_trec_measure(name)
         if measure.params.get("cutoff", 1) < 1:
             raise ValueError
-        found = {m.query_id: m.value for m in ir_measures.iter_calc([measure], qrels, run)}
+        found = {m.query_id: m.value for m in ir_measures.iter_calc([measure], judged, run)}
     except (NameError, ValueError, KeyError, AssertionError, TypeError):
         raise InputError(
             f"--measure {name} is unknown. Try P@10, nDCG@10, RR, R@100 or trec_eval's names."
         ) from None
-    return np.array([found.get(query, 0.0) for query in qrels])
+    except subprocess.CalledProcessError:
+        raise InputError(f"--measure {name} failed. It needs perl, and grades up to 4.") from None
+    return np.array([found.get(number, 0.0) for number in judged])

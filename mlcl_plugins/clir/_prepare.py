@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mlcl_plugins.clir._analysis import Analyser, split_sentences
-from mlcl_plugins.clir._candidates import read_all_candidates
+from mlcl_plugins.clir._candidates import beside, candidates_in, read_all_candidates
 from mlcl_plugins.clir._collection import SPLITS, Collection, Qrels, read_ids, read_sentences
 from mlcl_plugins.clir._data import BATCH_SIZE, KIND, VERSION, read_split, stored_name
 from mlcl_plugins.clir._forest import Forest, Names, by_query, chain, empty_forest
-from mlcl_plugins.clir._growth import FOLDS, GROWN, GROWN_WEIGHTS, Alternatives, Growth
+from mlcl_plugins.clir._growth import FOLDS, GROWN_WEIGHTS, Alternatives, Growth
 from mlcl_plugins.clir._index import Index, build_index
 from mlcl_plugins.clir._lexicon import Lexicon
 from mlcl_plugins.clir._pairs import PAIR, Pairing
@@ -61,7 +61,7 @@ def prepare(collection: Collection, candidates: Path, out: Path, settings: Setti
 def _sentences(candidates: Path, split: str, collection: Collection) -> tuple[list[str], list[str]]:
     """Each sentence's query and text. Without a .source file, the text is the collection's."""
     ids_path, source_path = candidates / f"{split}.ids", candidates / f"{split}.source"
-    for path in (ids_path, candidates / f"{split}.candidates"):
+    for path in (ids_path, candidates_in(candidates, split)):
         if not path.exists():
             raise InputError(
                 f"{path} is missing. `mlcl clir queries` writes {split}.ids and {split}.source; "
@@ -109,7 +109,7 @@ class _Writer:
         settings, stem = self._settings, self._folder / stored_name(split)
         judged = {query: Judged.of(grades, self.index) for query, grades in qrels.items()}
         _check_judgements(split, qrels, judged, self.index)
-        path = candidates / f"{split}.candidates"
+        path = candidates_in(candidates, split)
         reading = Reading(
             self.names,
             keep_total=not settings.weights.origin,
@@ -117,9 +117,7 @@ class _Writer:
             sources=sources,
             query_ids=ids,
         )
-        read = read_all_candidates(
-            path, reading, settings.format, ids_path=path.with_suffix(".ids")
-        )
+        read = read_all_candidates(path, reading, settings.format, ids_path=beside(path, ".ids"))
         sentences: dict[str, list[str]] = {}
 
         def forests() -> Iterator[Forest]:
@@ -135,6 +133,8 @@ class _Writer:
         save_forests(stem.with_suffix(".forests"), forests())
         if split == "train":
             settings.weights.check(self.names, path)
+            own = [name for name in self.names.features if not name.startswith(PAIR)]
+            settings.weights.report_gaps(own, path)
             self.names.features.extend(settings.weights.values if settings.weights.origin else ())
         queries = [" ".join(" ".join(own).split()) for own in sentences.values()]
         rows = [list(sentences), list(sentences.values()), [qrels[query] for query in sentences]]
@@ -148,9 +148,6 @@ class _Writer:
     def finish(self) -> Proxy:
         given = self._settings.weights
         values = {name: w for name, w in given.values.items() if name in self.names.features}
-        own = (name for name in self.names.features if not name.startswith((PAIR, GROWN)))
-        if not values and any(own):
-            warn("the candidates have features but no score. Give the decoder's --weights.")
         values |= GROWN_WEIGHTS if self._lexicon else {}
         weights = Weights(values, given.vectors | self.names.vectors)
         save_values(self._folder / "weights.json", vars(weights))

@@ -3,14 +3,20 @@
 import itertools
 import math
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from mlcl_plugins.clir._forest import UNALIGNED, Forest, ForestBuilder, Names, empty_forest
-from mlcl_plugins.text._errors import InputError, excerpt
-from mlcl_plugins.text._reading import PathLike, numbered_lines, parse_number
-from mlcl_plugins.text._tables import Table
+from mlcl_plugins.text._errors import InputError, excerpt, warn
+from mlcl_plugins.text._reading import (
+    PathLike,
+    numbered_lines,
+    parse_json,
+    parse_number,
+    parse_number_quickly,
+)
+from mlcl_plugins.text._tables import Row, Table
 
 TOTAL = "total"  # the translator's own score, as a feature
 
@@ -125,21 +131,12 @@ def read_fairseq(path: PathLike, reading: Reading) -> Sentences:
 
 def read_json_lines(path: PathLike, reading: Reading) -> Sentences:
     """`id` is a sentence's number or, as a string, the id of a query of one sentence."""
-    places: dict[str, list[int]] = defaultdict(list)
-    for sentence, query in enumerate(reading.query_ids):
-        places[query].append(sentence)
     lists: dict[int, list[tuple[str, dict[str, float]]]] = defaultdict(list)
-    aliases = {"translation": "text"}
-    rows = [
-        (f"{path}:{row.line}", row.cells)
-        for row in Table(path, ("id", "text", "score"), required=2, aliases=aliases)
-    ]
-    by_query = all(len(places.get(cells["id"], ())) == 1 for _, cells in rows)
-    for place, cells in rows:
-        key, score = cells["id"], cells.get("score")
-        sentence = places[key][0] if by_query else parse_count(key, place, "sentence id")
+    rows = list(Table(path, ("id", "text", "score"), required=2, aliases={"translation": "text"}))
+    for row, sentence in zip(rows, _sentences_named(rows, path, reading.query_ids), strict=True):
+        place, score = f"{path}:{row.line}", row.cells.get("score")
         features = {TOTAL: parse_number(score, place, what="score")} if score else {}
-        lists[sentence].append((cells["text"], features))
+        lists[sentence].append((row.cells["text"], features))
     return _listed(path, lists, reading.names)
 
 
@@ -171,11 +168,31 @@ def _whole_words(text: str) -> list[str]:
 
 
 def _number(text: str, place: str) -> float:
-    try:
-        value = float(text)
-    except ValueError:
-        value = math.nan
-    return value if math.isfinite(value) else parse_number(text, place, what="feature value")
+    return parse_number_quickly(text, place, what="feature value")
+
+
+def _sentences_named(rows: list[Row], path: PathLike, query_ids: Sequence[str]) -> list[int]:
+    """Numbers count sentences and strings name queries, unless only the other reading fits."""
+    keys, sizes = [row.cells["id"] for row in rows], Counter(query_ids)
+    if rows and all(key in sizes for key in keys):
+        places = {query: sentence for sentence, query in enumerate(query_ids)}
+        by_query = [places[key] for key in keys]
+        if not (all(map(_has_numeric_id, rows)) and max(map(float, keys)) < len(query_ids)):
+            for row, key in zip(rows, keys, strict=True):
+                if sizes[key] > 1:
+                    raise InputError(
+                        f"{path}:{row.line}: query {excerpt(key)} has {sizes[key]} sentences. "
+                        "Translate each, and give as `id` its number from 0, without quotes."
+                    )
+            return by_query
+        if list(map(str, by_query)) != keys:
+            warn(f"{path}: the ids were taken as sentence numbers. To name queries, quote them.")
+    return [parse_count(row.cells["id"], f"{path}:{row.line}", "sentence id") for row in rows]
+
+
+def _has_numeric_id(row: Row) -> bool:
+    is_json = row.raw.lstrip().startswith("{")
+    return is_json and type(parse_json(row.raw, "").get("id")) in (int, float)
 
 
 def _nbest_entries(path: PathLike) -> Iterator[tuple[int, str, list[str]]]:

@@ -1,7 +1,6 @@
 """The runs, metrics and HTML page that say whether search got better."""
 
 import io
-import shutil
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +14,7 @@ from mlcl_plugins.clir._programme import feature_totals
 from mlcl_plugins.clir._runs import DEPTH, run_lines
 from mlcl_plugins.clir._searching import Searcher
 from mlcl_plugins.text._html import write_page
-from mlcl_plugins.text._writing import whole_file, write_json, write_lines
+from mlcl_plugins.text._writing import copy_whole, write_json, write_lines
 
 OUTPUTS = (
     "baseline.trec",
@@ -39,11 +38,7 @@ def write_report(comparison: Comparison, out: Path) -> dict[str, Any]:
     ):
         queries = zip(comparison.splits[split].ids, system.outcomes[split].queries, strict=True)
         write_lines(out / name, run_lines(searcher.results(queries, DEPTH)))
-    with (
-        open(str(comparison.best_tuned.checkpoint), "rb") as original,
-        whole_file(out / "model.pt", "wb") as copy,
-    ):
-        shutil.copyfileobj(original, copy)
+    copy_whole(str(comparison.best_tuned.checkpoint), out / "model.pt")
     metrics = comparison.metrics()
     write_json(out / "metrics.json", metrics)
 

@@ -1,7 +1,6 @@
 """TREC runs: reading, writing, evaluating and fusing."""
 
 import itertools
-import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -11,7 +10,7 @@ import numpy as np
 from mlcl_plugins.clir._collection import Qrels, read_triples
 from mlcl_plugins.clir._measures import Run, average_precision, compare, per_query, ranked
 from mlcl_plugins.text._errors import InputError, excerpt, warn
-from mlcl_plugins.text._reading import PathLike, numbered_lines, parse_number
+from mlcl_plugins.text._reading import PathLike, numbered_lines, parse_number_quickly
 
 DEPTH = 1000
 MAX_FUSED_RUNS = 4  # the grid of weights grows exponentially
@@ -26,12 +25,7 @@ def read_run(path: PathLike) -> dict[str, dict[str, float]]:
     """
     run: dict[str, dict[str, float]] = defaultdict(dict)
     for number, query, document, text in _results(path):
-        try:
-            score = float(text)
-        except ValueError:
-            score = math.nan
-        if not math.isfinite(score):
-            score = parse_number(text, f"{path}:{number}", what="score")
+        score = parse_number_quickly(text, f"{path}:{number}", what="score")
         if document in run[query]:
             raise InputError(
                 f"{path}:{number}: {excerpt(document)} is listed twice for its query. Keep one."

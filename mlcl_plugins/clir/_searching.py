@@ -59,7 +59,7 @@ class Searcher:
         )
         self._featuriser.names.vectors.update(weights.vectors)
         forests = read_all_candidates(path, reading, format, ids_path=origin)
-        return self._queries(ids, sentences, forests)
+        return self._queries(ids, sentences, self._checked(forests, path))
 
     def from_texts(
         self, ids: Sequence[str], sentences: Sequence[str], texts: Sequence[str]
@@ -70,12 +70,24 @@ class Searcher:
         )
         return self._queries(ids, sentences, forests)
 
-    def results(self, queries: NamedQueries, depth: int) -> Results:
-        index = self.data.index
+    def results(self, queries: NamedQueries, depth: int, *, real_ids: bool = True) -> Results:
+        index, drop = self.data.index, real_ids and self.data.drop_self_matches
         for key, query in queries:
-            itself = index.find([key])[0] if self.data.drop_self_matches else ABSENT
+            itself = index.find([key])[0] if drop else ABSENT
             documents, scores = index.search(query, depth, without=itself)
             yield key, list(zip(index.ids(documents), scores.tolist(), strict=True))
+
+    def _checked(self, forests: Iterable[Forest], path: PathLike) -> Iterator[Forest]:
+        known, unscored = len(self.model.weights.values), False  # the model's features come first
+        for forest in forests:
+            features = forest.feature_ids
+            if not unscored and forest.num_edges > 1 and len(features) and features.min() >= known:
+                unscored = True
+                warn(
+                    f"{path}: the model has no weight for these candidates' scores, so it ignores "
+                    "them. Tune on this translator's output, or give one translation a sentence."
+                )
+            yield forest
 
     @functools.cached_property
     def _featuriser(self) -> Featuriser:

@@ -12,7 +12,7 @@ from mlcl_plugins.clir._lexicon import Texts, learn_lexicon
 from mlcl_plugins.clir._programme import edge_scores, infer
 from mlcl_plugins.clir._translator import FEATURES, Decoder, Translator
 from mlcl_plugins.text._errors import InputError, note, warn
-from mlcl_plugins.text._reading import PathLike, numbered_lines, require_equal_counts
+from mlcl_plugins.text._reading import PathLike, count_parallel, numbered_lines
 
 MAX_SENTENCE_WORDS = 200
 
@@ -26,10 +26,9 @@ def train_translator(
     files: Sequence[tuple[PathLike, PathLike]], source: Analyser, target: Analyser, *, width: int
 ) -> Translator:
     """`files` holds pairs of a source file and its translation, line for line."""
-    for pair in files:
-        require_equal_counts({str(path): sum(1 for _ in numbered_lines(path)) for path in pair})
-    source_words, source_texts = _read([path for path, _ in files], source)
-    target_words, target_texts = _read([path for _, path in files], target)
+    counts = [count_parallel(*pair) for pair in files]
+    source_words, source_texts = _read([path for path, _ in files], counts, source)
+    target_words, target_texts = _read([path for _, path in files], counts, target)
     lengths = [np.diff(texts.start) for texts in (source_texts, target_texts)]
     usable = (np.minimum(*lengths) > 0) & (np.maximum(*lengths) <= MAX_SENTENCE_WORDS)
     if not usable.any():
@@ -72,9 +71,13 @@ def train_translator(
     return train(usable, weights)
 
 
-def _read(paths: list[PathLike], analyser: Analyser) -> tuple[list[str], Texts]:
+def _read(paths: list[PathLike], counts: list[int], analyser: Analyser) -> tuple[list[str], Texts]:
     words = Vocabulary()
-    lines = (line for path in paths for _, line in numbered_lines(path))
+    lines = (
+        line
+        for path, count in zip(paths, counts, strict=True)
+        for _, line in itertools.islice(numbered_lines(path), count)
+    )
     texts = Texts.of(map(words.__getitem__, analyser.words(line)) for line in lines)
     return words.strings, texts
 

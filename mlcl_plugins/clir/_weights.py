@@ -56,6 +56,19 @@ class Weights:
                 f"{excerpt(names.features.strings[0])}. Give the weights of that decoder."
             )
 
+    def report_gaps(self, features: list[str], candidates: PathLike) -> None:
+        """Warn where missing weights look like misspelt ones, or where no feature has a weight."""
+        unweighted = [name for name in features if name not in self.values]
+        unused = sorted(self.values.keys() - set(features))
+        if self.origin and unweighted and unused:
+            warn(
+                f"{self.origin}: {len(unweighted):,} feature(s) of {candidates} have no weight and "
+                f"count as 0, such as {excerpt(unweighted[0])}, while {len(unused):,} weight(s) "
+                f"name no feature, such as {excerpt(unused[0])}. Check the names."
+            )
+        elif features and unweighted == features:
+            warn(f"{candidates} has features but no score. Give the decoder's --weights.")
+
 
 def read_weights(paths: Iterable[PathLike]) -> Weights:
     """Later files override earlier ones. With no file, the translator's own score counts."""

@@ -28,6 +28,7 @@ class DialogDataConfig(FairseqDataclass):
     save_dir: str = II("checkpoint.save_dir")
     restore_file: str = II("checkpoint.restore_file")
     finetune_from_model: Optional[str] = II("checkpoint.finetune_from_model")
+    reset_optimizer: bool = II("checkpoint.reset_optimizer")
 
 
 class DialogTask(FairseqTask):
@@ -38,6 +39,7 @@ class DialogTask(FairseqTask):
     def __init__(self, cfg: DialogDataConfig) -> None:
         super().__init__(cfg)
         self.stored: dict[str, Any] = self.state.state_dict
+        self._resumed: tuple[Path, str] | None = None  # the checkpoint, and its criterion
         self.stored.update(task=self.name, format_version=FORMAT_VERSION)
         if cfg.data and any(Path(cfg.data).glob("dict.*.txt")):
             self._store_vocabulary()
@@ -74,13 +76,26 @@ class DialogTask(FairseqTask):
             path = self.cfg.save_dir / path
         if not path.is_file() and not self.cfg.finetune_from_model:
             return {}
-        path = path if path.is_file() else Path(self.cfg.finetune_from_model)
-        state = read_checkpoint(path, task=self.name, foreign=True).get("task_state") or {}
+        resuming = path.is_file()
+        path = path if resuming else Path(self.cfg.finetune_from_model)
+        checkpoint = read_checkpoint(path, task=self.name, foreign=True)
+        if resuming and not self.cfg.reset_optimizer:
+            self._resumed = path, checkpoint["optimizer_history"][-1]["criterion_name"]
+        state = checkpoint.get("task_state") or {}
         if state:
             self._require_same_data(state, str(path))
         if state.get("reverse", self.stored.get("reverse")) != self.stored.get("reverse"):
             raise InputError(f"{path} models the other direction. Add or drop --reverse.")
         return state
+
+    def build_criterion(self, cfg: Any) -> Any:
+        criterion = super().build_criterion(cfg)
+        if self._resumed and self._resumed[1] != type(criterion).__name__:
+            raise InputError(
+                f"{self._resumed[0]} had another criterion, so it cannot be resumed. Start from "
+                "its weights with --finetune-from-model, in a new --save-dir."
+            )
+        return criterion
 
     def _require_same_data(self, state: dict[str, Any], name: str) -> None:
         languages = state.get("languages", [])

@@ -111,7 +111,7 @@ class ClirTuningTask(FairseqTask):
         return self._target_dictionary
 
     def has_sharded_data(self, split: str) -> bool:
-        return False  # a colon is just part of the path
+        return False
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         from mlcl_plugins._checkpoints import FORMAT_VERSION

@@ -126,10 +126,33 @@ def read_parallel(*paths: PathLike) -> list[list[str]]:
     return contents
 
 
+def count_parallel(*paths: PathLike) -> int:
+    """The number of lines that `read_parallel` would give, without holding them."""
+    counts, filled = {}, 0
+    for path in paths:
+        number = 0
+        for number, line in numbered_lines(path):
+            filled = max(filled, number * bool(line.strip()))
+        counts[str(path)] = number
+    if filled > min(counts.values()):
+        require_equal_counts(counts)
+    return min(counts.values())
+
+
 def require_equal_counts(counts: dict[str, int]) -> None:
     if len(set(counts.values())) > 1:
         listed = ", ".join(f"{name} has {count:,}" for name, count in counts.items())
         raise InputError(f"unequal line counts: {listed}. These files must match line for line.")
+
+
+def parse_number_quickly(text: str, place: str, *, what: str) -> float:
+    """`parse_number`, for the machine-written files that hold millions."""
+    try:
+        if math.isfinite(value := float(text)):
+            return value
+    except ValueError:
+        pass
+    return parse_number(text, place, what=what)
 
 
 def parse_number(text: str, place: str, *, what: str = "value") -> float:

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from mlcl_plugins.text._errors import InputError
+from mlcl_plugins.text._errors import InputError, warn
 from mlcl_plugins.text._reading import (
     MAX_LINE_CHARACTERS,
     PathLike,
@@ -56,7 +56,7 @@ class Table:
         self.names = list(columns)
         self._columns = columns
         self._required = columns[:required]
-        known = {**(aliases or {}), **{column: column for column in columns}}
+        known = {**{column: column for column in columns}, **(aliases or {})}
         self._known = {_plain(name): column for name, column in known.items()}
 
         lines = itertools.dropwhile(lambda line: not line[1].strip(), numbered_lines(path))
@@ -87,19 +87,41 @@ class Table:
         return f"the columns {', '.join(self._required)}"
 
     def _recognise(self, names: Iterable[str]) -> list[str | None]:
-        return [self._known.get(_plain(name)) for name in names]
+        """Each name's column. Of several names for one, its own wins, and then the first alias."""
+        names = list(names)
+        found = [self._known.get(_plain(name)) for name in names]
+        if len(known := list(filter(None, found))) == len(set(known)):
+            return found
+        order = list(self._known)
+
+        def rank(place: int) -> tuple[int, bool]:  # BEIR's `_id` beats any other `id`
+            return order.index(_plain(names[place])), not names[place].startswith("_")
+
+        best = {
+            column: min((place for place, own in enumerate(found) if own == column), key=rank)
+            for column in known
+        }
+        return [column if column and best[column] == p else None for p, column in enumerate(found)]
+
+    def _refuse_rival_names(self, number: int, names: list[str]) -> None:
+        """Beside `id`, a `topic` is an extra column, but a `query_id` may be the one meant."""
+        for column in self._columns:
+            rivals = [name for name in names if self._known.get(_plain(name)) == column]
+            alike = [name for name in rivals if _plain(column)[-2:] == _plain(name)[-2:]]
+            if len(rivals) > 1 and len(alike) != 1:
+                first, second = (alike or rivals)[:2]
+                raise InputError(
+                    f"{self.path}:{number}: '{column}' is named twice, as '{first}' and "
+                    f"'{second}'. Drop or rename one."
+                )
 
     def _find_header(self, head: list[tuple[int, str]]) -> int:
         """Take the header's names and delimiter; return the index of the first data line."""
         for index, (number, text) in enumerate(head[:_HEADER_WITHIN]):
             for delimiter in _DELIMITERS:
                 names = _split(text, delimiter)
-                found = [column for column in self._recognise(names) if column]
-                if set(found) >= set(self._required):
-                    if len(set(found)) < len(found):
-                        raise InputError(
-                            f"{self.path}:{number}: a column is named twice. Drop one."
-                        )
+                if set(self._recognise(names)) >= set(self._required):
+                    self._refuse_rival_names(number, names)
                     self.header, self.names, self._delimiter = text, names, delimiter
                     return index + 1
         return 0
@@ -142,7 +164,7 @@ class Table:
             for column, name in zip(self._recognise(record), record, strict=True):
                 if column and isinstance(record[name], list | dict):
                     raise InputError(f"{place}: '{name}' is nested. Give text or a number.")
-                if column and (column not in cells or name == column):
+                if column:
                     cells[column] = fields[name].strip()
             for column in self._required:
                 if column not in cells:
@@ -152,7 +174,7 @@ class Table:
     def _delimited_rows(self, lines: _Lines) -> Iterator[Row]:
         columns = self._recognise(self.names)
         least = max(columns.index(column) for column in self._required) + 1
-        names = _distinct(self.names)
+        names, warned = _distinct(self.names), False
         for number, values, raw in self._records(lines):
             if not any(value.strip() for value in values) or raw == self.header:
                 continue
@@ -163,6 +185,12 @@ class Table:
                     f"{self.path}:{number}: {len(values)} field(s) where "
                     f"{len(names) if self.header or surplus else least} are expected. Give "
                     f"{self._wanted}, separated by {separator}, and quote text that holds one."
+                )
+            if surplus and not warned:
+                warned = True
+                warn(
+                    f"{self.path}:{number}: there is no header, so the columns are taken as "
+                    f"{', '.join(names)}, and the others are ignored. If that is wrong, add one."
                 )
             cells = {c: value.strip() for c, value in zip(columns, values, strict=False) if c}
             yield Row(number, cells, raw, dict(zip(names, values, strict=False)))

@@ -12,6 +12,7 @@ from mlcl_plugins.text._errors import InputError
 from mlcl_plugins.text._reading import PathLike, read_json
 
 MANIFEST = "mlcl.json"
+RUN_KIND = "recipe results"
 
 
 def protect_inputs(outputs: Iterable[PathLike | None], inputs: Iterable[PathLike | None]) -> None:
@@ -57,6 +58,11 @@ def write_lines(path: PathLike, lines: Iterable[str]) -> None:
         stream.writelines(line + "\n" for line in lines)
 
 
+def copy_whole(source: PathLike, target: PathLike) -> None:
+    with open(source, "rb") as original, whole_file(target, "wb") as copy:
+        shutil.copyfileobj(original, copy)
+
+
 def write_json(path: PathLike, content: Any) -> None:
     write_lines(path, [json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False)])
 
@@ -97,6 +103,18 @@ def require_own_folder(path: PathLike, *, kind: str) -> None:
             f"{path} exists and is not a folder of {kind} that mlcl made. "
             "Choose another path, or remove it yourself."
         )
+
+
+def claim_folder(path: PathLike, *, kind: str) -> dict[str, Any]:
+    """Make or reopen a folder whose files are written one by one, and return its manifest."""
+    require_own_folder(path, kind=kind)
+    if not Path(path, MANIFEST).exists():
+        write_json(Path(path, MANIFEST), {"kind": kind, "format_version": 1})
+    return _manifest(Path(path))
+
+
+def kind_of(folder: PathLike) -> str | None:
+    return _manifest(Path(folder)).get("kind")
 
 
 def read_manifest(path: PathLike, *, kind: str, version: int, made_by: str) -> dict[str, Any]:

@@ -1,95 +1,27 @@
-"""From parallel text to tuned search, through fairseq's commands."""
+"""Tuning and searching, through fairseq's commands."""
 
 import json
-import math
 import re
-import shutil
 import subprocess
 import sys
 from collections import defaultdict
 from pathlib import Path
 
-import numpy as np
 import pytest
-import tantivy
 import torch
+from clir_search import LISTWISE, map_of, search
 from commands import fairseq, mlcl, mlcl_error
 
-from mlcl_plugins._api_clir import Retriever, evaluate_runs, load_model, read_forests
-from mlcl_plugins.clir._bigrams import learn_bigrams, log_probability
-from mlcl_plugins.clir._collection import read_collection, read_texts
+from mlcl_plugins._api_clir import Retriever, load_model
+from mlcl_plugins.clir._collection import read_collection
 from mlcl_plugins.clir._data import PreparedData
-from mlcl_plugins.clir._engines import elasticsearch_query, lucene_query
-from mlcl_plugins.clir._lexicon import Texts, learn_lexicon
-from mlcl_plugins.clir._runs import read_run
 from mlcl_plugins.clir._weights import read_weights
 from mlcl_plugins.text._errors import InputError
-
-LISTWISE = ("--criterion", "listwise_retrieval")
-
-
-def search(shop, *options):
-    return mlcl("clir", "search", shop.data, *options).stdout
-
-
-def map_of(shop, tmp_path, *options, split="test"):
-    search(shop, "--split", split, "--out", tmp_path / "run", *options)
-    qrels = read_collection(shop.collection).splits[split]
-    return evaluate_runs(qrels, {"run": read_run(tmp_path / "run")})["run"]["map"]
 
 
 def parameters(path):
     state = torch.load(path)["model"]
     return torch.cat([state["shift"], state["importance"]])
-
-
-def test_the_lexicon_is_model_1():
-    rng = np.random.default_rng(0)
-    source, target = ([rng.integers(6, size=rng.integers(1, 6)) for _ in range(30)] for _ in "st")
-    null = np.bincount(np.concatenate(target)) / len(np.concatenate(target))
-    table = np.tile(null, (6, 1))
-    for _ in range(5):
-        counts, alone = np.zeros((6, 6)), np.zeros(6)
-        for given, generated in zip(source, target, strict=True):
-            for word in generated:
-                shares = 0.8 * table[given, word] / len(given)
-                total = shares.sum() + 0.2 * null[word]
-                np.add.at(counts[:, word], given, shares / total)
-                alone[word] += 0.2 * null[word] / total
-        table, null = counts / counts.sum(axis=1, keepdims=True), alone / alone.sum()
-    names = list("012345")
-    lexicon = learn_lexicon(
-        Texts.of(source), Texts.of(target), names, names, width=6, unaligned=0.2, diagonal=0
-    )
-    found = {(f, e): math.exp(p) for f, rows in lexicon.entries.items() for e, p, _, _ in rows}
-    assert found == pytest.approx({(f, e): table[int(f), int(e)] for f, e in found}, rel=1e-3)
-    assert len(found) == (table >= 0.002).sum()
-
-
-def test_the_language_model_sums_to_one():
-    model = learn_bigrams(Texts.of([[2, 3, 2], [3], [2, 2, 4]]), 5)
-    for before in range(5):
-        assert sum(math.exp(log_probability(model, before, w)) for w in range(5)) == pytest.approx(
-            1
-        )
-    assert log_probability(model, 3, 2) > log_probability(model, 3, 4)
-
-
-def test_the_translator_splits_compounds_and_copies_names(shop):
-    words = Retriever(shop.data).weighted_words("Messingschalter pliers")
-    assert {"brass", "pliers"} <= set(words)
-
-
-def test_nbest_lists_are_the_lattices_best_paths(shop, tmp_path):
-    out = tmp_path / "lists"
-    options = ["--out", out, "--query-lang", "de", "--nbest", 5]
-    mlcl("clir", "lattices", shop.root / "queries", *shop.parallel, *options)
-    lattices, lists = (
-        read_forests(folder / "dev.candidates", weights=[folder / "weights"])
-        for folder in (shop.candidates, out)
-    )
-    for lattice, listed in zip(lattices, lists, strict=True):
-        assert dict(listed.best(9)) == pytest.approx(dict(lattice.best(5)), abs=1e-4)
 
 
 def test_tuning_beats_the_baseline_and_the_grown_lexicon_finds_new_words(shop, tuned, tmp_path):
@@ -235,30 +167,6 @@ def test_a_tuning_query_never_sees_entries_grown_from_itself(tmp_path, tiny):
     assert (words("train"), words("dev")) == (["", "dog", "dog"], ["cat", "dog", "dog"])
 
 
-def test_exported_weights_make_a_decoder_choose_as_we_do(tmp_path, tiny, tools, write):
-    """Rescoring the list with the exported file stands in for the decoder."""
-    lines = ["0 ||| cat ||| LM0= -1 TM= -2 -1 ||| -4", "0 ||| dog ||| LM0= -3 TM= -1 -1 ||| -5"]
-    template = write("moses.ini", "[feature]", "KENLM", "[weight]", "LM0= 1", "TM= 1 1")
-
-    def prepare(*arguments):
-        for split in ("train", "dev", "test"):
-            write(f"t/{split}.candidates", *lines)
-        return mlcl(*arguments)
-
-    tiny({"a": "dog", "b": "cat"}, ["x"], "--weights", template, "--no-pairs", run=prepare)
-    tools.binarise(tmp_path / "data")
-    options = ["--criterion", "structured_svm", "--loss", "svm", "--max-epoch", 3, "--lr", 3]
-    model = tools.train(tmp_path / "data", tmp_path / "model", *options)
-    for options in (["cdec"], ["moses"], ["moses", "--template", template]):
-        mlcl("clir", "export", model, "--out", tmp_path / "new", "--format", *options)
-        best = [
-            next(read_forests(tmp_path / "t/dev.candidates", weights=[weights])).best()[0][0]
-            for weights in (template, tmp_path / "new")
-        ]
-        assert best == ["cat", "dog"]
-    assert (tmp_path / "new").read_text().startswith("[feature]\nKENLM\n[weight]\nLM0= ")
-
-
 def test_listwise_on_a_folder_of_hypergraphs_with_a_gap(tmp_path, tiny, tools, write):
     edges = [
         {"feats": ["f", f], "rule": f"[X] ||| hund ||| {e}"} for e, f in (("cat", 0), ("dog", -1))
@@ -280,92 +188,6 @@ def test_listwise_on_a_folder_of_hypergraphs_with_a_gap(tmp_path, tiny, tools, w
     assert [run.split()[:3] for run in runs] == [["q1", "Q0", "b"], ["q1", "Q0", "a"]]
 
 
-def test_subwords_for_a_fairseq_translator_keep_every_line(shop, tmp_path):
-    options = ["--query-lang", "de", "--doc-lang", "en", "--merges", 20, "--out", tmp_path]
-    mlcl("clir", "subwords", shop.root / "queries", *shop.parallel, *options)
-    text = {path.name: path.read_text().splitlines() for path in (tmp_path / "subwords").iterdir()}
-    pairs = [
-        p
-        for s in ("train", "valid")
-        for p in zip(text[f"{s}.source"], text[f"{s}.target"], strict=True)
-    ]
-    assert len(pairs) == len(shop.parallel[1].read_text().splitlines())
-    assert ("wie klein !", "how small !") in [tuple(s.replace("@@ ", "") for s in p) for p in pairs]
-    assert len(text["dev-queries.source"]) == len((tmp_path / "dev.ids").read_text().splitlines())
-
-
-def test_word_pairs_are_exported_under_the_decoders_name(tuned):
-    plain = mlcl("clir", "export", tuned.ramp, "--format", "cdec")
-    assert "~" not in plain.stdout and "--pair-prefix" in plain.stderr
-    named = mlcl("clir", "export", tuned.ramp, "--format", "cdec", "--pair-prefix", "WT_").stdout
-    assert float(dict(map(str.split, named.splitlines()))["WT_mutt~nut"]) > 0
-
-
-def engine(documents, tokenizer):
-    schema = tantivy.SchemaBuilder()
-    schema.add_text_field("id", stored=True, tokenizer_name="raw")
-    schema.add_text_field("body", tokenizer_name=tokenizer)
-    index = tantivy.Index(schema.build())
-    writer = index.writer(num_threads=1)
-    for key, text in documents:
-        writer.add_document(tantivy.Document(id=key, body=text))
-    writer.commit()
-    index.reload()
-    searcher = index.searcher()
-    return lambda query: {
-        searcher.doc(address)["id"][0]: score
-        for score, address in searcher.search(index.parse_query(query, ["id"]), 1000).hits
-    }
-
-
-def test_exported_queries_work_in_an_engine_with_its_own_stemmer(shop, tuned, tmp_path):
-    export = ["clir", "export", tuned.listwise, "--data", shop.data, "--field", "body", "--format"]
-    queries = dict(line.split("\t") for line in mlcl(*export, "lucene").stdout.splitlines())
-    assert "body:heavy^" in "".join(queries.values())  # not its stem, heavi
-    corpus = read_texts(shop.collection / "corpus.jsonl", titles=True)
-    find = engine([(key, text) for _, key, text in corpus], "en_stem")
-    qrels = read_collection(shop.collection).splits["test"]
-    theirs = evaluate_runs(qrels, {"run": {key: find(text) for key, text in queries.items()}})
-    assert theirs["run"]["map"] == pytest.approx(
-        map_of(shop, tmp_path, "--model", tuned.listwise), 0.03
-    )
-
-    for line in mlcl(*export, "elasticsearch", "--max-terms", 2).stdout.splitlines():
-        record = json.loads(line)
-        clauses = [clause["match"]["body"] for clause in record["query"]["bool"]["should"]]
-        spelled = [f"body:{clause['query']}^{clause['boost']:g}" for clause in clauses]
-        assert spelled == queries[record["id"]].split()[:2]
-
-
-def test_query_text_stays_text():
-    words = ["OR", "a:b", 'say"', "back\\", "*", "-x", "(", "[1", "/re/", "x^9", "c++"]
-    find = engine([(word, word) for word in words], "raw")
-    for word in words:
-        assert list(find(lucene_query([(word, 2e-05)], "body"))) == [word]
-    assert json.loads(elasticsearch_query("q", [], "f"))["query"] == {"match_none": {}}
-
-
-def test_the_report_escapes_text_and_a_tie_goes_to_the_baseline(tmp_path, tiny, tools):
-    hostile = "<script>alert(1)</script>"
-    tiny({"a": "dog", "b": "cat"}, [f"dog {hostile}"], sources=[hostile])
-    tools.binarise(tmp_path / "data")
-    model = tools.train(tmp_path / "data", tmp_path / "m", *LISTWISE, "--max-epoch", 1)
-    mlcl("clir", "report", tmp_path / "data", model, "--out", tmp_path)
-    page = (tmp_path / "report.html").read_text()
-    assert "&lt;script&gt;" in page and "<script" not in page
-    assert json.loads((tmp_path / "metrics.json").read_text())["chosen"] == "baseline"
-
-
-def test_the_report_without_test_judgements(shop, tuned, tmp_path):
-    data = shutil.copytree(shop.data, tmp_path / "data")
-    ids, sentences, _ = json.loads((data / "test.json").read_text())
-    (data / "test.json").write_text(json.dumps([ids, sentences, [{}] * len(ids)]))
-    mlcl("clir", "report", data, tuned.ramp, tuned.listwise, "--out", tmp_path)
-    metrics = json.loads((tmp_path / "metrics.json").read_text())
-    assert (metrics["chosen"], metrics["measured_on"]) == ("listwise", "dev")
-    assert (tmp_path / "tuned.trec").read_text() == search(shop, "--model", tuned.listwise)
-
-
 def test_mismatched_things_are_refused(shop, tuned, tmp_path, tiny, tools):
     tiny({"a": "dog"}, ["dog"], "--no-grow", "--doc-lang", "fr")
     data = tmp_path / "data"
@@ -377,32 +199,3 @@ def test_mismatched_things_are_refused(shop, tuned, tmp_path, tiny, tools):
         tools.train(data, tmp_path / "m", *LISTWISE)
     with pytest.raises(InputError, match="--no-grow"):
         tools.train(data, tmp_path / "m", *LISTWISE, "--grown-lexicon")
-
-
-def test_a_pretrained_translator(shop, tmp_path, write):
-    """A random model of the real class, so that nothing is downloaded."""
-    transformers = pytest.importorskip("transformers", reason="needs the extra `pretrained`")
-    from tokenizers import Tokenizer, models, pre_tokenizers
-
-    vocabulary = {word: n for n, word in enumerate(["<pad>", "</s>", "<unk>", *"abcdefgh"])}
-    tokenizer = Tokenizer(models.WordLevel(vocabulary, "<unk>"))
-    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
-    transformers.PreTrainedTokenizerFast(
-        tokenizer_object=tokenizer, pad_token="<pad>", eos_token="</s>", unk_token="<unk>",
-        model_input_names=["input_ids", "attention_mask"],
-    ).save_pretrained(tmp_path / "model")  # fmt: skip
-    torch.manual_seed(0)
-    sizes = {"d_model": 8, "d_ff": 8, "d_kv": 4, "num_layers": 1, "num_heads": 2}
-    config = transformers.T5Config(vocab_size=len(vocabulary), decoder_start_token_id=0, **sizes)
-    transformers.T5ForConditionalGeneration(config).save_pretrained(tmp_path / "model")
-
-    def translate(*sentences):
-        write("q/dev.ids", *range(len(sentences)))
-        write("q/dev.source", *sentences)
-        options = ["--model", tmp_path / "model", "--nbest", 3, "--out", tmp_path / "out"]
-        mlcl("clir", "translate", tmp_path / "q", *options)
-        return [(f.edges, f.best()) for f in read_forests(tmp_path / "out" / "dev.candidates")]
-
-    found = translate("a", "b c d")
-    assert [edges for edges, _ in found] == [3, 3] and found[0] != found[1]
-    assert translate("b c d", "a") == found[::-1]

@@ -1,34 +1,15 @@
 """The manual's commands, as typed."""
 
-import re
-import shlex
-from pathlib import Path
-from string import Template
-
-from commands import fairseq, mlcl
+from commands import blocks, run_as_typed
 from toy_dialog import toy_pairs, write_table
-
-DOCS = Path(__file__).parents[2] / "docs"
-
-
-def block(page, language):
-    return re.search(f"```{language}\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.S)[1]
 
 
 def test_the_dialogue_commands_and_the_api_example(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     write_table(tmp_path / "pairs.tsv", toy_pairs())
-    variables = {}
-    for line in filter(None, block("dialog.md", "bash").replace("\\\n", "").splitlines()):
-        program, *arguments = shlex.split(Template(line).substitute(variables))
-        if "=" in program:
-            variables.update([program.split("=")])
-        elif program == "mlcl":
-            mlcl(*arguments)
-        else:
-            fairseq(program.removeprefix("fairseq-"), *arguments)
+    run_as_typed(blocks("docs/dialog.md", "bash")[0])
     assert len((tmp_path / "kept.tsv").read_text().splitlines()) == 1 + 240
 
     capsys.readouterr()
-    exec(block("api.md", "python"), {})
+    exec(blocks("docs/api.md", "python")[0], {})
     assert 0 < float(capsys.readouterr().out.split()[-2]) < 1

@@ -58,7 +58,7 @@ def test_chinese_is_segmented(evaluate):
     found = evaluate("今天天气很好\n", "今天天气很好\n")
     assert found["bleu3"] == 100
     assert found["length"] == 3
-    assert "bleu-tok:zh" in found["signature"]
+    assert {"bleu-tok:zh", "bleu:order-n*bp", "smooth:none"} <= set(found["signature"].split("|"))
 
 
 def test_embedding_metrics(evaluate):

@@ -181,3 +181,13 @@ def test_negatives_come_from_other_queries_and_change_by_epoch():
     epochs = [levels.contrasts(list(range(12)), seed=(1, epoch)).rows for epoch in (1, 2)]
     assert epochs[0] != epochs[1]
     assert all(row // 3 != other // 3 for rows in epochs for row, other in rows)
+
+
+def test_labels_stay_with_their_pairs_when_rows_are_dropped(tmp_path):
+    rows = [(f"q {n}", f"r {n}", n / 20) for n in range(20)]
+    rows[3], rows[8] = ("q 3", "", 1), ("q 8", "long " * 30, 1)
+    table = write_table(tmp_path / "pairs.tsv", rows, RATED)
+    mlcl("dialog", "prepare", table, "--out", tmp_path / "d", "--max-length", 10)
+    found = zip(column(tmp_path / "d", "response"), column(tmp_path / "d", "quality"), strict=True)
+    expected = {f"r {n}": n / 20 for n in range(20) if n not in (3, 8)}
+    assert {response: float(label) for response, label in found} == approx(expected)

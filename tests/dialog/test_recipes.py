@@ -7,17 +7,12 @@ from pathlib import Path
 
 import pytest
 import torch
-from commands import fairseq, mlcl
+from commands import fairseq, mlcl, recipe
 from toy_dialog import hypotheses, toy_pairs, write_table
 
 from mlcl_plugins.text._reading import read_lines
 
 QUICK = ["--preset", "tiny", "--warm-epochs", "8", "--reverse-epochs", "1", "--subset", "100"]
-
-
-def recipe(*arguments, cwd):
-    command = [Path(sys.executable).with_name("mlcl"), "recipe", *arguments]
-    return subprocess.run(command, cwd=cwd, capture_output=True, text=True)
 
 
 @pytest.fixture(scope="module")
@@ -96,6 +91,7 @@ def test_the_comparison_recipe(home):
     [
         (["missing.tsv", "r"], "missing.tsv: no such file"),
         (["my chats.tsv", "."], "would overwrite|mlcl made"),
+        (["my chats.tsv", "run-12:30"], "a comma or a colon"),
         (["my chats.tsv", "r", "--preset", "huge"], "Give tiny, small or paper"),
         (["my chats.tsv", "r", "--epoch", "1"], "--epoch is not an option"),
         (["my chats.tsv", "r", "--quality-range", "0", "1"], "my chats.tsv:3: the quality 2"),

@@ -194,6 +194,12 @@ def test_rollout_training_starts_from_a_cross_entropy_checkpoint(toy, tmp_path):
     torch.testing.assert_close(weights(tuned), weights(warm))
     assert torch.load(tuned)["optimizer_history"][-1]["num_updates"] == 1
 
+    restored = [*GENERATOR, *SIZES, *options[:-2], "--restore-file", warm, "--lr", 1e-9]
+    with pytest.raises(InputError, match="--finetune-from-model"):
+        train(toy.data, tmp_path / "c", *restored)
+    reset = train(toy.data, tmp_path / "c", *restored, "--reset-optimizer", updates=1)
+    torch.testing.assert_close(weights(reset), weights(warm))
+
 
 @pytest.mark.parametrize("kind", ["calibrator", "generator"])
 def test_two_workers_give_the_update_of_one_with_twice_the_batch(toy, tmp_path, kind):

@@ -179,3 +179,47 @@ def test_another_dictionary_is_refused(toy, tmp_path):
     ]:
         with pytest.raises(InputError, match=message):
             train(folder, tmp_path / "m", *GENERATOR, *SIZES, "--finetune-from-model", start)
+
+
+def test_a_skipped_input_is_reported_and_shifts_nothing(toy, tmp_path, caplog):
+    queries = read_lines(toy.data / "test.query")[:12]
+
+    def responses(lines, *options):
+        data = shutil.copytree(toy.data, tmp_path / "data", dirs_exist_ok=True)
+        for side in ("query", "response"):
+            (tmp_path / f"new.{side}").write_text("\n".join(lines) + "\n")
+        sides = ["-s", "query", "-t", "response", "--joined-dictionary"]
+        files = ["--srcdict", toy.data / "dict.query.txt", "--testpref", tmp_path / "new"]
+        fairseq("preprocess", *sides, *files, "--destdir", data)
+        options = ["--task", "contrastive_dialog", "--path", toy.model, *options]
+        return {n: h[0][1] for n, h in hypotheses(fairseq("generate", data, *options)).items()}
+
+    expected = responses(queries)
+    del expected[4]
+    queries[4] = "tea " * 1100
+    with pytest.raises(InputError, match="line 5 is longer"):
+        responses(queries)
+    assert responses(queries, "--skip-invalid-size-inputs-valid-test") == expected
+    assert "first few sample ids=[4]" in caplog.text
+
+
+def test_reranking_keeps_lists_of_unequal_length_apart():
+    from types import SimpleNamespace
+
+    from mlcl_plugins.generators._reranking import Reranker
+
+    class Reversing(Reranker):
+        def rescore(self, queries, owners, responses, scores):
+            return {"score": -scores, "query": queries[owners, 0]}
+
+    beams = [
+        [{"tokens": torch.tensor([word, 2]), "score": torch.tensor(-word / 10)} for word in words]
+        for words in ([4, 5, 6], [7], [8, 9])
+    ]
+    generator = Reversing(SimpleNamespace(eos=2, generate=lambda *_: beams))
+    found = generator.generate([], {"net_input": {"src_tokens": torch.tensor([[10], [20], [30]])}})
+    assert [[(int(h["query"]), int(h["tokens"][0])) for h in beam] for beam in found] == [
+        [(10, 6), (10, 5), (10, 4)],
+        [(20, 7)],
+        [(30, 9), (30, 8)],
+    ]

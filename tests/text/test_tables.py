@@ -56,7 +56,7 @@ def test_quoting_that_starts_late_in_a_tsv_is_understood(read):
     [
         ("t.csv", "query,response\na,b,c\n", "t.csv:2: 3 field"),
         ("t.csv", 'query,response\na,"b\nc,d\n', "t.csv:2: a quote opens"),
-        ("t.tsv", "query\tresponse\tQuery\n", "t.tsv:1: a column is named twice"),
+        ("t.tsv", "query\tresponse\tQuery\n", "t.tsv:1: 'query' is named twice"),
         ("t.txt", "query,reply\na,b\n", "t.txt:1: the header has no column 'response'"),
         ("t.json", '[\n{"query": "a"}]', "t.json:1: this is a JSON array"),
         (

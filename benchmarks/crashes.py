@@ -1,6 +1,6 @@
-"""Kill a retrieval recipe in each stage, and fail each stage's writes as a full disk would.
+"""Kill a recipe in each stage, and fail each stage's writes as a full disk would.
 
-The run that finally finishes must equal an unbroken one. Takes some minutes, on the sample.
+The run that finally finishes must equal an unbroken one. Takes some minutes, on small data.
 """
 
 import argparse
@@ -9,6 +9,7 @@ import re
 import resource
 import signal
 import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -16,16 +17,24 @@ from pathlib import Path
 from _clir_commands import ROOT, environment, run
 
 SAMPLE = ROOT / "examples" / "clir"
+TRANSLATION = ["--parallel", f"{SAMPLE}/parallel.de", f"{SAMPLE}/parallel.en", "--query-lang", "de"]
+SHORT = ["--preset", "tiny", "--warm-epochs", "3", "--epochs", "2", "--reverse-epochs", "2"]
+SYSTEMS = ["--systems", "cn,shuffled", "--seeds", "1", "--mmi", "plain", "--mmi-queries", "10"]
+# Each recipe's options, and the results to compare.
 RECIPES = {
-    "clir": (["--loss", "listwise", "--epochs", "3"], ["*.trec"]),
-    "clir_translator": (["--epochs", "2", "--nbest", "2"], ["candidates/*.candidates"]),
+    "clir": ([*TRANSLATION, "--loss", "listwise", "--epochs", "3"], ["*.trec"]),
+    "clir_translator": (
+        [*TRANSLATION, "--epochs", "2", "--nbest", "2"],
+        ["candidates/*.candidates"],
+    ),
+    "dialog": ([*SHORT, "--subset", "100"], ["responses/*.txt", "metrics.json"]),
+    "compare": ([*SHORT, *SYSTEMS], ["responses/*.txt", "metrics.json"]),
 }
 
 
 def command(recipe: str, folder: Path) -> list[str]:
-    parallel = ["--parallel", f"{SAMPLE}/parallel.de", f"{SAMPLE}/parallel.en"]
-    paths = [f"{ROOT}/recipes/{recipe}.sh", f"{SAMPLE}/collection", str(folder)]
-    return [*paths, *parallel, "--query-lang", "de", *RECIPES[recipe][0]]
+    source = SAMPLE / "collection" if recipe.startswith("clir") else folder.with_name("pairs.tsv")
+    return [f"{ROOT}/recipes/{recipe}.sh", str(source), str(folder), *RECIPES[recipe][0]]
 
 
 def results(recipe: str, folder: Path) -> dict[str, list[str]]:
@@ -81,12 +90,15 @@ def main() -> None:
     recipe = parser.parse_args().recipe
     with tempfile.TemporaryDirectory() as work:
         unbroken, broken = Path(work, "unbroken"), Path(work, 'it\'s a "broken" run')
+        sizes = ("--max-words", 10, "--max-pairs", 400)
+        run(sys.executable, ROOT / "preprocess/chitchat.py", *sizes, "--out", f"{work}/pairs.tsv")
         stages = re.findall(r"^\[(\S+)\]$", run(*command(recipe, unbroken)).output, re.MULTILINE)
         for stage in stages:
             if kill_in(stage, recipe, broken):
-                print(f"{stage}: killed; then with a full disk: {fill_disk(recipe, broken, 1000)}")
+                message = fill_disk(recipe, broken, 1000)
+                print(f"{stage}: killed; then with a full disk: {message}", flush=True)
             else:
-                print(f"{stage}: finished before the kill")
+                print(f"{stage}: finished before the kill", flush=True)
         run(*command(recipe, broken))
         assert results(recipe, broken) == results(recipe, unbroken) != {}
     print("The result equals that of the unbroken run.")
