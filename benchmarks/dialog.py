@@ -28,7 +28,7 @@ ONE_THREAD = {
 }
 TRAINING_PAIRS, EPOCHS = 6000, 5
 RECIPE_ROLLOUTS = ("--subset", 3000, "--rollouts", 2)
-RECIPE_LOSS = ("--token-weights", "contrast", "--contrast-temperature", 1.5, "--keyword-weight", 1)
+RECIPE_LOSS = ("--token-weights", "contrast", "--contrast-temperature", 1.5, "--pair-contrast", 0.5)
 SIDES = ("-s", "query", "-t", "response", "--joined-dictionary")
 TRAIN: tuple[Any, ...] = (
     "--user-dir",

@@ -6,7 +6,7 @@ source "$(dirname "${BASH_SOURCE[0]}")/_common.sh"
 family=dialog preset=small words='' batch='' seed=1 workers=1 teacher='' word_vectors='' vectors=''
 rollout=token rollouts=2 subset=3000
 warm_epochs='' epochs='' reverse_epochs='' calibrator_epochs=3
-method=(--token-weights contrast --contrast-temperature 1.5)
+method=(--token-weights contrast --contrast-temperature 1.5 --pair-contrast 0.5)
 report_needs=() prepare_options=() prepare_inputs=() train_options=() loss_options=() positional=()
 
 # parse_options ARGUMENT...; the recipe lists its own options, each with a value, in $own_options.
@@ -51,7 +51,8 @@ split_train_options() {
   while (($#)); do
     case $1 in
       --*=*) set -- "${1%%=*}" "${1#*=}" "${@:2}" ;;
-      --token-weights | --contrast-temperature | --nll-weight | --rc-weight | --keyword-weight)
+      --token-weights | --contrast-temperature | --pair-contrast | --nll-weight | --rc-weight | \
+        --keyword-weight)
         need_value "$@"
         loss_options+=("$1" "$2") && shift 2
         ;;

@@ -9,7 +9,7 @@
 #   --systems A,B,...   which to train (all). gt and df+ are n/a without ratings.
 #                         ours:       plain default
 #                         baselines:  s2s rw cn gt df df+ eq12
-#                         ablations:  eq12-no-ki eq12-no-rc ns pt pair sentence
+#                         ablations:  eq12-no-ki eq12-no-rc ns pt pair sentence token
 #                         controls:   constant shuffled rarity
 #   --seeds N           fine-tuning seeds for plain, default and the controls (3)
 #   --beam N            beam size without MMI (1)
@@ -22,7 +22,7 @@
 set -euo pipefail
 source "$(dirname "$0")/_dialog.sh"
 
-all=plain,default,s2s,rw,cn,gt,df,df+,eq12,eq12-no-ki,eq12-no-rc,ns,pt,pair,sentence
+all=plain,default,s2s,rw,cn,gt,df,df+,eq12,eq12-no-ki,eq12-no-rc,ns,pt,pair,sentence,token
 all+=,constant,shuffled,rarity
 own_options='systems seeds beam mmi mmi-queries judge split'
 systems=$all seeds=3 beam=1 mmi=plain,default mmi_queries=500 judge='' split=test
@@ -62,7 +62,7 @@ reweigh() {
 
 # train_system SYSTEM NAME SEED
 train_system() {
-  local warm=warm needs='' options=() own=(--keyword-weight 0) index temperature=1
+  local warm=warm needs='' options=() own=(--keyword-weight 0) index contrast=()
   case $1 in
     rw | gt | df+) reweigh "$2" "$1" binarize ;;
     df) reweigh "$2" df binarize ${word_vectors:+--word-vectors "$word_vectors"} ;;
@@ -71,21 +71,22 @@ train_system() {
       reweigh "$2" cn calibrator --calibrator "$run/calibrator/checkpoint_best.pt"
       ;;
     rarity) reweigh "$2" rarity binarize ;;
-    default | eq12 | eq12-no-ki)
+    default | token | eq12 | eq12-no-ki)
       rolled_out
       needs=weights options=(--weights-path "$run/weights")
       ;;
     ns | pt | pair | sentence | constant | shuffled)
       for index in "${!method[@]}"; do
-        [[ ${method[index]} != --contrast-temperature ]] || temperature=${method[index + 1]}
+        [[ ${method[index]} != --*contrast* ]] || contrast+=("${method[@]:index:2}")
       done
       rolled_out
-      reweigh "$2" "$1" weights --scores "$run/weights" --contrast-temperature "$temperature" --seed "$3"
+      reweigh "$2" "$1" weights --scores "$run/weights" "${contrast[@]}" --seed "$3"
       ;;
   esac
   case $1 in
     s2s | rw | cn | gt | df | df+ | eq12-no-ki) warm='warm-s2s' own+=("${no_memory[@]}") ;;
     eq12 | eq12-no-rc) own=(--keyword-weight 1) ;;
+    token) own=("${method[@]}" --pair-contrast 0) ;;
     plain) ;;
     *) own=("${method[@]}") ;;
   esac

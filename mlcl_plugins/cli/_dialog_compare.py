@@ -40,6 +40,7 @@ _KINDS = (
     default=1.0,
     help="For constant: that of the system it controls for.",
 )
+@click.option("--pair-contrast", type=click.FloatRange(0, 10), default=0.0, help="Likewise.")
 @SEED
 def reweigh(kind: str, data: Path, out: Path, **options: Any) -> None:
     """Write the token weights of a baseline, an ablation or a control."""

@@ -13,7 +13,14 @@ from omegaconf import II
 from torch import Tensor
 
 from mlcl_plugins.criterions._logging import log_mean
-from mlcl_plugins.dialog._losses import contrast_weights, is_word, keyword_loss, weighted_nll
+from mlcl_plugins.dialog._losses import (
+    contrast_weights,
+    is_word,
+    keyword_loss,
+    pair_weights,
+    spread_of,
+    weighted_nll,
+)
 from mlcl_plugins.dialog._score_store import read_scores
 from mlcl_plugins.dialog._tokens import PAD
 from mlcl_plugins.generators._likelihood import token_nll
@@ -45,6 +52,7 @@ class TokenCalibratedNllConfig(FairseqDataclass):
     keyword_weight: float = _option(1.0, "factor of L_KI")
     sentence_avg: bool = II("optimization.sentence_avg")
     train_subset: str = II("dataset.train_subset")
+    pair_contrast: float = _option(0.0, "with contrast: how much a whole pair's score counts too")
 
 
 @register_criterion("token_calibrated_nll", dataclass=TokenCalibratedNllConfig)
@@ -68,6 +76,9 @@ class TokenCalibratedNll(FairseqCriterion):
         self._calibrated = bool(self._stored or self._engine)
         final = bool(self._stored and self._stored.final)
         self._contrast = self._calibrated and not final and cfg.token_weights == "contrast"
+        if self._contrast and cfg.pair_contrast and self._stored:
+            self._pair_scores = torch.from_numpy(self._stored.pair_means())
+            self._pair_spread = spread_of(self._pair_scores)
         default = 0.0 if self._contrast or final else 1.0
         self._nll_weight = default if cfg.nll_weight is None else cfg.nll_weight
 
@@ -105,12 +116,9 @@ class TokenCalibratedNll(FairseqCriterion):
             # An idle worker repeats any earlier batch, and its gradient is thrown away.
             return torch.zeros_like(target, dtype=torch.float32)
         if self._engine:
-            seed = int(
-                torch.randint(2**62, ())
-            )  # fairseq seeds each update, so resuming repeats it
-            scores = self._engine(model, sample["net_input"]["src_tokens"], target, seed=seed).mean(
-                -1
-            )
+            # fairseq seeds each update, so resuming repeats this seed.
+            seed, queries = int(torch.randint(2**62, ())), sample["net_input"]["src_tokens"]
+            scores = self._engine(model, queries, target, seed=seed).mean(-1)
         else:
             rows = sample["id"].cpu().numpy()
             columns = [torch.from_numpy(column.padded(rows, fill=0)) for column in self._columns]
@@ -119,7 +127,16 @@ class TokenCalibratedNll(FairseqCriterion):
             return scores
         spread = self._stored.spread if self._stored else None
         temperature = self.cfg.contrast_temperature
-        return contrast_weights(scores, is_word(target), temperature=temperature, spread=spread)
+        weights = contrast_weights(scores, is_word(target), temperature=temperature, spread=spread)
+        return weights * self._pair_weights(sample)[:, None] if self.cfg.pair_contrast else weights
+
+    def _pair_weights(self, sample: dict[str, Any]) -> Tensor:
+        target, contrast = sample["target"], self.cfg.pair_contrast
+        if self._engine:
+            scores = self._engine.pair_scores(sample["net_input"]["src_tokens"], target).mean(-1)
+            return pair_weights(scores, contrast=contrast)
+        scores = self._pair_scores[sample["id"].cpu()].to(target.device)
+        return pair_weights(scores, contrast=contrast, spread=self._pair_spread)
 
     @staticmethod
     def reduce_metrics(logging_outputs: list[dict[str, Any]]) -> None:
@@ -148,3 +165,5 @@ def _check(cfg: TokenCalibratedNllConfig, task: Any) -> None:
         raise InputError("--nll-weight 0 leaves no likelihood term. Add token scores, or drop it.")
     if cfg.rollouts < 1 or cfg.contrast_temperature <= 0:
         raise InputError("--rollouts and --contrast-temperature must be above 0. Correct them.")
+    if not 0 <= cfg.pair_contrast <= 10:
+        raise InputError(f"--pair-contrast is {cfg.pair_contrast}. Give 0 to 10, such as 0.5.")

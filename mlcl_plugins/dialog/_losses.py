@@ -27,11 +27,27 @@ def contrast_weights(
     q_t varies little, so the paper's 1 + q_t is nearly constant. Without a `spread` for the
     whole training set, the batch's own is used.
     """
-    if spread is None:
-        values = scores[words] if words.any() else scores.new_zeros(1)
-        spread = Spread(float(values.mean()), float(values.std(correction=0)))
+    spread = spread or spread_of(scores[words])
+    return torch.where(words, torch.exp(_standardised(scores, spread) / temperature), 1.0)
+
+
+def pair_weights(scores: Tensor, *, contrast: float, spread: Spread | None = None) -> Tensor:
+    """exp(contrast * z) for each pair, from the calibrator's score of its true response.
+
+    q_t scores the samples that start at a word, and says little about the response that has it.
+    """
+    return torch.exp(contrast * _standardised(scores, spread or spread_of(scores)))
+
+
+def spread_of(scores: Tensor) -> Spread:
+    if not len(scores):
+        return Spread(0.0, 0.0)
+    return Spread(float(scores.mean()), float(scores.std(correction=0)))
+
+
+def _standardised(scores: Tensor, spread: Spread) -> Tensor:
     z = (scores - spread.mean) / max(spread.deviation, 1e-4)
-    return torch.where(words, torch.exp(z.clamp(-CONTRAST_CLIP, CONTRAST_CLIP) / temperature), 1.0)
+    return z.clamp(-CONTRAST_CLIP, CONTRAST_CLIP)
 
 
 def weighted_nll(nll: Tensor, weights: Tensor) -> Tensor:

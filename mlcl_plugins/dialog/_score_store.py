@@ -23,6 +23,15 @@ class TokenScores:
     sizes: np.ndarray
     spread: Spread  # of q_t over the words
     final: bool  # a baseline's weights, to be used as they are
+    pair_columns: np.ndarray | None  # (pairs, k): the scores of the true responses
+
+    def pair_means(self) -> np.ndarray:
+        if self.pair_columns is None:
+            raise InputError(
+                "these weights hold no scores of whole pairs, which --pair-contrast needs. "
+                "Run `mlcl dialog weigh` again, or give --pair-contrast 0."
+            )
+        return self.pair_columns.mean(1)
 
     def means(self) -> np.ndarray:
         return self.columns.mean(1)
@@ -33,7 +42,13 @@ class TokenScores:
 
 @contextmanager
 def writing_scores(
-    path: PathLike, pairs: Pairs, *, columns: int, method: dict, final: bool = False
+    path: PathLike,
+    pairs: Pairs,
+    *,
+    columns: int,
+    method: dict,
+    final: bool = False,
+    pair_columns: np.ndarray | None = None,
 ) -> Iterator[np.ndarray]:
     """Yield a (tokens, columns) array to fill. `method` records how the scores were made."""
     with whole_folder(path, kind=SCORES_KIND, version=_VERSION) as (folder, manifest):
@@ -52,7 +67,9 @@ def writing_scores(
         mean, square = moments[1:] / max(moments[0], 1)
         deviation = max(square - mean**2, 0) ** 0.5
         manifest.update(data=pairs.fingerprint(), mean=mean, deviation=deviation)
-        manifest.update(final=final, method=method)
+        manifest.update(final=final, method=method, pair_scores=pair_columns is not None)
+        if pair_columns is not None:
+            np.save(folder / "pairs.npy", pair_columns.astype(np.float32))
 
 
 def read_scores(path: PathLike, pairs: Pairs) -> TokenScores:
@@ -62,12 +79,17 @@ def read_scores(path: PathLike, pairs: Pairs) -> TokenScores:
             f"{path} holds scores for other training pairs, or for the other direction. "
             "Run `mlcl dialog weigh` on this data."
         )
-    try:
-        columns = np.load(Path(path, "scores.npy"), mmap_mode="r")
-    except (ValueError, EOFError, FileNotFoundError):
-        raise InputError(f"{path}/scores.npy is damaged. Run `mlcl dialog weigh` again.") from None
+    columns = _mapped(Path(path, "scores.npy"))
+    pair_columns = _mapped(Path(path, "pairs.npy")) if manifest.get("pair_scores") else None
     spread = Spread(manifest["mean"], manifest["deviation"])
-    return TokenScores(columns, pairs.responses.sizes, spread, manifest["final"])
+    return TokenScores(columns, pairs.responses.sizes, spread, manifest["final"], pair_columns)
+
+
+def _mapped(file: Path) -> np.ndarray:
+    try:
+        return np.load(file, mmap_mode="r")
+    except (ValueError, EOFError, FileNotFoundError):
+        raise InputError(f"{file} is damaged. Run `mlcl dialog weigh` again.") from None
 
 
 def _reserve(file: Path) -> None:

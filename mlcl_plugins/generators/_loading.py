@@ -3,12 +3,15 @@
 from argparse import Namespace
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from fairseq.tasks import TASK_DATACLASS_REGISTRY, get_task
 from omegaconf import OmegaConf
+from torch import Tensor
 
 from mlcl_plugins._checkpoints import read_checkpoint
 from mlcl_plugins.dialog._scorer import FrozenScorer
+from mlcl_plugins.dialog._tokens import Pairs
 from mlcl_plugins.text._errors import InputError
 from mlcl_plugins.text._reading import PathLike
 
@@ -22,6 +25,12 @@ def best_device(worker: int = 0) -> torch.device:
     if torch.cuda.is_available():
         return torch.device("cuda", worker % torch.cuda.device_count())
     return torch.device("cpu")
+
+
+def on_device(pairs: Pairs, rows: np.ndarray, device: torch.device) -> tuple[Tensor, Tensor]:
+    """The queries and the responses of these rows, padded."""
+    queries, responses = pairs.queries.padded(rows), pairs.responses.padded(rows)
+    return torch.from_numpy(queries).to(device), torch.from_numpy(responses).to(device)
 
 
 def load(path: PathLike, name: str, **options: Any) -> Loaded:

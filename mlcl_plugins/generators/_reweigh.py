@@ -11,7 +11,7 @@ from mlcl_plugins._api_dialog import Calibrator
 from mlcl_plugins.dialog import _baselines as baselines
 from mlcl_plugins.dialog._calibrator import SCORERS
 from mlcl_plugins.dialog._levels import L3, L4
-from mlcl_plugins.dialog._losses import contrast_weights
+from mlcl_plugins.dialog._losses import contrast_weights, pair_weights
 from mlcl_plugins.dialog._score_store import TokenScores, read_scores, writing_scores
 from mlcl_plugins.dialog._tokens import EOS, Pairs
 from mlcl_plugins.dialog._vectors import corpus_vectors, read_vectors
@@ -31,13 +31,19 @@ class Reweighing:
     calibrator: Path | None
     word_vectors: Path | None
     contrast_temperature: float
+    pair_contrast: float
     seed: int
 
     def write(self, kind: str, out: Path) -> None:
         protect_inputs([out], [self.data, self.scores, self.calibrator, self.word_vectors])
         values, final = self._token_values(kind), kind in _FINAL
         with writing_scores(
-            out, self._pairs, columns=1, method={"kind": kind}, final=final
+            out,
+            self._pairs,
+            columns=1,
+            method={"kind": kind},
+            final=final,
+            pair_columns=None if final else self._pair_columns(kind),
         ) as file:
             file[:, 0] = values
 
@@ -50,12 +56,32 @@ class Reweighing:
         if kind == "rarity":
             return baselines.rarity(responses)
         if kind == "constant":
-            # Every word gets our mean weight, so the balance of words and sentence ends is ours.
-            words = responses.flat != EOS
-            scores, temperature = torch.from_numpy(self._stored.means()), self.contrast_temperature
-            ours = contrast_weights(scores, torch.from_numpy(words), temperature=temperature)
-            return np.where(words, ours.numpy()[words].mean(), 1.0)
+            return self._constant()
         return baselines.per_token(self._sentence_values(kind), responses)
+
+    def _pair_columns(self, kind: str) -> np.ndarray | None:
+        """What --pair-contrast reads, changed in the way that the token scores are."""
+        responses = self._pairs.responses
+        if kind == "rarity":
+            return np.add.reduceat(baselines.rarity(responses), responses.starts)[:, None]
+        if self._stored.pair_columns is None:
+            return None
+        if kind in SCORERS:
+            return self._stored.pair_columns[:, [SCORERS.index(kind)]]
+        means = self._stored.pair_means()[:, None]
+        return np.random.default_rng(self.seed).permutation(means) if kind == "shuffled" else means
+
+    def _constant(self) -> np.ndarray:
+        """Our mean weight of a word, and of a sentence's end, since their balance sets length."""
+        responses = self._pairs.responses
+        words = responses.flat != EOS
+        scores, temperature = torch.from_numpy(self._stored.means()), self.contrast_temperature
+        ours = contrast_weights(scores, torch.from_numpy(words), temperature=temperature).numpy()
+        if self.pair_contrast:
+            scores = torch.from_numpy(self._stored.pair_means())
+            factors = pair_weights(scores, contrast=self.pair_contrast).numpy()
+            ours *= baselines.per_token(factors, responses)
+        return np.where(words, ours[words].mean(), ours[~words].mean())
 
     def _sentence_values(self, kind: str) -> np.ndarray:
         if kind == "sentence":

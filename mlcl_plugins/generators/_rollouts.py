@@ -11,7 +11,7 @@ from fairseq.models import FairseqIncrementalDecoder
 from torch import Tensor
 
 from mlcl_plugins.dialog._lstm_policy import LstmPolicy
-from mlcl_plugins.dialog._rollout import Policy, Rollouts, token_scores
+from mlcl_plugins.dialog._rollout import Policy, Rollouts, score_by_length, token_scores
 from mlcl_plugins.dialog._sampling import draw_from_logits
 from mlcl_plugins.dialog._tokens import PAD
 from mlcl_plugins.generators._loading import load_scorer
@@ -77,6 +77,11 @@ class RolloutEngine:
                 rollouts=self.rollouts,
                 generator=torch.Generator(queries.device).manual_seed(seed),
             )
+
+    def pair_scores(self, queries: Tensor, responses: Tensor) -> Tensor:
+        """(batch, 3) each scorer's score of the true responses."""
+        score = self.scorer.to(queries.device, torch.float32)(queries)
+        return score_by_length(score, torch.arange(len(queries), device=queries.device), responses)
 
     def _dtype(self, weight: Tensor) -> torch.dtype:
         if self._precision != "auto":

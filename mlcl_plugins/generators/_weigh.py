@@ -21,7 +21,7 @@ from mlcl_plugins.dialog._rollout import with_sentence_ends
 from mlcl_plugins.dialog._score_head import ScoreHead, word_features
 from mlcl_plugins.dialog._score_store import SCORES_KIND, writing_scores
 from mlcl_plugins.dialog._tokens import Pairs
-from mlcl_plugins.generators._loading import best_device, load_generator
+from mlcl_plugins.generators._loading import best_device, load_generator, on_device
 from mlcl_plugins.generators._rollouts import RolloutEngine
 from mlcl_plugins.text._errors import note
 from mlcl_plugins.text._writing import protect_inputs, require_own_folder, whole_file
@@ -114,8 +114,16 @@ class _Job:
                 reported = time.monotonic()
 
     def store(self) -> None:
-        method, columns = asdict(self._settings), len(SCORERS)
-        with writing_scores(self._out, self._pairs, columns=columns, method=method) as stored:
+        pair_columns = np.zeros((len(self._pairs), len(SCORERS)))
+        for rows in self._pairs.batches(_BLOCK_PAIRS):
+            pair_columns[rows] = self._engine.pair_scores(*self._tensors(rows)).cpu().numpy()
+        with writing_scores(
+            self._out,
+            self._pairs,
+            columns=len(SCORERS),
+            method=asdict(self._settings),
+            pair_columns=pair_columns,
+        ) as stored:
             for rows, scores in self._predicted() if self._sampled else self._rolled_out():
                 places, filled = self._pairs.responses.places(rows)
                 stored[places] = scores.cpu().numpy()[filled]
@@ -146,7 +154,4 @@ class _Job:
             yield rows, with_sentence_ends(scores, responses)
 
     def _tensors(self, rows: np.ndarray) -> tuple[Tensor, Tensor]:
-        queries, responses = self._pairs.queries.padded(rows), self._pairs.responses.padded(rows)
-        return torch.from_numpy(queries).to(self._device), torch.from_numpy(responses).to(
-            self._device
-        )
+        return on_device(self._pairs, rows, self._device)

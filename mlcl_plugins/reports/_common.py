@@ -16,7 +16,7 @@ from mlcl_plugins.dialog._intervals import Changes
 from mlcl_plugins.dialog._metrics import LABELS
 from mlcl_plugins.dialog._tokens import Pairs
 from mlcl_plugins.generators._likelihood import log_likelihoods
-from mlcl_plugins.generators._loading import best_device, load_generator
+from mlcl_plugins.generators._loading import best_device, load_generator, on_device
 
 _NEGATIVES = 10
 
@@ -26,10 +26,7 @@ def perplexity(checkpoint: Path, pairs: Pairs) -> float:
     model = load_generator(checkpoint).model.to(device)
     total = 0.0
     for rows in pairs.batches(4096):
-        sides = (
-            torch.from_numpy(s.padded(rows)).to(device) for s in (pairs.queries, pairs.responses)
-        )
-        total += float(log_likelihoods(model, *sides).sum())
+        total += float(log_likelihoods(model, *on_device(pairs, rows, device)).sum())
     return math.exp(-total / pairs.responses.sizes.sum())
 
 

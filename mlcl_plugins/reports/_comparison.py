@@ -32,6 +32,7 @@ _NAMES = {
     "pt": "Pointwise alone",
     "pair": "Pairwise alone",
     "sentence": "One weight a sentence",
+    "token": "Token weights alone",
     "constant": "Constant weights",
     "shuffled": "Shuffled weights",
     "rarity": "Word rarity",
@@ -44,7 +45,7 @@ _TABLES = {
         "eq12-no-rc",
         "s2s",
     ),
-    "Ablations of the default": ("default", "ns", "pt", "pair", "sentence"),
+    "Ablations of the default": ("default", "ns", "pt", "pair", "sentence", "token"),
     "Controls": ("default", "constant", "shuffled", "rarity"),
 }
 _CONTROLS = ("constant", "shuffled", "rarity")

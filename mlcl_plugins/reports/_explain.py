@@ -5,10 +5,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
 from mlcl_plugins.dialog._tokens import EOS, Pairs, Ragged
-from mlcl_plugins.generators._loading import best_device, load_generator
+from mlcl_plugins.generators._loading import best_device, load_generator, on_device
 from mlcl_plugins.generators._rollouts import RolloutEngine
 
 _SHOWN_TOKENS = 100
@@ -35,7 +34,7 @@ def heat_map(
         Ragged.of([*map(task.target_dictionary.index, tokens), EOS] for tokens in responses),
     )
     rows, device = next(pairs.batches(len(pairs))), best_device()
-    batch = (torch.from_numpy(s.padded(rows)).to(device) for s in (pairs.queries, pairs.responses))
+    batch = on_device(pairs, rows, device)
     scores = engine(model.to(device), *batch, seed=seed).mean(-1).cpu().numpy()[rows.argsort()]
 
     values = np.concatenate([row[: len(t)] for row, t in zip(scores, responses, strict=True)])

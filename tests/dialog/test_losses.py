@@ -7,7 +7,13 @@ from pytest import approx
 from torch import tensor
 
 from mlcl_plugins.dialog import _calibrator_losses as calibrator
-from mlcl_plugins.dialog._losses import Spread, contrast_weights, keyword_loss, weighted_nll
+from mlcl_plugins.dialog._losses import (
+    Spread,
+    contrast_weights,
+    keyword_loss,
+    pair_weights,
+    weighted_nll,
+)
 from mlcl_plugins.dialog._network import KeywordMemory
 from mlcl_plugins.dialog._softmax import output_nll
 
@@ -56,6 +62,15 @@ def test_contrast_clips_then_applies_the_temperature():
     scores = tensor([0.0, 0.55, 1.0])
     weights = contrast_weights(scores, scores >= 0, temperature=0.5, spread=Spread(0.5, 0.1))
     assert weights.log().tolist() == approx([-4, 1, 4], abs=1e-5)
+
+
+def test_pair_weights_standardise_and_clip():
+    # Mean 0.4 and deviation 0.2.
+    assert pair_weights(torch.tensor([0.2, 0.6]), contrast=0.5).tolist() == pytest.approx(
+        [math.exp(-0.5), math.exp(0.5)]
+    )
+    far = pair_weights(torch.tensor([0.9]), contrast=0.5, spread=Spread(0.5, 0.1))
+    assert far.item() == pytest.approx(math.e)
 
 
 def test_equal_scores_give_contrast_weights_of_one():

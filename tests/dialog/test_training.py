@@ -26,6 +26,7 @@ from toy_dialog import (
 )
 
 from mlcl_plugins.text._errors import InputError
+from mlcl_plugins.text._reading import read_lines
 
 
 def weights(checkpoint):
@@ -113,6 +114,30 @@ def test_stored_scores_stay_with_their_tokens(toy, tmp_path):
         reduction="none",
     )
     assert log["rc_loss"] == approx((nll * batch["target"] / 100).sum().item(), rel=1e-4)
+
+
+@pytest.mark.parametrize("source", ["weights_path", "calibrator_path"])
+def test_pair_contrast_scales_a_response_by_the_calibrators_own_score(toy, tmp_path, source):
+    from mlcl_plugins.api import Calibrator
+
+    mlcl("dialog", "weigh", toy.model, toy.calibrator, toy.data, "--out", tmp_path / "w")
+    path = tmp_path / "w" if source == "weights_path" else toy.calibrator
+    texts = [read_lines(toy.data / f"train.raw.{side}") for side in ("query", "response")]
+    scores = np.array(
+        [s.predicted for s in Calibrator(toy.calibrator).score(zip(*texts, strict=True))]
+    )
+
+    def token_weights(contrast):
+        options = {source: str(path), "token_weights": "contrast", "pair_contrast": contrast}
+        criterion, model, task = criterion_for(toy, **options)
+        batch = task.dataset("train").collater([70, 3, 200, 41])
+        torch.manual_seed(0)
+        return criterion._weights(model, batch).numpy(), batch["id"].numpy()
+
+    (with_pairs, rows), (without, _) = token_weights(0.5), token_weights(0.0)
+    among = scores if source == "weights_path" else scores[rows]
+    z = ((scores[rows] - among.mean()) / among.std()).clip(-2, 2)
+    assert with_pairs == approx(without * np.exp(z / 2)[:, None], rel=1e-3)
 
 
 @pytest.mark.parametrize("weighting", ["paper", "contrast"])

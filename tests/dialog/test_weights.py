@@ -102,6 +102,30 @@ def test_every_baseline_and_control(toy, tmp_path):
     assert reweigh("cn")[0] == approx(float(scored.split("\t")[2]), abs=1e-5)
 
 
+def test_controls_treat_the_scores_of_pairs_as_they_treat_those_of_tokens(toy, tmp_path):
+    ours, _ = weigh(toy, tmp_path / "ours")
+    pairs = np.load(tmp_path / "ours" / "pairs.npy")
+    responses = folder(toy.data).pairs("train").responses
+
+    def reweigh(kind, file="pairs.npy"):
+        options = ["--scores", tmp_path / "ours", "--pair-contrast", 0.5]
+        mlcl("dialog", "reweigh", kind, toy.data, "--out", tmp_path / kind, *options)
+        return np.load(tmp_path / kind / file)[:, 0]
+
+    def z(values):
+        return ((values - values.mean()) / values.std()).clip(-2, 2)
+
+    assert (reweigh("pt") == pairs[:, 1]).all()
+    shuffled = reweigh("shuffled")
+    assert sorted(shuffled) == sorted(pairs.mean(1)) and (shuffled != pairs.mean(1)).any()
+    shares = [(responses.flat == token).mean() for token in responses[0]]
+    assert reweigh("rarity")[0] == approx(-np.log(shares).sum())
+    factors, words = np.exp(z(pairs.mean(1)) / 2), responses.flat != EOS
+    word = (np.exp(z(ours.mean(1)[words])) * factors.repeat(responses.sizes - 1)).mean()
+    expected = np.where(words, word, factors.mean())
+    assert reweigh("constant", "scores.npy") == approx(expected, rel=1e-4)
+
+
 def test_rw_lowers_common_responses():
     # Mean log bigram counts are ln 2, ln 2 and 0, whose mean is 2/3 ln 2. Lengths are equal.
     weights = baselines.reweighting(Ragged.of([[4, EOS], [4, EOS], [5, EOS]]))
