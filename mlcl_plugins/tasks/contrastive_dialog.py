@@ -97,13 +97,15 @@ class ContrastiveDialogTask(DialogTask):
         self._max_query = min(self._max_query, model.encoder.max_positions())
         return model
 
-    def load_dataset(self, split: str, **unused: Any) -> None:
+    def load_dataset(self, split: str, task_cfg: Any = None, **unused: Any) -> None:
         if not self.reverse and self.folder.has(split) and not self.folder.has_responses(split):
             self.datasets[split] = DialogDataset(self.folder.sentences(split, 0), None)
             return
         pairs, keywords = self.pairs(split), None
         slots = {word: slot for slot, word in enumerate(self.stored["keywords"])}
-        if slots and self.folder.has("train"):
+        # Decoding needs no keywords, so a new test set can be binarised over the old one.
+        decoding = task_cfg is not None and split.startswith("test")
+        if slots and self.folder.has("train") and not decoding:
             rows = self.folder.keywords(split)
             keywords = Ragged.of(
                 [slots[w] for w in dict.fromkeys(row) if w in slots] for row in rows

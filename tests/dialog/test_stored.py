@@ -35,3 +35,21 @@ def test_stored_folders_still_train_and_count(stored):
     ).exists()
     ratings = json.loads(mlcl("dialog", "ratings", stored / "sheets", "--json").stdout)
     assert ratings["systems"]["data/test.raw.response"]["+1"] == 100
+
+
+def test_scores_of_pairs_are_optional(stored):
+    from mlcl_plugins.text._errors import InputError
+
+    options = [*GENERATOR, *SIZES, "--token-weights", "contrast", "--pair-contrast", 0.5]
+    with pytest.raises(InputError, match="no scores of whole pairs"):
+        train(stored / "data", stored / "m", *options, "--weights-path", stored / "weights")
+    weights = ["--weights-path", stored / "weights-with-pairs"]
+    assert train(stored / "data", stored / "m", *options, *weights).exists()
+
+
+def test_a_calibrator_that_learned_from_ratings_scores_as_it_did(stored):
+    from mlcl_plugins.api import Calibrator
+
+    expected = json.loads((stored / "rated.json").read_text())
+    (score,) = Calibrator(stored / "rated.pt").score([tuple(expected["pair"])])
+    assert [score.ns, score.pt, score.pair] == pytest.approx(expected["scores"], abs=1e-4)

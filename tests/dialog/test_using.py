@@ -188,8 +188,9 @@ def test_a_skipped_input_is_reported_and_shifts_nothing(toy, tmp_path, caplog):
         data = shutil.copytree(toy.data, tmp_path / "data", dirs_exist_ok=True)
         for side in ("query", "response"):
             (tmp_path / f"new.{side}").write_text("\n".join(lines) + "\n")
-        sides = ["-s", "query", "-t", "response", "--joined-dictionary"]
-        files = ["--srcdict", toy.data / "dict.query.txt", "--testpref", tmp_path / "new"]
+        sides = ["-s", "query", "-t", "response", "--testpref", tmp_path / "new"]
+        dictionary = toy.data / "dict.query.txt"
+        files = ["--srcdict", dictionary, "--tgtdict", dictionary]
         fairseq("preprocess", *sides, *files, "--destdir", data)
         options = ["--task", "contrastive_dialog", "--path", toy.model, *options]
         return {n: h[0][1] for n, h in hypotheses(fairseq("generate", data, *options)).items()}
