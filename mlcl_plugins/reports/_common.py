@@ -33,7 +33,7 @@ def perplexity(checkpoint: Path, pairs: Pairs) -> float:
 def assess_calibrator(
     checkpoint: Path, queries: list[str], responses: list[str], quality: np.ndarray
 ) -> dict[str, Any]:
-    """How often each scorer prefers the true response, and the mean's agreement with ratings."""
+    """How often each scorer prefers the true response, and the agreement with ratings."""
     calibrator = Calibrator(checkpoint)
     names = [field.name for field in dataclasses.fields(PairScore)]
 
@@ -53,10 +53,17 @@ def assess_calibrator(
         wins = preferences(true[rows[apart]], scores(rows[apart], others[apart])) / apart.sum()
         accuracy = dict(zip(names, wins.tolist(), strict=True))
     rated = ~np.isnan(quality)
-    spearman = None
-    if len(set(quality[rated])) > 1 and len(set(true[rated, -1].tolist())) > 1:
-        spearman = float(spearmanr(true[rated, -1], quality[rated]).statistic)
-    return {"accuracy": accuracy, "spearman": spearman}
+
+    def agreement(name: str) -> float | None:
+        predicted = true[rated, names.index(name)]
+        varied = len(set(quality[rated])) > 1 and len(set(predicted.tolist())) > 1
+        return float(spearmanr(predicted, quality[rated]).statistic) if varied else None
+
+    return {
+        "accuracy": accuracy,
+        "spearman": agreement("predicted"),
+        "spearman_pt": agreement("pt"),
+    }
 
 
 def columns_of(metrics: dict[str, Any], *, cumulative: bool = True) -> dict[str, str]:

@@ -130,8 +130,9 @@ def test_a_full_stop_is_a_token_in_lower_case_text_too():
     )
 
 
-@pytest.mark.parametrize("blank", [" ", "\u3000"])
-def test_chinese_blanks_are_not_tokens(blank):
+@pytest.mark.parametrize("blank", [" ", "\u3000", "\xa0"])
+def test_blanks_of_any_kind_separate_and_are_not_tokens(blank):
+    assert Tokenizer("en").words(f"so{blank}it{blank}is") == ["so", "it", "is"]
     assert Tokenizer("zh").words(blank.join(["我", "爱", "NLP"])) == ["我", "爱", "NLP"]
     assert Tokenizer("zh").decode("我 爱 deep NLP 。") == "我爱deep NLP。"
 

@@ -5,9 +5,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from commands import fairseq, mlcl, recipe
+from scipy.stats import spearmanr
 from toy_dialog import hypotheses, toy_pairs, write_table
 
 from mlcl_plugins.text._reading import read_lines
@@ -42,6 +44,18 @@ def test_the_dialogue_recipe(home):
     assert list(metrics["systems"]) == ["plain", "model", "plain-mmi", "model-mmi"]
     page = (run / "report.html").read_text()
     assert "http" not in page and "@@" not in page[page.index("<h2>Responses") :]
+
+    table = write_table(
+        home / "test.tsv",
+        zip(
+            *(read_lines(run / "data" / f"test.raw.{s}") for s in ("query", "response")),
+            strict=True,
+        ),
+    )
+    scored = mlcl("dialog", "score", run / "calibrator" / "checkpoint_best.pt", table).stdout
+    pointwise = [float(line.split("\t")[3]) for line in scored.splitlines()[1:]]
+    expected = spearmanr(pointwise, np.loadtxt(run / "data" / "test.quality")).statistic
+    assert metrics["calibrator"]["spearman_pt"] == pytest.approx(expected, abs=0.01)
 
     reported = read_lines(run / "responses" / "model-mmi.txt")
     assert reported[0].replace("'", "&#39;") in page
