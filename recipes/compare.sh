@@ -38,6 +38,8 @@ done
 [[ $split =~ ^(valid|test)$ ]] || fail "--split is '$split'. Give valid or test."
 [[ -z $judge || $judge != "$teacher" ]] || fail "the judge taught the calibrator. Choose another."
 method+=("${loss_options[@]}")
+[[ ${loss_options[*]} != *"--token-weights paper"* ]] ||
+  echo "warning: the controls suit contrast weights only. The paper's form is the system eq12." >&2
 no_memory=(--num-keywords 0)
 [[ " ${train_options[*]} " != *" --arch "* || ${train_options[*]} == *rc_ki_lstm* ]] || no_memory=()
 

@@ -15,15 +15,19 @@ def mean_metrics(runs: Sequence[Statistics], chosen: np.ndarray | None = None) -
     return {key: float(np.mean([metrics[key] for metrics in found])) for key in found[0]}
 
 
-def relative_changes(system: Sequence[Statistics], baseline: Sequence[Statistics]) -> Changes:
+def relative_changes(
+    system: Sequence[Statistics], baseline: Sequence[Statistics], queries: Sequence[str]
+) -> Changes:
     """For each metric its `change`, and the `low` and `high` of a 95% interval; means over seeds.
 
     Each resample is a random half of the queries, whose spread about the whole matches that of
-    the usual bootstrap. Drawing with replacement would repeat responses and sink Dist-n.
+    the usual bootstrap. Drawing with replacement would repeat responses and sink Dist-n. Rows
+    with the same query get the same response, so they are drawn together.
     """
-    count = len(system[0].overlap)
-    random = np.random.default_rng(0)
-    halves = [random.permutation(count) < (count + 1) // 2 for _ in range(_RESAMPLES)]
+    numbers: dict[str, int] = {}
+    asked = [numbers.setdefault(q.lower(), len(numbers)) for q in queries[: len(system[0].overlap)]]
+    count, random = len(numbers), np.random.default_rng(0)
+    halves = [random.permutation(count)[asked] < (count + 1) // 2 for _ in range(_RESAMPLES)]
     pairs = [(mean_metrics(system, h), mean_metrics(baseline, h)) for h in (None, *halves)]
     changes = {}
     for key in pairs[0][0]:

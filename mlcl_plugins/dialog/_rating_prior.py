@@ -22,7 +22,21 @@ _PENALTIES = (1, 3, 10, 30, 300)
 _OFFSET_FEATURE = 10.0  # large, so that the penalty hardly touches the intercept
 _PAIRWISE_GAIN = 3.0
 _DAMPING = (0.0, 0.95, 0.5)  # of each CNN where all pairs are rated: it overfits what is left
+_RUNS_PER_FOLD = 8
 _PER_SCORER = ("slopes", "centres", "damping")
+
+
+def balanced_folds(quality: np.ndarray) -> np.ndarray:
+    """A fold for each pair. Folds get like ratings, even from a file that is sorted by them.
+
+    Neighbours stay together, since they share a dialogue. Runs are dealt out back and forth, the
+    rated and the unrated pairs apart.
+    """
+    deal = np.tile([*range(FOLDS), *reversed(range(FOLDS))], _RUNS_PER_FOLD // 2)
+    folds = np.zeros(len(quality), dtype=np.int64)
+    for rows in (np.flatnonzero(np.isnan(quality)), np.flatnonzero(~np.isnan(quality))):
+        folds[rows] = deal[np.arange(len(rows)) * len(deal) // max(len(rows), 1)]
+    return folds
 
 
 class RatingPrior(nn.Module):
@@ -40,6 +54,7 @@ class RatingPrior(nn.Module):
         self.register_buffer("held_out_weights", torch.zeros(FOLDS, 2, _CELLS + 1), False)
         for name in _PER_SCORER:
             self.register_buffer(name, torch.zeros(3))
+        self._fitted = False
 
     def fit(self, pairs: Pairs, quality: np.ndarray) -> None:
         """Ridge regression, with the penalty that predicts the held-out folds best."""
@@ -48,19 +63,21 @@ class RatingPrior(nn.Module):
         if len(rows) < LEAST_RATED or np.ptp(quality[rows]) == 0:
             return
         features = hstack([_design(side, rows) for side in (pairs.queries, pairs.responses)], "csr")
-        mean, folds = quality[rows].mean(), np.arange(len(rows)) * FOLDS // len(rows)
+        mean, folds = quality[rows].mean(), pairs.folds(rows)
         targets = quality[rows] - mean
 
         def solve(keep: np.ndarray, penalty: float) -> np.ndarray:
             return lsqr(features[keep], targets[keep], damp=penalty**0.5, atol=1e-4, btol=1e-4)[0]
 
         def error(penalty: float) -> float:
-            found = [features[folds == f] @ solve(folds != f, penalty) for f in range(FOLDS)]
-            return float(((np.concatenate(found) - targets) ** 2).sum())
+            misses = [
+                features[folds == f] @ solve(folds != f, penalty) - targets[folds == f]
+                for f in range(FOLDS)
+            ]
+            return float((np.concatenate(misses) ** 2).sum())
 
         penalty = min(_PENALTIES, key=error)
-        # Training looks a pair up by its fold among all the pairs, rated or not.
-        fits = [solve(pairs.folds(rows) != fold, penalty) for fold in (-1, *range(FOLDS))]
+        fits = [solve(folds != fold, penalty) for fold in (-1, *range(FOLDS))]
         tables = torch.from_numpy(np.stack(fits)).unflatten(1, (2, -1))
         self.weights.copy_(tables[0])
         self.held_out_weights.copy_(tables[1:])
@@ -69,6 +86,7 @@ class RatingPrior(nn.Module):
         share = float(np.mean(~np.isnan(quality)))
         self.centres[1] = share * torch.tensor(mean).logit(eps=0.01)
         self.damping.copy_(share * torch.tensor(_DAMPING))
+        self._fitted = True
 
     def combine(self, logits: Tensor, shifts: Tensor) -> Tensor:
         """The CNNs' logits, with the shifts that `forward` gave for both sides."""
@@ -82,11 +100,13 @@ class RatingPrior(nn.Module):
         return (ratings * self.slopes).to(self.slopes.dtype)
 
     def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *rest: Any) -> None:
-        """A checkpoint may have no prior."""
-        if f"{prefix}weights" not in state:
-            self.held_out_weights.zero_()
+        """A fit to the training pairs at hand outranks the checkpoint's, which may be absent."""
+        if self._fitted or f"{prefix}weights" not in state:
             for name in ("weights", *_PER_SCORER):
-                state[prefix + name] = torch.zeros_like(getattr(self, name))
+                own = getattr(self, name)
+                state[prefix + name] = own.clone() if self._fitted else torch.zeros_like(own)
+        if not self._fitted:
+            self.held_out_weights.copy_(state[f"{prefix}weights"])
         super()._load_from_state_dict(state, prefix, *rest)
 
 

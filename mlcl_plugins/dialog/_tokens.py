@@ -70,6 +70,7 @@ class Ragged:
 class Pairs:
     queries: Ragged
     responses: Ragged
+    fold_table: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.queries)
@@ -82,8 +83,8 @@ class Pairs:
         return digest.hexdigest()
 
     def folds(self, rows: Any) -> Any:
-        """Which of FOLDS runs of neighbouring pairs each row is in."""
-        return rows * FOLDS // len(self)
+        """Each row's fold: by default, which of FOLDS runs of neighbouring pairs it is in."""
+        return rows * FOLDS // len(self) if self.fold_table is None else self.fold_table[rows]
 
     def batches(self, size: int, rows: np.ndarray | None = None) -> Iterator[np.ndarray]:
         """Row numbers in batches of like length, longest query first as fairseq's LSTM needs."""

@@ -98,8 +98,12 @@ class Reweighing:
         quality = self._folder.quality("train")
         if np.isnan(quality).all():
             raise InputError(f"{self.data} has no ratings, which {kind} needs. Use another kind.")
-        quality[np.isnan(quality)] = np.nanmean(quality)
-        return quality if kind == "gt" else quality >= (L3 + L4) / 2
+        if kind == "gt":
+            return np.nan_to_num(quality, nan=np.nanmean(quality))
+        good = quality >= (L3 + L4) / 2
+        if not good.any():
+            raise InputError(f"{self.data} has no pair rated L4 or L5 for df+ to keep. Omit df+.")
+        return good
 
     def _topical_similarity(self) -> np.ndarray:
         sides = (self._folder.query_symbols, self._folder.response_symbols)

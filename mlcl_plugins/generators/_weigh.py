@@ -45,18 +45,18 @@ def weigh(
 ) -> None:
     protect_inputs([out], [model, calibrator, data])
     require_own_folder(out, kind=SCORES_KIND)
-    job = _Job(model, calibrator, data, out, settings)
+    arguments = (model, calibrator, data, out, settings)
+    job = _Job(*arguments)
     todo = [index for index in range(len(job.blocks)) if not job.part(index).exists()]
     if len(todo) < len(job.blocks):
         note(f"resuming: {len(job.blocks) - len(todo)} of {len(job.blocks)} blocks are done")
     if workers == 1:
         job.roll_out(todo)
     else:
-        arguments = (model, calibrator, data, out, settings)
         with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
             shards = [todo[worker::workers] for worker in range(workers)]
             list(pool.map(functools.partial(_work, arguments, shards), range(workers)))
-    job.store()
+    _Job(*arguments).store()  # loaded anew, since rollouts in bf16 round the calibrator
 
 
 def _work(arguments: tuple[Path, Path, Path, Path, Settings], shards: list, worker: int) -> None:

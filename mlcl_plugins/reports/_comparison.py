@@ -79,11 +79,13 @@ def write_comparison(
             perplexities[system].append(
                 perplexity(run / name / "checkpoint_best.pt", data.pairs(split))
             )
-    systems, with_mmi = _summarise(runs[""]), _summarise(runs["mmi"])
+    systems, with_mmi = _summarise(runs[""], queries), _summarise(runs["mmi"], queries)
     for system, values in perplexities.items():
         systems[system]["metrics"]["perplexity"] = float(np.mean(values))
     controls = [name for name in _CONTROLS if name in systems and "default" in systems]
-    against_controls = {c: relative_changes(runs[""]["default"], runs[""][c]) for c in controls}
+    against_controls = {
+        c: relative_changes(runs[""]["default"], runs[""][c], queries) for c in controls
+    }
     unrated = bool(np.isnan(data.quality("train")).all())
 
     about = {
@@ -128,13 +130,15 @@ def write_comparison(
     )
 
 
-def _summarise(runs: dict[str, list[Statistics]]) -> dict[str, dict[str, Any]]:
+def _summarise(runs: dict[str, list[Statistics]], queries: list[str]) -> dict[str, dict[str, Any]]:
     compared = set(runs) - {"plain"} if "plain" in runs else set()
     return {
         system: {
             "metrics": mean_metrics(seeds),
             "seeds": [seed.metrics() for seed in seeds],
-            "against_plain": relative_changes(seeds, runs["plain"]) if system in compared else {},
+            "against_plain": relative_changes(seeds, runs["plain"], queries)
+            if system in compared
+            else {},
         }
         for system, seeds in runs.items()
     }

@@ -35,7 +35,9 @@ def write_report(run: Path, *, vectors: Path | None, rollout: str) -> None:
         for name, found in statistics.items()
     }
     changes = {
-        name: relative_changes([statistics[name]], [statistics[name.replace("model", "plain")]])
+        name: relative_changes(
+            [statistics[name]], [statistics[name.replace("model", "plain")]], queries
+        )
         for name in ("model", "model-mmi")
     }
     calibrator = run / "calibrator" / _BEST

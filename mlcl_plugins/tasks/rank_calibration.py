@@ -12,6 +12,7 @@ from fairseq.tasks import register_task
 from omegaconf import II
 
 from mlcl_plugins.dialog._levels import LevelSampler
+from mlcl_plugins.dialog._rating_prior import balanced_folds
 from mlcl_plugins.dialog._teacher import Teacher
 from mlcl_plugins.dialog._tokens import Pairs, Ragged, id_map
 from mlcl_plugins.dialog._vectors import starting_vectors
@@ -134,8 +135,10 @@ class RankCalibrationTask(DialogTask):
         return self._pairs("train").responses.counts(len(self.target_dictionary))
 
     def _pairs(self, split: str) -> Pairs:
-        pairs = self.folder.pairs(split)
-        if self.symbols("query") == self.symbols("response"):
-            return pairs
-        joint = id_map(self.symbols("response"), self.target_dictionary.symbols).astype(np.int32)
-        return Pairs(pairs.queries, Ragged(joint[pairs.responses.flat], pairs.responses.sizes))
+        pairs, quality = self.folder.pairs(split), self.folder.quality(split)
+        responses = pairs.responses
+        if self.symbols("query") != self.symbols("response"):
+            joint = id_map(self.symbols("response"), self.target_dictionary.symbols)
+            responses = Ragged(joint.astype(np.int32)[responses.flat], responses.sizes)
+        folds = None if np.isnan(quality).all() else balanced_folds(quality)
+        return Pairs(pairs.queries, responses, folds)

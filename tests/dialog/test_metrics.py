@@ -95,12 +95,14 @@ def test_unequal_and_empty_files_are_refused(evaluate):
     assert "is empty" in evaluate("", "", command=mlcl_error)
 
 
-def test_the_interval_of_a_mean_matches_the_normal_one():
-    lengths = np.random.default_rng(0).integers(1, 20, 400)
-    system, baseline = Evaluator([["a"] * 400]).statistics(
-        [["a " * n for n in lengths], ["a"] * 400]
+@pytest.mark.parametrize("rows_per_query", [1, 4])
+def test_the_interval_of_a_mean_matches_the_normal_one(rows_per_query):
+    lengths = np.random.default_rng(0).integers(1, 20, 400).repeat(rows_per_query)
+    queries = [f"query {row // rows_per_query}" for row in range(len(lengths))]
+    system, baseline = Evaluator([queries]).statistics(
+        [["a " * n for n in lengths], ["a"] * len(lengths)]
     )
-    found = relative_changes([system], [baseline])["length"]
+    found = relative_changes([system], [baseline], queries)["length"]
     assert found["change"] == approx(lengths.mean() - 1)
     assert found["high"] - found["low"] == approx(2 * 1.96 * lengths.std() / 20, rel=0.15)
 

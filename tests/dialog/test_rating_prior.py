@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from mlcl_plugins.dialog._calibrator import RankCalibrator
-from mlcl_plugins.dialog._rating_prior import QUERY, RESPONSE, RatingPrior
+from mlcl_plugins.dialog._rating_prior import QUERY, RESPONSE, RatingPrior, balanced_folds
 from mlcl_plugins.dialog._tokens import EOS, PAD, Pairs, Ragged
 
 GOOD, BAD, WORDS, COUNT = 4, 5, 60, 400
@@ -75,9 +75,27 @@ def test_without_enough_differing_ratings_the_cnns_stand_alone(planted, quality)
     assert torch.equal(prior.combine(logits, shifts), logits)
 
 
-def test_a_state_without_a_prior_loads_as_none(planted):
-    calibrator = RankCalibrator(WORDS, dim=8, filters=4, dropout=0)
-    state = {k: v for k, v in calibrator.state_dict().items() if not k.startswith("prior.")}
-    calibrator.prior.fit(*planted)
-    calibrator.load_state_dict(state)
-    assert not any(buffer.any() for buffer in calibrator.prior.buffers())
+@pytest.mark.parametrize("rated", [COUNT, 128])
+def test_a_file_sorted_by_rating_does_not_turn_the_prior_round(rated):
+    """The ratings are noise. A fit without the lowest quarter would predict it too high."""
+    quality = np.where(rated > ROWS, ROWS / rated, np.nan)
+    folds = balanced_folds(quality)
+    assert np.bincount(folds[:rated]).tolist() == pytest.approx([rated / 4] * 4, abs=4)
+    pairs = random_pairs(np.random.default_rng(0), [GOOD] * COUNT)
+    pairs, prior = Pairs(pairs.queries, pairs.responses, folds), RatingPrior()
+    prior.fit(pairs, quality)
+    held_out = predicted(prior, pairs, training=True)
+    assert np.corrcoef(held_out[:rated], quality[:rated])[0, 1] > -0.3
+
+
+def test_a_fresh_fit_outranks_a_stored_one_which_outranks_none(planted):
+    rated, unrated = (RankCalibrator(WORDS, dim=8, filters=4, dropout=0) for _ in range(2))
+    rated.prior.fit(*planted)
+    expected = predicted(rated.prior, planted[0])
+    rated.load_state_dict(unrated.state_dict())
+    assert predicted(rated.prior, planted[0]) == pytest.approx(expected)
+    unrated.load_state_dict(rated.state_dict())
+    assert predicted(unrated.prior, planted[0], training=True) == pytest.approx(expected)
+
+    unrated.load_state_dict({k: v for k, v in rated.state_dict().items() if "prior." not in k})
+    assert not any(buffer.any() for buffer in unrated.prior.buffers())

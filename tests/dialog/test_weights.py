@@ -45,6 +45,12 @@ def test_weigh_resumes_after_a_kill_with_the_same_result(toy, tmp_path, monkeypa
     assert {path.name for path in tmp_path.iterdir()} == {"whole", "w"}
 
 
+def test_rollouts_in_bf16_leave_the_scores_of_pairs_exact(toy, tmp_path):
+    for precision in ("bf16", "fp32"):
+        weigh(toy, tmp_path / precision, "--precision", precision, "--subset", 10, "--rollouts", 1)
+    assert (np.load(tmp_path / "bf16/pairs.npy") == np.load(tmp_path / "fp32/pairs.npy")).all()
+
+
 def test_workers_change_no_score(toy, tmp_path):
     assert weigh(toy, tmp_path / "two", "--workers", 2)[0] == approx(
         weigh(toy, tmp_path / "one")[0]
@@ -84,9 +90,11 @@ def test_every_baseline_and_control(toy, tmp_path):
         return np.load(tmp_path / kind / "scores.npy")[:, 0] if command is mlcl else result
 
     assert "has no ratings" in reweigh("gt", mlcl_error)
+    (data / "train.quality").write_text("0.5\n" * 240)
+    assert "no pair rated L4" in reweigh("df+", mlcl_error)
     (data / "train.quality").write_text("0.5\n0.75\n1\n-\n" * 60)
     assert reweigh("gt")[first[:4]].tolist() == [0.5, 0.75, 1, 0.75]
-    assert reweigh("df+")[first[:4]].tolist() == [0, 1, 1, 1]
+    assert reweigh("df+")[first[:4]].tolist() == [0, 1, 1, 0]
     assert reweigh("df")[first].sum() == round(0.64 * 240)
     assert (reweigh("pt") == ours[:, 1]).all()
     assert reweigh("sentence")[~words] == approx(ours.mean(1)[~words], abs=1e-5)
