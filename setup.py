@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 from setuptools import find_packages, setup
@@ -17,7 +18,7 @@ class BuildWithHook(build_py):
 
 setup(
     name="mlcl",
-    version="0.1.0",
+    version=re.findall(r'__version__ = "(.+)"', Path("mlcl_plugins/__init__.py").read_text())[0],
     description="fairseq plugins that train sequence models on what their output is for",
     long_description=Path("README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
