@@ -3,7 +3,9 @@
 Each must give a result or our own error, promptly. Anything else ends the run with the input.
 """
 
+import contextlib
 import gzip
+import io
 import random
 import sys
 import tempfile
@@ -64,13 +66,16 @@ def fuzz(folder: Path, *, inputs: int, seed: int) -> Counter[str]:
         (folder / name).write_bytes(content)
         start = time.process_time()
         try:
-            read(folder / name)
+            with contextlib.redirect_stderr(io.StringIO()):  # warnings
+                read(folder / name)
             outcomes["read"] += 1
         except InputError:
             outcomes["refused"] += 1
         except Exception as error:
             raise AssertionError(f"{name}: {content[:2000]!r}") from error
-        outcomes["slow"] += time.process_time() - start > SECONDS
+        if time.process_time() - start > SECONDS:
+            outcomes["slow"] += 1
+            print(f"slow: {name}, {len(content):,} bytes: {content[:2000]!r}", flush=True)
     return outcomes
 
 

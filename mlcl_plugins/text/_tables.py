@@ -23,6 +23,7 @@ _HEADER_WITHIN = 10  # a title may stand above the header
 _DELIMITERS = ("\t", ",", ";", "|")
 # A first row of these is a header with the wrong names, and not data.
 _HEADER_WORDS = {"question", "answer", "prompt", "reply", "input", "output", "source", "target"}
+_BLANKS = "[ \r]*"  # may stand around a quoted field; `_split` reads a lone CR as a blank
 _Lines = Iterable[tuple[int, str]]
 
 
@@ -230,7 +231,7 @@ def _as_text(value: object) -> str:
 
 
 def _field(delimiter: str) -> str:
-    return rf'(?: *"(?:[^"]|"")*+" *|(?! *")[^{delimiter}\n]*+)'
+    return rf'(?:{_BLANKS}"(?:[^"]|"")*+"{_BLANKS}|(?!{_BLANKS}")[^{delimiter}\n]*+)'
 
 
 def _is_well_quoted(text: str, delimiter: str) -> bool:
@@ -239,7 +240,7 @@ def _is_well_quoted(text: str, delimiter: str) -> bool:
 
 
 def _ends_inside_quotes(text: str, delimiter: str) -> bool:
-    pattern = rf'(?:{_field(delimiter)}[{delimiter}])*+ *"(?:[^"]|"")*+'
+    pattern = rf'(?:{_field(delimiter)}[{delimiter}])*+{_BLANKS}"(?:[^"]|"")*+'
     return '"' in text and re.fullmatch(pattern, text) is not None
 
 
@@ -268,7 +269,7 @@ def _uses_quoting(lines: Iterable[str], width: int) -> bool:
             if record != line and all(part.count("\t") == width - 1 for part in record.split("\n")):
                 all_quoted = False
                 continue
-            quoted = re.findall(r'(?:^|\t) *"((?:[^"]|"")*+)"', record)
+            quoted = re.findall(rf'(?:^|\t){_BLANKS}"((?:[^"]|"")*+)"', record)
             needed |= any(re.search('["\t\n]', field) for field in quoted)
     return needed or all_quoted
 

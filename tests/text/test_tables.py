@@ -72,6 +72,10 @@ def test_faults_are_located(read, name, content, message):
         read(content, name)
 
 
+def test_a_lone_cr_before_a_quote_is_a_blank(read):
+    assert read('hi,\r"a,\nb"\n', "t.csv") == [("hi", "a,\nb")]
+
+
 def random_rows(seed):
     chance = random.Random(seed)
     cells = ["x" + "".join(chance.choices('a好 ,;|"\t\n', k=4)) + "y" for _ in range(8)]
