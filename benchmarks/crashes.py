@@ -63,7 +63,8 @@ def kill_in(stage: str, recipe: str, folder: Path) -> bool:
         start_new_session=True,
     ) as process:
         assert process.stderr
-        next(line for line in process.stderr if line == f"[{stage}]\n")
+        reached = any(line.startswith(f"[{stage}]") for line in process.stderr)
+        assert reached, f"the recipe stopped before {stage}"
         before, done = written(folder), folder / ".stages" / f"{stage}.done"
         while not written(folder) - before and not done.exists() and process.poll() is None:
             time.sleep(0.001)

@@ -100,7 +100,7 @@ class Table:
 
         best = {
             column: min((place for place, own in enumerate(found) if own == column), key=rank)
-            for column in known
+            for column in set(known)
         }
         return [column if column and best[column] == p else None for p, column in enumerate(found)]
 
@@ -220,7 +220,8 @@ def _plain(name: str) -> str:
 
 
 def _distinct(names: Sequence[str]) -> list[str]:
-    return [f"{name}_{i + 1}" if name in names[:i] else name for i, name in enumerate(names)]
+    first = {name: place for place, name in reversed(list(enumerate(names)))}
+    return [name if first[name] == i else f"{name}_{i + 1}" for i, name in enumerate(names)]
 
 
 def _as_text(value: object) -> str:
