@@ -149,7 +149,7 @@ class Table:
                 missing = next(column for column in self._required if column not in found)
                 raise InputError(
                     f"{self.path}:{number}: the header has no column '{missing}', only "
-                    f"{', '.join(names)}. Name {self._wanted}."
+                    f"{', '.join(names[:30])}. Name {self._wanted}."
                 )
 
     def _json_rows(self, lines: _Lines) -> Iterator[Row]:
