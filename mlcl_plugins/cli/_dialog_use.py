@@ -66,13 +66,19 @@ def score(calibrator: Path, pairs: Path) -> None:
 @click.option("--keep", type=click.FloatRange(0, 1), default=0.8, help="The share to keep.")
 @out("The best rows, unchanged and in order.")
 @click.option("--rejected", type=Path, help="The other rows.")
+@click.option(
+    "--by",
+    type=click.Choice(["predicted", "ns", "pt", "pair"]),
+    default="predicted",
+    help="The score to rank by: ns finds mismatched pairs, pt predicts ratings.",
+)
 def filter_pairs(
-    calibrator: Path, pairs: Path, keep: float, out: Path, rejected: Path | None
+    calibrator: Path, pairs: Path, keep: float, out: Path, rejected: Path | None, by: str
 ) -> None:
     """Keep the pairs that the calibrator scores highest."""
     from mlcl_plugins.generators._scoring import filter_table
 
-    kept, total = filter_table(calibrator, pairs, share=keep, out=out, rejected=rejected)
+    kept, total = filter_table(calibrator, pairs, share=keep, by=by, out=out, rejected=rejected)
     note(f"kept {kept:,} of {total:,} pairs")
 
 

@@ -32,12 +32,12 @@ def scored_table(calibrator: Path, pairs: Path) -> Iterator[str]:
 
 
 def filter_table(
-    calibrator: Path, pairs: Path, *, share: float, out: Path, rejected: Path | None
+    calibrator: Path, pairs: Path, *, share: float, by: str, out: Path, rejected: Path | None
 ) -> tuple[int, int]:
     """Return how many rows were kept, and of how many. Of equal scores, earlier rows win."""
     protect_inputs([out, rejected], [calibrator, pairs])
     scored = _scored_rows(Calibrator(calibrator), pairs)
-    scores = np.fromiter((score.predicted for _, score in scored), float)
+    scores = np.fromiter((getattr(score, by) for _, score in scored), float)
     keep = best_share(scores, share)
     table = open_pairs(pairs)
     with ExitStack() as stack:

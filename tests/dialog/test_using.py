@@ -135,6 +135,16 @@ def test_filter_leaves_rows_unchanged(toy, tmp_path):
     assert (tmp_path / "dropped.csv").read_text() == "query,response\n" + bad
 
 
+@pytest.mark.parametrize("column", ["ns", "pt"])
+def test_filter_ranks_by_the_chosen_score(toy, tmp_path, column):
+    header, *lines = mlcl("dialog", "score", toy.calibrator, toy.table).stdout.splitlines()
+    place = header.split("\t").index(column)
+    scores = {"\t".join(row[:2]): float(row[place]) for row in (x.split("\t") for x in lines)}
+    mlcl("dialog", "filter", toy.calibrator, toy.table, "--by", column, "--out", tmp_path / "k")
+    kept = [scores.pop(row) for row in read_lines(tmp_path / "k")[1:]]
+    assert len(kept) == 240 and min(kept) >= max(scores.values())
+
+
 def test_explain_shows_every_token_and_keeps_text_as_text(toy, tmp_path):
     table = write_table(tmp_path / "t", [("<script>tea", "tea is great"), ("hm", "")])
     mlcl("dialog", "explain", toy.model, toy.calibrator, table, "--out", tmp_path / "f.html")
