@@ -5,7 +5,6 @@ Writes benchmarks/out/calibrator.json. With `valid`, scores the validation pairs
 """
 
 import functools
-import itertools
 import os
 import sys
 import tempfile
@@ -137,10 +136,10 @@ def swapped_caught(work: Path) -> dict:
     caught = {}
     outputs = ("--out", work / "kept.tsv", "--rejected", work / "rejected.tsv")
     for name, checkpoint in calibrators(prepare(table, work / "data")):
-        for keep, by in itertools.product((0.9, 0.8), ("predicted", "ns")):
-            run("mlcl", "dialog", "filter", checkpoint, table, "--keep", keep, "--by", by, *outputs)
+        for keep in (0.9, 0.8):
+            run("mlcl", "dialog", "filter", checkpoint, table, "--keep", keep, *outputs)
             rejected = {(r.cells["query"], r.cells["response"]) for r in open_pairs(outputs[3])}
-            caught[f"{name}, keep {keep}, by {by}"] = len(swapped & rejected) / len(swapped)
+            caught[f"{name}, keep {keep}"] = len(swapped & rejected) / len(swapped)
     return caught
 
 

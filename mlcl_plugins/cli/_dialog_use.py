@@ -70,7 +70,7 @@ def score(calibrator: Path, pairs: Path) -> None:
     "--by",
     type=click.Choice(["predicted", "ns", "pt", "pair"]),
     default="predicted",
-    help="The score to rank by: ns finds mismatched pairs, pt predicts ratings.",
+    help="The score to rank by. pt agrees best with ratings.",
 )
 def filter_pairs(
     calibrator: Path, pairs: Path, keep: float, out: Path, rejected: Path | None, by: str
