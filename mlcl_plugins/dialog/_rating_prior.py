@@ -69,15 +69,13 @@ class RatingPrior(nn.Module):
         def solve(keep: np.ndarray, penalty: float) -> np.ndarray:
             return lsqr(features[keep], targets[keep], damp=penalty**0.5, atol=1e-4, btol=1e-4)[0]
 
-        def error(penalty: float) -> float:
-            misses = [
-                features[folds == f] @ solve(folds != f, penalty) - targets[folds == f]
-                for f in range(FOLDS)
-            ]
+        def error(fits: list[np.ndarray]) -> float:
+            misses = [features[folds == f] @ w - targets[folds == f] for f, w in enumerate(fits)]
             return float((np.concatenate(misses) ** 2).sum())
 
-        penalty = min(_PENALTIES, key=error)
-        fits = [solve(folds != fold, penalty) for fold in (-1, *range(FOLDS))]
+        held_out = {p: [solve(folds != fold, p) for fold in range(FOLDS)] for p in _PENALTIES}
+        penalty = min(_PENALTIES, key=lambda p: error(held_out[p]))
+        fits = [solve(np.arange(len(rows)), penalty), *held_out[penalty]]
         tables = torch.from_numpy(np.stack(fits)).unflatten(1, (2, -1))
         self.weights.copy_(tables[0])
         self.held_out_weights.copy_(tables[1:])

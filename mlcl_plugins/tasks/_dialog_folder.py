@@ -33,6 +33,7 @@ class DialogFolder:
         self.path = Path(path)
         self.languages = self._find_languages(source, target)
         self._pairs: dict[str, Pairs] = {}
+        self._quality: dict[str, np.ndarray] = {}
         self.query_symbols, self.response_symbols = map(self._symbols, self.languages)
         self.tokenizer = Tokenizer()
         if (self.path / MANIFEST).exists():
@@ -77,6 +78,11 @@ class DialogFolder:
 
     def quality(self, split: str) -> np.ndarray:
         """Each pair's quality in [0, 1], or NaN where it is unrated."""
+        if split not in self._quality:
+            self._quality[split] = self._read_quality(split)
+        return self._quality[split]
+
+    def _read_quality(self, split: str) -> np.ndarray:
         path = self.path / f"{split}.quality"
         if not path.exists():
             return np.full(len(self.pairs(split)), np.nan)

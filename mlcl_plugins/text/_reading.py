@@ -10,7 +10,7 @@ import re
 import sys
 import unicodedata
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, cast
@@ -119,21 +119,24 @@ def read_lines(path: PathLike) -> list[str]:
 def read_parallel(*paths: PathLike) -> list[list[str]]:
     """Read files that must match line for line. Surplus blank lines at the end shift nothing."""
     contents = [read_lines(path) for path in paths]
-    shortest = min(map(len, contents))
-    if not any(line.strip() for lines in contents for line in lines[shortest:]):
-        contents = [lines[:shortest] for lines in contents]
-    require_equal_counts({str(p): len(lines) for p, lines in zip(paths, contents, strict=True)})
-    return contents
+    count = _common_length(
+        {str(p): enumerate(lines, 1) for p, lines in zip(paths, contents, strict=True)}
+    )
+    return [lines[:count] for lines in contents]
 
 
 def count_parallel(*paths: PathLike) -> int:
     """The number of lines that `read_parallel` would give, without holding them."""
+    return _common_length({str(path): numbered_lines(path) for path in paths})
+
+
+def _common_length(files: dict[str, Iterable[tuple[int, str]]]) -> int:
     counts, filled = {}, 0
-    for path in paths:
+    for name, lines in files.items():
         number = 0
-        for number, line in numbered_lines(path):
+        for number, line in lines:
             filled = max(filled, number * bool(line.strip()))
-        counts[str(path)] = number
+        counts[name] = number
     if filled > min(counts.values()):
         require_equal_counts(counts)
     return min(counts.values())
