@@ -12,7 +12,7 @@ $(INSTALLED): setup.py
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet 'pip<24.1' wheel
 	$(BIN)/pip install --quiet torch==2.13.0
-	$(BIN)/pip install --quiet --editable '.[dev]'
+	$(BIN)/pip install --quiet --editable '.[dev,pretrained]'
 	touch $@
 
 demo-clir: $(INSTALLED)
@@ -36,4 +36,5 @@ lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
 	$(BIN)/shellcheck --external-sources --source-path=SCRIPTDIR recipes/*.sh .ci/run

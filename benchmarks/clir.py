@@ -21,13 +21,13 @@ from typing import Any
 import numpy as np
 from _clir_commands import ROOT, Finished, convert, news, run
 
-from mlcl_plugins._api_clir import open_searcher
-from mlcl_plugins.clir._candidates import read_candidates, write_packed
-from mlcl_plugins.clir._kbest import as_list, k_best
-from mlcl_plugins.clir._programme import edge_scores
-from mlcl_plugins.clir._read_lists import Reading
-from mlcl_plugins.clir._weights import read_weights
-from mlcl_plugins.text._writing import write_lines
+from mlcl_plugins.clir.candidates.lists import Reading
+from mlcl_plugins.clir.candidates.reading import read_candidates, write_packed
+from mlcl_plugins.clir.candidates.weights import read_weights
+from mlcl_plugins.clir.forest.kbest import as_list, k_best
+from mlcl_plugins.clir.forest.programme import edge_scores
+from mlcl_plugins.files.writing import write_lines
+from mlcl_plugins.workflows.clir.search import open_searcher
 
 REPEATS = 3
 

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
-from mlcl_plugins.text._reading import read_lines
-from mlcl_plugins.text._writing import write_json, write_lines
+from mlcl_plugins.files.reading import read_lines
+from mlcl_plugins.files.writing import write_json, write_lines
 
 MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 DEPTH = 1000

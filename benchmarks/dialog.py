@@ -14,9 +14,9 @@ import torch
 from dialog_rollouts import measure_rollouts, median_seconds
 
 from mlcl_plugins.api import Responder, evaluate_responses
-from mlcl_plugins.text._errors import note
-from mlcl_plugins.text._reading import read_lines
-from mlcl_plugins.text._writing import write_lines
+from mlcl_plugins.files.errors import note
+from mlcl_plugins.files.reading import read_lines
+from mlcl_plugins.files.writing import write_lines
 
 ROOT = Path(__file__).parents[1]
 REPEATS = 3

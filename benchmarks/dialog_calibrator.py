@@ -19,10 +19,10 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import Ridge
 
 from mlcl_plugins.api import Calibrator
-from mlcl_plugins.dialog._pairs import PAIR_COLUMNS, open_pairs
-from mlcl_plugins.tasks._dialog_folder import DialogFolder
-from mlcl_plugins.text._tables import tsv_line
-from mlcl_plugins.text._writing import write_json, write_lines
+from mlcl_plugins.dialog.data.pairs import PAIR_COLUMNS, open_pairs
+from mlcl_plugins.files.tables import tsv_line
+from mlcl_plugins.files.writing import write_json, write_lines
+from mlcl_plugins.tasks.dialog_folder import DialogFolder
 
 TEACHER = "sentence-transformers/all-MiniLM-L6-v2"
 EPOCHS, BATCH = 3, 64  # as in the recipe

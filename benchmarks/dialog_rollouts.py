@@ -12,11 +12,11 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from mlcl_plugins.dialog._losses import is_word
-from mlcl_plugins.dialog._rollout import sample, score_by_length
-from mlcl_plugins.dialog._tokens import PAD
-from mlcl_plugins.generators._loading import load_generator
-from mlcl_plugins.generators._rollouts import RolloutEngine, policy_for
+from mlcl_plugins.dialog.data.tokens import PAD
+from mlcl_plugins.dialog.weighting.losses import is_word
+from mlcl_plugins.dialog.weighting.rollout import sample, score_by_length
+from mlcl_plugins.models.loading import load_generator
+from mlcl_plugins.models.rollouts import RolloutEngine, policy_for
 
 PAIRS, SAMPLES = 48, 4
 

@@ -15,15 +15,15 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from mlcl_plugins._api_clir import evaluate_runs, read_forests
-from mlcl_plugins.clir._analysis import Analyser
-from mlcl_plugins.clir._candidates import read_candidates
-from mlcl_plugins.clir._collection import read_ids, read_qrels, read_queries, read_texts
-from mlcl_plugins.clir._pairs import Pairing
-from mlcl_plugins.clir._read_lists import Reading
-from mlcl_plugins.clir._runs import fuse, read_run
-from mlcl_plugins.clir._weights import moses_lines, read_weights
-from mlcl_plugins.text._errors import InputError
+from mlcl_plugins.clir.candidates.lists import Reading
+from mlcl_plugins.clir.candidates.reading import read_candidates
+from mlcl_plugins.clir.candidates.weights import moses_lines, read_weights
+from mlcl_plugins.clir.search.collection import read_ids, read_qrels, read_queries, read_texts
+from mlcl_plugins.clir.search.runs import fuse, read_run
+from mlcl_plugins.clir.tuning.pairs import Pairing
+from mlcl_plugins.files.errors import InputError
+from mlcl_plugins.text.analyser import Analyser
+from mlcl_plugins.workflows.clir.search import evaluate_runs, read_forests
 
 SLOW_SECONDS = 2.0
 

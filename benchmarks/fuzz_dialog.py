@@ -14,11 +14,11 @@ from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 
-from mlcl_plugins.dialog._pairs import QualityScale, open_pairs, parse_stored_quality
-from mlcl_plugins.dialog._ratings import _read_sheet
-from mlcl_plugins.dialog._vectors import read_vectors
-from mlcl_plugins.text._errors import InputError
-from mlcl_plugins.text._reading import read_lines
+from mlcl_plugins.dialog.data.pairs import QualityScale, open_pairs, parse_stored_quality
+from mlcl_plugins.dialog.data.vectors import read_vectors
+from mlcl_plugins.dialog.evaluation.ratings import _read_sheet
+from mlcl_plugins.files.errors import InputError
+from mlcl_plugins.files.reading import read_lines
 
 SECONDS = 5
 PIECES = [

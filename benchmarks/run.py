@@ -7,8 +7,8 @@ import argparse
 import importlib
 from pathlib import Path
 
-from mlcl_plugins.text._reading import read_json
-from mlcl_plugins.text._writing import write_json
+from mlcl_plugins.files.reading import read_json
+from mlcl_plugins.files.writing import write_json
 
 RESULTS = Path(__file__).parent / "out" / "results.json"
 HALVES = ("dialog", "clir")

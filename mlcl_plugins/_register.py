@@ -8,7 +8,7 @@ from types import TracebackType
 from typing import cast
 
 from mlcl_plugins import criterions, models, tasks
-from mlcl_plugins.text._errors import InputError, describe, note
+from mlcl_plugins.files.errors import InputError, describe, note
 
 for _package in (tasks, models, criterions):
     for _module in pkgutil.iter_modules(_package.__path__, f"{_package.__name__}."):

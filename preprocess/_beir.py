@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from pathlib import Path
 
-from mlcl_plugins.text._writing import whole_folder, write_lines
+from mlcl_plugins.files.writing import whole_folder, write_lines
 
 
 def write_collection(

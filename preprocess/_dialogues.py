@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from _download import run
 
-from mlcl_plugins.dialog._pairs import PAIR_COLUMNS
-from mlcl_plugins.text._errors import InputError, note
-from mlcl_plugins.text._tables import Table, tsv_line
-from mlcl_plugins.text._writing import protect_inputs, write_lines
+from mlcl_plugins.dialog.data.pairs import PAIR_COLUMNS
+from mlcl_plugins.files.errors import InputError, note
+from mlcl_plugins.files.tables import Table, tsv_line
+from mlcl_plugins.files.writing import protect_inputs, write_lines
 
 
 class Pair(NamedTuple):

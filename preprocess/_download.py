@@ -8,8 +8,8 @@ import urllib.request
 from collections.abc import Callable
 from pathlib import Path
 
-from mlcl_plugins.text._errors import InputError, describe, note
-from mlcl_plugins.text._writing import whole_file
+from mlcl_plugins.files.errors import InputError, describe, note
+from mlcl_plugins.files.writing import whole_file
 
 
 def fetch(folder: str | Path | None, repo: str, commit: str, relative: str) -> Path:

@@ -7,8 +7,8 @@ from pathlib import Path
 from _dialogues import Pair, adjacent_turns, convert
 from _download import fetch
 
-from mlcl_plugins.text._errors import InputError
-from mlcl_plugins.text._reading import read_json, without_surrogates
+from mlcl_plugins.files.errors import InputError
+from mlcl_plugins.files.reading import read_json, without_surrogates
 
 
 def read(source: Path | None) -> Iterator[Pair]:

@@ -12,7 +12,7 @@ from pathlib import Path
 from _dialogues import Pair, convert, converted_table
 from _download import fetch
 
-from mlcl_plugins.text._reading import parse_json
+from mlcl_plugins.files.reading import parse_json
 
 REPO, COMMIT = "dbd-challenge/dbdc3", "c0927f91"
 VOTES = {"O": 5, "T": 3, "X": 1}

@@ -7,7 +7,7 @@ from pathlib import Path
 from _dialogues import Pair, adjacent_turns, convert
 from _download import fetch
 
-from mlcl_plugins.text._reading import read_json
+from mlcl_plugins.files.reading import read_json
 
 REPO, COMMIT = "thu-coai/KdConv", "653db76432de09a004ba708a68f8bbd5500e6bec"
 

@@ -13,8 +13,8 @@ from pathlib import Path
 from _beir import write_collection
 from _download import fetch, run
 
-from mlcl_plugins.text._errors import InputError
-from mlcl_plugins.text._reading import read_parallel
+from mlcl_plugins.files.errors import InputError
+from mlcl_plugins.files.reading import read_parallel
 
 REPOSITORY, COMMIT = "multi30k/dataset", "a3d2e0d26b56f3846f66a952536ffed4e401d05a"
 

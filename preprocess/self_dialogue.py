@@ -11,7 +11,7 @@ from pathlib import Path
 from _dialogues import Pair, adjacent_turns, convert, converted_table
 from _download import download, fetch
 
-from mlcl_plugins.text._reading import read_lines
+from mlcl_plugins.files.reading import read_lines
 
 REPO, COMMIT = "jfainberg/self_dialogue_corpus", "113a1b0ff10308f1227c13a4aaded9bc85577816"
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from _dialogues import Pair, adjacent_turns, convert
 from _download import fetch
 
-from mlcl_plugins.text._reading import read_json
+from mlcl_plugins.files.reading import read_json
 
 REPO, COMMIT = "alexa/Topical-Chat", "7c939229cbcf6f55f6977b341a5a2f2fe982d53f"
 LEVELS = {"Poor": "L1", "Not Good": "L2", "Passable": "L3", "Good": "L4", "Excellent": "L5", "": ""}

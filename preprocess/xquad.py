@@ -10,7 +10,7 @@ from pathlib import Path
 from _beir import write_collection
 from _download import fetch, run
 
-from mlcl_plugins.text._reading import read_json
+from mlcl_plugins.files.reading import read_json
 
 REPOSITORY, COMMIT = "google-deepmind/xquad", "7d30520c"
 SPLITS = ("train", "dev", "train", "test")  # articles are dealt out in this order

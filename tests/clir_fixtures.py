@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 from commands import fairseq, mlcl
 
-SAMPLE = Path(__file__).parents[2] / "examples" / "clir"
+SAMPLE = Path(__file__).parents[1] / "examples" / "clir"
 
 
 def binarise(data):

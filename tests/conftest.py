@@ -5,6 +5,8 @@ import pytest
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # tiny models, and two test workers
 
+pytest_plugins = ["clir_fixtures", "dialog_fixtures"]
+
 
 @pytest.fixture(scope="session")
 def shared():

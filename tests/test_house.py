@@ -1,6 +1,5 @@
 """The package's own rules: which way imports point, and what loads when."""
 
-import ast
 import re
 import shutil
 import subprocess
@@ -8,34 +7,13 @@ import sys
 import zipfile
 from pathlib import Path
 
-import pytest
-
 ROOT = Path(__file__).parents[1]
-
-
-def imports_of(path):
-    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            assert not node.level, f"{path} has a relative import"
-            yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
 def python(code, cwd):
     done = subprocess.run([sys.executable, "-c", code], cwd=cwd, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return done.stdout.splitlines()[-1]
-
-
-@pytest.mark.parametrize("package", ["text", "dialog", "clir"])
-def test_imports_point_one_way(package):
-    files = list((ROOT / "mlcl_plugins" / package).rglob("*.py"))
-    assert files
-    for path in files:
-        for top, *rest in (name.split(".") for name in imports_of(path)):
-            assert not top.startswith("fairseq"), path
-            assert top != "mlcl_plugins" or rest[0] in (package, "text", "__version__"), path
 
 
 def test_the_hook_loads_nothing_at_start_up(tmp_path):

@@ -3,17 +3,22 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from mlcl_plugins.text._errors import InputError
+from mlcl_plugins.files.errors import InputError
 
 if TYPE_CHECKING:
-    from mlcl_plugins._api_clir import Retriever, ScoredForest, evaluate_runs, read_forests
-    from mlcl_plugins._api_dialog import Calibrator, PairScore, Responder, Response
-    from mlcl_plugins.dialog._metrics import evaluate_responses
+    from mlcl_plugins.dialog.evaluation.metrics import evaluate_responses
+    from mlcl_plugins.workflows.clir.search import (
+        Retriever,
+        ScoredForest,
+        evaluate_runs,
+        read_forests,
+    )
+    from mlcl_plugins.workflows.dialog.respond import Calibrator, PairScore, Responder, Response
 
 _HOMES = {
-    "_api_clir": ("Retriever", "ScoredForest", "evaluate_runs", "read_forests"),
-    "_api_dialog": ("Calibrator", "PairScore", "Responder", "Response"),
-    "dialog._metrics": ("evaluate_responses",),
+    "workflows.clir.search": ("Retriever", "ScoredForest", "evaluate_runs", "read_forests"),
+    "workflows.dialog.respond": ("Calibrator", "PairScore", "Responder", "Response"),
+    "dialog.evaluation.metrics": ("evaluate_responses",),
 }
 __all__ = [
     "Calibrator",

@@ -10,11 +10,11 @@ from typing import Any
 import click
 
 from mlcl_plugins import __version__
-from mlcl_plugins.cli._clir import clir
-from mlcl_plugins.cli._dialog import dialog
-from mlcl_plugins.cli._recipe import recipe, stage
-from mlcl_plugins.text._errors import InputError, describe, note
-from mlcl_plugins.text._reading import ENCODING_VARIABLE
+from mlcl_plugins.cli.clir import commands as clir_commands
+from mlcl_plugins.cli.dialog import commands as dialog_commands
+from mlcl_plugins.cli.recipes import recipe, stage
+from mlcl_plugins.files.errors import InputError, describe, note
+from mlcl_plugins.files.reading import ENCODING_VARIABLE
 
 
 class _Group(click.Group):
@@ -48,12 +48,12 @@ def _set_encoding(ctx: click.Context, _: click.Parameter, name: str | None) -> N
     ctx.call_on_close(lambda: os.environ.pop(ENCODING_VARIABLE, None))
 
 
-for _command in (*dialog.commands.values(), *clir.commands.values()):
+for _command in (*dialog_commands.commands.values(), *clir_commands.commands.values()):
     click.option(
         "--encoding",
         callback=_set_encoding,
         expose_value=False,
         help="Encoding of the input files that are not Unicode, such as gb18030.",
     )(_command)
-for _command in (dialog, clir, recipe, stage):
+for _command in (dialog_commands, clir_commands, recipe, stage):
     main.add_command(_command)

@@ -36,6 +36,6 @@ def recipe(name: str, arguments: tuple[str, ...]) -> None:
 @click.option("--afresh", is_flag=True, help="The command cannot resume, so clear what it left.")
 def stage(run: Path, name: str, command: tuple[str, ...], **options: Any) -> None:
     """Run COMMAND, unless it has already finished with the same arguments and inputs."""
-    from mlcl_plugins.cli._stages import Stage
+    from mlcl_plugins.workflows.stages.stage import Stage
 
     sys.exit(Stage(run, name, command, **options).go())

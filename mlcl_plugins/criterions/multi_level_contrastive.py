@@ -7,16 +7,16 @@ from fairseq.criterions import FairseqCriterion, register_criterion
 from fairseq.dataclass import FairseqDataclass
 from torch import Tensor
 
-from mlcl_plugins.criterions._logging import log_mean
-from mlcl_plugins.dialog._calibrator import SCORERS
-from mlcl_plugins.dialog._calibrator_losses import (
+from mlcl_plugins.criterions.means import log_mean
+from mlcl_plugins.dialog.calibrator.losses import (
     negative_sampling_loss,
     pairwise_loss,
     pointwise_loss,
     preferences,
     teacher_loss,
 )
-from mlcl_plugins.text._errors import InputError
+from mlcl_plugins.dialog.calibrator.network import SCORERS
+from mlcl_plugins.files.errors import InputError
 
 
 @register_criterion("multi_level_contrastive", dataclass=FairseqDataclass)

@@ -8,7 +8,7 @@ from fairseq.dataclass import ChoiceEnum, FairseqDataclass
 from fairseq.logging import metrics
 from torch import Tensor
 
-from mlcl_plugins.text._errors import InputError
+from mlcl_plugins.files.errors import InputError
 
 _LOSSES: Any = ChoiceEnum(["svm", "ramp"])
 
@@ -58,7 +58,7 @@ class StructuredSvm(_RetrievalCriterion):
     searches_with_posterior = False
 
     def loss(self, model: Any, queries: Any) -> Tensor:
-        from mlcl_plugins.clir._losses import structured_loss
+        from mlcl_plugins.clir.tuning.losses import structured_loss
 
         gains = self.task.data.proxy.gains(queries.batch, queries.judged, self.cfg.word_penalty)
         gains *= self.cfg.penalty_scale
@@ -77,7 +77,7 @@ class ListwiseRetrieval(_RetrievalCriterion):
     searches_with_posterior = True
 
     def loss(self, model: Any, queries: Any) -> Tensor:
-        from mlcl_plugins.clir._losses import contenders, expected_terms, listwise_loss
+        from mlcl_plugins.clir.tuning.losses import contenders, expected_terms, listwise_loss
 
         weights, importance = model()
         batch, judged = queries.batch, queries.judged

@@ -12,8 +12,9 @@ from fairseq.logging import metrics
 from omegaconf import II
 from torch import Tensor
 
-from mlcl_plugins.criterions._logging import log_mean
-from mlcl_plugins.dialog._losses import (
+from mlcl_plugins.criterions.means import log_mean
+from mlcl_plugins.dialog.data.tokens import PAD
+from mlcl_plugins.dialog.weighting.losses import (
     contrast_weights,
     is_word,
     keyword_loss,
@@ -21,11 +22,10 @@ from mlcl_plugins.dialog._losses import (
     spread_of,
     weighted_nll,
 )
-from mlcl_plugins.dialog._score_store import read_scores
-from mlcl_plugins.dialog._tokens import PAD
-from mlcl_plugins.generators._likelihood import token_nll
-from mlcl_plugins.generators._rollouts import RolloutEngine
-from mlcl_plugins.text._errors import InputError
+from mlcl_plugins.dialog.weighting.score_store import read_scores
+from mlcl_plugins.files.errors import InputError
+from mlcl_plugins.models.likelihood import token_nll
+from mlcl_plugins.models.rollouts import RolloutEngine
 
 ROLLOUT_MODES = ChoiceEnum(["token", "prefix"])
 PRECISIONS = ChoiceEnum(["auto", "fp32", "bf16"])

@@ -1,16 +1,24 @@
 """Open checkpoints safely, and say clearly when one is of the wrong kind."""
 
-import importlib
 import pickle
+from argparse import Namespace
 from typing import Any
 
 import torch
 
-from mlcl_plugins.text._errors import InputError
-from mlcl_plugins.text._reading import PathLike
-from mlcl_plugins.text._writing import require_known_version
+from mlcl_plugins.files.errors import InputError
+from mlcl_plugins.files.reading import PathLike
+from mlcl_plugins.files.writing import require_known_version
 
 FORMAT_VERSION = 1  # of a checkpoint's `task_state`
+
+
+def load_plain_values(path: PathLike) -> dict[str, Any]:
+    """Tensors, plain values and fairseq's Namespace. Anything else is refused, and never run."""
+    # Leaving the context withdraws what it named, so it must not name what was allowed before.
+    missing = [] if Namespace in torch.serialization.get_safe_globals() else [Namespace]
+    with torch.serialization.safe_globals(list(missing)):
+        return torch.load(path, map_location="cpu", weights_only=True)
 
 
 def read_checkpoint(path: PathLike, *, task: str, foreign: bool = False) -> dict[str, Any]:
@@ -18,11 +26,9 @@ def read_checkpoint(path: PathLike, *, task: str, foreign: bool = False) -> dict
 
     With `foreign`, one from fairseq's own tasks, which store no state, passes too.
     """
-    # Imported late, since the plugins import this module. fairseq then allows its Namespace.
-    importlib.import_module("mlcl_plugins._register")
     remedy = f"Give a checkpoint from `fairseq-train --task {task}`."
     try:
-        state = torch.load(path, map_location="cpu", weights_only=True)
+        state = load_plain_values(path)
         found = state["cfg"]["task"]["_name"]
     except (FileNotFoundError, IsADirectoryError) as error:
         raise InputError(f"{path}: {error.strerror}. {remedy}") from None

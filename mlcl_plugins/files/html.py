@@ -4,8 +4,8 @@ from typing import Any
 
 import jinja2
 
-from mlcl_plugins.text._reading import PathLike
-from mlcl_plugins.text._writing import whole_file
+from mlcl_plugins.files.reading import PathLike
+from mlcl_plugins.files.writing import whole_file
 
 
 def write_page(path: PathLike, template: str, **values: Any) -> None:

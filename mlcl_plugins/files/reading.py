@@ -15,7 +15,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, cast
 
-from mlcl_plugins.text._errors import InputError, excerpt
+from mlcl_plugins.files.errors import InputError, excerpt
 
 PathLike = str | Path
 

@@ -9,8 +9,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from mlcl_plugins.text._errors import InputError, warn
-from mlcl_plugins.text._reading import (
+from mlcl_plugins.files.errors import InputError, warn
+from mlcl_plugins.files.reading import (
     MAX_LINE_CHARACTERS,
     PathLike,
     numbered_lines,

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-from mlcl_plugins.text._errors import InputError
-from mlcl_plugins.text._reading import PathLike, read_json
+from mlcl_plugins.files.errors import InputError
+from mlcl_plugins.files.reading import PathLike, read_json
 
 MANIFEST = "mlcl.json"
 RUN_KIND = "recipe results"

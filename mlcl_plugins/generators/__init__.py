@@ -1,1 +1,1 @@
-"""Generators that the tasks build. Private."""
+"""What a task's `build_generator` returns."""

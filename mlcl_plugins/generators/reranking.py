@@ -6,12 +6,12 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from mlcl_plugins.dialog._mmi import MmiWeights, mmi_scores
-from mlcl_plugins.dialog._rollout import score_by_length
-from mlcl_plugins.dialog._tokens import PAD
-from mlcl_plugins.generators._likelihood import log_likelihoods
-from mlcl_plugins.generators._loading import load_generator, load_scorer
-from mlcl_plugins.text._errors import InputError
+from mlcl_plugins.dialog.data.tokens import PAD
+from mlcl_plugins.dialog.generator.mmi import MmiWeights, mmi_scores
+from mlcl_plugins.dialog.weighting.rollout import score_by_length
+from mlcl_plugins.files.errors import InputError
+from mlcl_plugins.models.likelihood import log_likelihoods
+from mlcl_plugins.models.loading import load_generator, load_scorer
 
 Hypothesis = dict[str, Tensor]
 

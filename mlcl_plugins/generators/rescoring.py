@@ -4,8 +4,8 @@ from typing import Any
 
 import torch
 
-from mlcl_plugins.clir._model import Model, Rescorer
-from mlcl_plugins.text._errors import InputError
+from mlcl_plugins.clir.tuning.model import Model, Rescorer
+from mlcl_plugins.files.errors import InputError
 
 
 class RescoringGenerator:

@@ -11,11 +11,11 @@ from fairseq.dataclass import FairseqDataclass
 from fairseq.models import BaseFairseqModel, register_model
 from torch import Tensor, nn
 
-from mlcl_plugins.text._errors import InputError
+from mlcl_plugins.files.errors import InputError
 
 if TYPE_CHECKING:
-    from mlcl_plugins.clir._index import Query
-    from mlcl_plugins.clir._queries import Batch
+    from mlcl_plugins.clir.search.index import Query
+    from mlcl_plugins.clir.tuning.queries import Batch
 
 
 @dataclass
@@ -41,8 +41,8 @@ class ClirLinear(BaseFairseqModel):
     """
 
     def __init__(self, cfg: ClirLinearConfig, task: Any) -> None:
-        from mlcl_plugins.clir._growth import GROWN
-        from mlcl_plugins.clir._pairs import PAIR
+        from mlcl_plugins.clir.candidates.features import PAIR
+        from mlcl_plugins.clir.tuning.growth import GROWN
 
         super().__init__()
         features, terms = json.loads(task.state.features), json.loads(task.state.terms)
@@ -79,7 +79,7 @@ class ClirLinear(BaseFairseqModel):
 
     @torch.no_grad()
     def queries(self, batch: "Batch", *, posterior: bool) -> "list[Query]":
-        from mlcl_plugins.clir._programme import edge_scores
+        from mlcl_plugins.clir.forest.programme import edge_scores
 
         weights, importance = self()
         scores = edge_scores(batch.forest, weights.numpy())

@@ -5,11 +5,17 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from mlcl_plugins.dialog._rollout import chunks
-from mlcl_plugins.dialog._tokens import PAD
-from mlcl_plugins.tasks._dialog_dataset import decoder_input
+from mlcl_plugins.dialog.data.tokens import EOS, PAD
+from mlcl_plugins.dialog.weighting.rollout import chunks
 
 _CPU_TOKENS, _GPU_TOKENS = 768, 16384  # scored at a time, to bound the logits
+
+
+def decoder_input(responses: Tensor) -> Tensor:
+    """The responses shifted right, behind fairseq's start symbol."""
+    shifted = responses.roll(1, dims=1).masked_fill(responses == PAD, PAD)
+    shifted[:, 0] = EOS
+    return shifted
 
 
 def token_nll(model: Any, net_input: dict[str, Tensor], target: Tensor) -> tuple[Tensor, Any]:

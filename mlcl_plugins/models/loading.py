@@ -9,11 +9,11 @@ from fairseq.tasks import TASK_DATACLASS_REGISTRY, get_task
 from omegaconf import OmegaConf
 from torch import Tensor
 
-from mlcl_plugins._checkpoints import read_checkpoint
-from mlcl_plugins.dialog._scorer import FrozenScorer
-from mlcl_plugins.dialog._tokens import Pairs
-from mlcl_plugins.text._errors import InputError
-from mlcl_plugins.text._reading import PathLike
+from mlcl_plugins.dialog.calibrator.scorer import FrozenScorer
+from mlcl_plugins.dialog.data.tokens import Pairs
+from mlcl_plugins.files.checkpoints import read_checkpoint
+from mlcl_plugins.files.errors import InputError
+from mlcl_plugins.files.reading import PathLike
 
 
 class Loaded(NamedTuple):

@@ -7,7 +7,7 @@ from fairseq.dataclass import FairseqDataclass
 from fairseq.models import BaseFairseqModel, register_model
 from torch import Tensor
 
-from mlcl_plugins.dialog._calibrator import RankCalibrator
+from mlcl_plugins.dialog.calibrator.network import RankCalibrator
 
 
 @dataclass

@@ -14,15 +14,15 @@ from fairseq.models import (
 )
 from torch import Tensor
 
-from mlcl_plugins.dialog._network import (
+from mlcl_plugins.dialog.data.tokens import PAD
+from mlcl_plugins.dialog.generator.network import (
     Encoded,
     KeywordMemory,
     QueryEncoder,
     ResponseDecoder,
     embedding,
 )
-from mlcl_plugins.dialog._softmax import output_nll
-from mlcl_plugins.dialog._tokens import PAD
+from mlcl_plugins.dialog.generator.softmax import output_nll
 
 
 class RcKiEncoder(FairseqEncoder):

@@ -10,13 +10,13 @@ import torch
 from fairseq.models import FairseqIncrementalDecoder
 from torch import Tensor
 
-from mlcl_plugins.dialog._lstm_policy import LstmPolicy
-from mlcl_plugins.dialog._rollout import Policy, Rollouts, score_by_length, token_scores
-from mlcl_plugins.dialog._sampling import draw_from_logits
-from mlcl_plugins.dialog._tokens import PAD
-from mlcl_plugins.generators._loading import load_scorer
+from mlcl_plugins.dialog.data.tokens import PAD
+from mlcl_plugins.dialog.generator.sampling import draw_from_logits
+from mlcl_plugins.dialog.weighting.lstm_policy import LstmPolicy
+from mlcl_plugins.dialog.weighting.rollout import Policy, Rollouts, score_by_length, token_scores
+from mlcl_plugins.files.reading import PathLike
+from mlcl_plugins.models.loading import load_scorer
 from mlcl_plugins.models.rc_ki_lstm import RcKiDecoder
-from mlcl_plugins.text._reading import PathLike
 
 
 class FairseqPolicy:

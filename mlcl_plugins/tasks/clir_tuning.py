@@ -11,13 +11,13 @@ from fairseq.dataclass import FairseqDataclass
 from fairseq.logging import metrics
 from fairseq.tasks import FairseqTask, register_task
 
-from mlcl_plugins.text._errors import InputError
-from mlcl_plugins.text._reading import require_equal_counts
-from mlcl_plugins.text._writing import require_known_version
+from mlcl_plugins.files.errors import InputError
+from mlcl_plugins.files.reading import require_equal_counts
+from mlcl_plugins.files.writing import require_known_version
 
 if TYPE_CHECKING:  # these load numba, which the other tasks should not wait for
-    from mlcl_plugins.clir._data import Split
-    from mlcl_plugins.clir._queries import Batch, Batcher, Judged
+    from mlcl_plugins.clir.tuning.data import Split
+    from mlcl_plugins.clir.tuning.queries import Batch, Batcher, Judged
 
 
 @dataclass
@@ -78,9 +78,9 @@ class QueryDataset(FairseqDataset):
 @register_task("clir_tuning", dataclass=ClirTuningConfig)
 class ClirTuningTask(FairseqTask):
     def __init__(self, cfg: ClirTuningConfig) -> None:
-        from mlcl_plugins._checkpoints import FORMAT_VERSION
-        from mlcl_plugins.clir._data import PreparedData
-        from mlcl_plugins.clir._queries import Batcher
+        from mlcl_plugins.clir.tuning.data import PreparedData
+        from mlcl_plugins.clir.tuning.queries import Batcher
+        from mlcl_plugins.files.checkpoints import FORMAT_VERSION
 
         super().__init__(cfg)
         self.data = data = PreparedData(str(cfg.data))
@@ -114,7 +114,7 @@ class ClirTuningTask(FairseqTask):
         return False
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        from mlcl_plugins._checkpoints import FORMAT_VERSION
+        from mlcl_plugins.files.checkpoints import FORMAT_VERSION
 
         if "features" not in state_dict:
             raise InputError("the checkpoint is not from --task clir_tuning. Give one that is.")
@@ -123,7 +123,7 @@ class ClirTuningTask(FairseqTask):
         super().load_state_dict(state_dict)
 
     def load_dataset(self, split: str, combine: bool = False, **unused: Any) -> None:
-        from mlcl_plugins.clir._data import stored_name
+        from mlcl_plugins.clir.tuning.data import stored_name
 
         queries, folder = self.data.split(split), self.data.folder
         prefix = folder / f"{stored_name(split)}.source-None.source"
@@ -147,12 +147,12 @@ class ClirTuningTask(FairseqTask):
         return criterion
 
     def build_generator(self, models: list, args: Any, **unused: Any) -> Any:
-        from mlcl_plugins.generators._rescoring import RescoringGenerator
+        from mlcl_plugins.generators.rescoring import RescoringGenerator
 
         return RescoringGenerator(self, models, nbest=args.nbest)
 
     def valid_step(self, sample: dict, model: Any, criterion: Any) -> tuple:
-        from mlcl_plugins.clir._runs import DEPTH
+        from mlcl_plugins.clir.search.runs import DEPTH
 
         loss, size, logged = super().valid_step(sample, model, criterion)
         queries = sample["queries"]

@@ -10,13 +10,13 @@ from fairseq.data import Dictionary
 from fairseq.tasks import register_task
 
 from mlcl_plugins.dialog import RERANK_WEIGHT
-from mlcl_plugins.dialog._tokens import Pairs, Ragged
-from mlcl_plugins.generators._reranking import CalibratedGenerator, MmiGenerator
-from mlcl_plugins.tasks._dialog_dataset import DialogDataset
-from mlcl_plugins.tasks._dialog_folder import dictionary_of
-from mlcl_plugins.tasks._dialog_task import DialogDataConfig, DialogTask
-from mlcl_plugins.text._errors import InputError, warn
-from mlcl_plugins.text._tokenizer import Tokenizer
+from mlcl_plugins.dialog.data.tokens import Pairs, Ragged
+from mlcl_plugins.files.errors import InputError, warn
+from mlcl_plugins.generators.reranking import CalibratedGenerator, MmiGenerator
+from mlcl_plugins.tasks.dialog_dataset import DialogDataset
+from mlcl_plugins.tasks.dialog_folder import dictionary_of
+from mlcl_plugins.tasks.dialog_task import DialogDataConfig, DialogTask
+from mlcl_plugins.text.tokenizer import Tokenizer
 
 MAX_POSITIONS = 1024
 _DEFAULT_MAX_LEN_B = 200  # fairseq's

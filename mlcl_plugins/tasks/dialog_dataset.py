@@ -6,14 +6,8 @@ import numpy as np
 import torch
 from fairseq.data import FairseqDataset
 
-from mlcl_plugins.dialog._tokens import EOS, PAD, Ragged
-
-
-def decoder_input(responses: torch.Tensor) -> torch.Tensor:
-    """The responses shifted right, behind fairseq's start symbol."""
-    shifted = responses.roll(1, dims=1).masked_fill(responses == PAD, PAD)
-    shifted[:, 0] = EOS
-    return shifted
+from mlcl_plugins.dialog.data.tokens import Ragged
+from mlcl_plugins.models.likelihood import decoder_input
 
 
 class SizedDataset(FairseqDataset):

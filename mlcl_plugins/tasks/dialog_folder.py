@@ -9,14 +9,13 @@ import numpy as np
 from fairseq.data import Dictionary, data_utils
 from fairseq.data.indexed_dataset import MMapIndexedDataset
 
-from mlcl_plugins.dialog._keywords import keywords_of, text_rank
-from mlcl_plugins.dialog._pairs import parse_stored_quality
-from mlcl_plugins.dialog._prepare import DATA_KIND, DATA_VERSION
-from mlcl_plugins.dialog._tokens import UNK, Pairs, Ragged
-from mlcl_plugins.text._errors import InputError, warn
-from mlcl_plugins.text._reading import PathLike, numbered_lines, require_equal_counts
-from mlcl_plugins.text._tokenizer import Tokenizer, join_subwords
-from mlcl_plugins.text._writing import MANIFEST, read_manifest
+from mlcl_plugins.dialog.data.keywords import keywords_of, text_rank
+from mlcl_plugins.dialog.data.pairs import DATA_KIND, DATA_VERSION, parse_stored_quality
+from mlcl_plugins.dialog.data.tokens import UNK, Pairs, Ragged
+from mlcl_plugins.files.errors import InputError, warn
+from mlcl_plugins.files.reading import PathLike, numbered_lines, require_equal_counts
+from mlcl_plugins.files.writing import MANIFEST, read_manifest
+from mlcl_plugins.text.tokenizer import Tokenizer, join_subwords
 
 
 def dictionary_of(symbols: Sequence[str]) -> Dictionary:

@@ -9,11 +9,11 @@ from fairseq.dataclass import FairseqDataclass
 from fairseq.tasks import FairseqTask
 from omegaconf import II
 
-from mlcl_plugins._checkpoints import FORMAT_VERSION, read_checkpoint
-from mlcl_plugins.tasks._dialog_folder import DialogFolder
-from mlcl_plugins.text._errors import InputError
-from mlcl_plugins.text._tokenizer import Tokenizer
-from mlcl_plugins.text._writing import require_known_version
+from mlcl_plugins.files.checkpoints import FORMAT_VERSION, read_checkpoint
+from mlcl_plugins.files.errors import InputError
+from mlcl_plugins.files.writing import require_known_version
+from mlcl_plugins.tasks.dialog_folder import DialogFolder
+from mlcl_plugins.text.tokenizer import Tokenizer
 
 
 @dataclass

@@ -11,15 +11,15 @@ from fairseq.data import Dictionary
 from fairseq.tasks import register_task
 from omegaconf import II
 
-from mlcl_plugins.dialog._levels import LevelSampler
-from mlcl_plugins.dialog._rating_prior import balanced_folds
-from mlcl_plugins.dialog._teacher import Teacher
-from mlcl_plugins.dialog._tokens import Pairs, Ragged, id_map
-from mlcl_plugins.dialog._vectors import starting_vectors
-from mlcl_plugins.tasks._dialog_dataset import SizedDataset
-from mlcl_plugins.tasks._dialog_folder import dictionary_of
-from mlcl_plugins.tasks._dialog_task import DialogDataConfig, DialogTask
-from mlcl_plugins.text._errors import InputError
+from mlcl_plugins.dialog.calibrator.levels import LevelSampler
+from mlcl_plugins.dialog.calibrator.rating_prior import balanced_folds
+from mlcl_plugins.dialog.calibrator.teacher import Teacher
+from mlcl_plugins.dialog.data.tokens import Pairs, Ragged, id_map
+from mlcl_plugins.dialog.data.vectors import starting_vectors
+from mlcl_plugins.files.errors import InputError
+from mlcl_plugins.tasks.dialog_dataset import SizedDataset
+from mlcl_plugins.tasks.dialog_folder import dictionary_of
+from mlcl_plugins.tasks.dialog_task import DialogDataConfig, DialogTask
 
 logger = logging.getLogger(__name__)
 

@@ -1,1 +1,1 @@
-"""Reading, writing and tokenising, for both halves. Private."""
+"""Tokenisers and analysers, for both halves."""

@@ -9,8 +9,8 @@ from typing import Any
 import regex
 import Stemmer
 
-from mlcl_plugins.text._chinese import segment_chinese
-from mlcl_plugins.text._errors import InputError
+from mlcl_plugins.files.errors import InputError
+from mlcl_plugins.text.chinese import segment_chinese
 
 _WORD = regex.compile(r"[\p{L}\p{M}\p{N}]+")
 _KANA = regex.compile(r"[\p{Hiragana}\p{Katakana}]")

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from mlcl_plugins.text._chinese import segment_chinese
+from mlcl_plugins.text.chinese import segment_chinese
 
 _UNSPACED_LANGUAGES = ("zh", "ja")
 _HAN_OR_KANA = re.compile("[\u3040-\u30ff\u3400-\u9fff]")

@@ -3,9 +3,9 @@ import gzip
 import pytest
 from commands import mlcl, mlcl_error
 
-from mlcl_plugins.text import _reading
-from mlcl_plugins.text._errors import InputError
-from mlcl_plugins.text._reading import numbered_lines, parse_json, parse_number, read_lines
+from mlcl_plugins.files import reading
+from mlcl_plugins.files.errors import InputError
+from mlcl_plugins.files.reading import numbered_lines, parse_json, parse_number, read_lines
 
 TEXT = "你好, world\n\nthe end\n"
 
@@ -67,13 +67,13 @@ def test_what_is_not_text_is_refused(file, content, message):
 
 def test_blank_lines_at_the_end_count_only_where_the_other_file_has_them(file, tmp_path):
     (tmp_path / "g").write_text("a\nb\n")
-    assert _reading.read_parallel(file(b"x\n\n \n\n"), tmp_path / "g") == [["x", ""], ["a", "b"]]
+    assert reading.read_parallel(file(b"x\n\n \n\n"), tmp_path / "g") == [["x", ""], ["a", "b"]]
 
 
 def test_limits(file, monkeypatch):
     with pytest.raises(InputError, match="f:2: the line is longer than 9 "):
         list(numbered_lines(file(b"123456789\n" + b"x" * 99), max_characters=9))
-    monkeypatch.setattr(_reading, "FREE_EXPANSION_CHARACTERS", 1000)
+    monkeypatch.setattr(reading, "FREE_EXPANSION_CHARACTERS", 1000)
     with pytest.raises(InputError, match="expands to more than 200 times"):
         read_lines(file(gzip.compress(b"\n" * 10**6)))
     with pytest.raises(InputError, match="nested too deeply"):

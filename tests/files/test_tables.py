@@ -5,8 +5,8 @@ import random
 
 import pytest
 
-from mlcl_plugins.text._errors import InputError
-from mlcl_plugins.text._tables import Table, tsv_line
+from mlcl_plugins.files.errors import InputError
+from mlcl_plugins.files.tables import Table, tsv_line
 
 COLUMNS = ("query", "response", "quality")
 

@@ -2,8 +2,8 @@ import errno
 
 import pytest
 
-from mlcl_plugins.text._errors import InputError
-from mlcl_plugins.text._writing import protect_inputs, read_manifest, whole_file, whole_folder
+from mlcl_plugins.files.errors import InputError
+from mlcl_plugins.files.writing import protect_inputs, read_manifest, whole_file, whole_folder
 
 
 def test_a_failed_write_leaves_the_old_file(tmp_path):

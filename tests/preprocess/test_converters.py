@@ -10,7 +10,7 @@ import kdconv
 import self_dialogue
 import topical_chat
 
-from mlcl_plugins.dialog._pairs import open_pairs
+from mlcl_plugins.dialog.data.pairs import open_pairs
 
 
 def test_topical_chat_has_the_known_ratings(shared):

@@ -12,7 +12,7 @@ from commands import fairseq, mlcl, recipe
 from scipy.stats import spearmanr
 from toy_dialog import hypotheses, toy_pairs, write_table
 
-from mlcl_plugins.text._reading import read_lines
+from mlcl_plugins.files.reading import read_lines
 
 QUICK = ["--preset", "tiny", "--warm-epochs", "8", "--reverse-epochs", "1", "--subset", "100"]
 

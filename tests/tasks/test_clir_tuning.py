@@ -12,11 +12,11 @@ import torch
 from clir_search import LISTWISE, map_of, search
 from commands import fairseq, mlcl, mlcl_error
 
-from mlcl_plugins._api_clir import Retriever, load_model
-from mlcl_plugins.clir._collection import read_collection
-from mlcl_plugins.clir._data import PreparedData
-from mlcl_plugins.clir._weights import read_weights
-from mlcl_plugins.text._errors import InputError
+from mlcl_plugins.clir.candidates.weights import read_weights
+from mlcl_plugins.clir.search.collection import read_collection
+from mlcl_plugins.clir.tuning.data import PreparedData
+from mlcl_plugins.files.errors import InputError
+from mlcl_plugins.workflows.clir.search import Retriever, load_model
 
 
 def parameters(path):

@@ -25,8 +25,8 @@ from toy_dialog import (
     write_table,
 )
 
-from mlcl_plugins.text._errors import InputError
-from mlcl_plugins.text._reading import read_lines
+from mlcl_plugins.files.errors import InputError
+from mlcl_plugins.files.reading import read_lines
 
 
 def weights(checkpoint):
@@ -39,7 +39,7 @@ def logged(caplog, logger):
 
 def criterion_for(toy, **options):
     from mlcl_plugins.criterions import token_calibrated_nll as module
-    from mlcl_plugins.generators._loading import load_generator
+    from mlcl_plugins.models.loading import load_generator
 
     task, model = load_generator(toy.model, data=str(toy.data))
     task.load_dataset("train")
@@ -96,7 +96,7 @@ def test_autocast_and_an_idle_workers_validation_batch_are_no_obstacle(toy):
 
 
 def test_stored_scores_stay_with_their_tokens(toy, tmp_path):
-    from mlcl_plugins.dialog._score_store import writing_scores
+    from mlcl_plugins.dialog.weighting.score_store import writing_scores
 
     _, _, task = criterion_for(toy)
     pairs = task.pairs("train")

@@ -2,13 +2,13 @@
 
 import click
 
-from mlcl_plugins.cli import _clir_data, _clir_search
+from mlcl_plugins.cli.clir import data, search
 
 
-@click.group()
-def clir() -> None:
+@click.group("clir")
+def commands() -> None:
     """Tune query translation for cross-language retrieval."""
 
 
-for _command in (*_clir_data.COMMANDS, *_clir_search.COMMANDS):
-    clir.add_command(_command)
+for _command in (*data.COMMANDS, *search.COMMANDS):
+    commands.add_command(_command)

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import click
 
-from mlcl_plugins.cli._clir_options import COUNT, candidate_files, languages, self_matches
-from mlcl_plugins.text._errors import InputError, note, warn
-from mlcl_plugins.text._reading import read_lines
-from mlcl_plugins.text._writing import (
+from mlcl_plugins.cli.clir.options import COUNT, candidate_files, languages, self_matches
+from mlcl_plugins.files.errors import InputError, note, warn
+from mlcl_plugins.files.reading import read_lines
+from mlcl_plugins.files.writing import (
     claim_folder,
     protect_inputs,
     require_own_folder,
@@ -30,7 +30,7 @@ def queries(collection: Path, out: Path) -> None:
     OUT/{train,dev,test}.source hold a sentence on each line, .ids the query of each, and .qrels
     the split's judgements.
     """
-    from mlcl_plugins.clir import _collection
+    from mlcl_plugins.clir.search import collection as _collection
 
     protect_inputs([out], [collection])
     require_own_folder(out, kind=_QUERIES)
@@ -54,7 +54,7 @@ def queries(collection: Path, out: Path) -> None:
 
 def _is_translated(folder: Path, split: str, ids: list[str], sentences: list[str]) -> bool:
     """Whether the folder has candidates for these sentences, which its user may have tokenised."""
-    from mlcl_plugins.clir._collection import read_sentences
+    from mlcl_plugins.clir.search.collection import read_sentences
 
     def letters(texts: list[str]) -> list[str]:
         return [re.sub(r"\W", "", html.unescape(text)).casefold() for text in texts]
@@ -73,7 +73,7 @@ def _is_translated(folder: Path, split: str, ids: list[str], sentences: list[str
 
 
 def _splits_to_translate(folder: Path) -> dict[str, tuple[list[str], list[str]]]:
-    from mlcl_plugins.clir._collection import SPLITS, read_sentences
+    from mlcl_plugins.clir.search.collection import SPLITS, read_sentences
 
     splits = {
         split: read_sentences(folder / f"{split}.ids", folder / f"{split}.source")
@@ -111,13 +111,13 @@ def lattices(
     nbest: int | None,
 ) -> None:
     """Train the embedded translator, and translate the folder QUERIES into lattices."""
-    from mlcl_plugins.clir._analysis import Analyser
-    from mlcl_plugins.clir._candidates import nbest_lines, write_packed
-    from mlcl_plugins.clir._collection import write_sentences
-    from mlcl_plugins.clir._forest import Names
-    from mlcl_plugins.clir._translator import Decoder
-    from mlcl_plugins.clir._translator_training import train_translator
-    from mlcl_plugins.clir._weights import cdec_lines
+    from mlcl_plugins.clir.candidates.reading import nbest_lines, write_packed
+    from mlcl_plugins.clir.candidates.weights import cdec_lines
+    from mlcl_plugins.clir.forest.packed import Names
+    from mlcl_plugins.clir.search.collection import write_sentences
+    from mlcl_plugins.clir.translators.embedded import Decoder
+    from mlcl_plugins.clir.translators.training import train_translator
+    from mlcl_plugins.text.analyser import Analyser
 
     protect_inputs([out], [folder, *(path for pair in parallel for path in pair)])
     splits = _splits_to_translate(folder)
@@ -148,8 +148,8 @@ def lattices(
 @click.option("--nbest", default=5, type=COUNT, help="The beam, and the candidates kept.")
 def translate(folder: Path, model: str, out: Path, prefix: str, nbest: int) -> None:
     """Translate the folder QUERIES with a pretrained sequence-to-sequence model."""
-    from mlcl_plugins.clir._collection import write_sentences
-    from mlcl_plugins.clir._huggingface import PretrainedTranslator
+    from mlcl_plugins.clir.search.collection import write_sentences
+    from mlcl_plugins.clir.translators.huggingface import PretrainedTranslator
 
     protect_inputs([out], [folder])
     splits = _splits_to_translate(folder)
@@ -179,9 +179,9 @@ def subwords(
     """The first stage of clir_translator.sh: parallel text and queries in joint subwords."""
     from collections import Counter
 
-    from mlcl_plugins.clir._collection import write_sentences
-    from mlcl_plugins.text._reading import read_parallel
-    from mlcl_plugins.text._tokenizer import Tokenizer, learn_bpe
+    from mlcl_plugins.clir.search.collection import write_sentences
+    from mlcl_plugins.files.reading import read_parallel
+    from mlcl_plugins.text.tokenizer import Tokenizer, learn_bpe
 
     protect_inputs([out], [folder, *parallel])
     splits = _splits_to_translate(folder)
@@ -217,8 +217,8 @@ def inspect(
     file: Path, weights: tuple[Path, ...], format: str | None, plf_scores: str, as_json: bool
 ) -> None:
     """Show the size and the best translation of each sentence in a translator's output."""
-    from mlcl_plugins._api_clir import read_forests
-    from mlcl_plugins.clir._candidates import detect_format
+    from mlcl_plugins.clir.candidates.reading import detect_format
+    from mlcl_plugins.workflows.clir.search import read_forests
 
     if not format and file.is_file():
         format = detect_format(file)
@@ -281,10 +281,10 @@ def prepare(
     drop_self_matches: bool,
 ) -> None:
     """Index COLLECTION, and store its queries' candidates as forests."""
-    from mlcl_plugins.clir import _prepare
-    from mlcl_plugins.clir._analysis import Analyser
-    from mlcl_plugins.clir._collection import read_collection
-    from mlcl_plugins.clir._weights import read_weights
+    from mlcl_plugins.clir.candidates.weights import read_weights
+    from mlcl_plugins.clir.search.collection import read_collection
+    from mlcl_plugins.text.analyser import Analyser
+    from mlcl_plugins.workflows.clir import prepare as _prepare
 
     if stopwords and no_stopwords:
         raise click.UsageError("Give --stopwords or --no-stopwords, not both.")

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import click
 
-from mlcl_plugins.text._errors import warn
-from mlcl_plugins.text._writing import write_lines
+from mlcl_plugins.files.errors import warn
+from mlcl_plugins.files.writing import write_lines
 
 FORMATS = ("nbest", "fairseq", "plf", "moses-hypergraph", "cdec-json", "jsonl", "plain")
 COUNT = click.IntRange(min=1)
@@ -23,7 +23,7 @@ def together(*decorators: Callable) -> Callable:
 
 
 def _language(_: click.Context, option: click.Parameter, code: str) -> str:
-    from mlcl_plugins.clir._analysis import Analyser
+    from mlcl_plugins.text.analyser import Analyser
 
     if not Analyser(code).is_known:
         warn(f"{option.opts[0]} {code} has no stemmer, so words stay whole. Check the code.")

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from mlcl_plugins.cli._clir_options import COUNT, FORMATS, emit, output_file, self_matches, together
-from mlcl_plugins.text._errors import InputError, note, warn
-from mlcl_plugins.text._writing import (
+from mlcl_plugins.cli.clir.options import COUNT, FORMATS, emit, output_file, self_matches, together
+from mlcl_plugins.files.errors import InputError, note, warn
+from mlcl_plugins.files.writing import (
     RUN_KIND,
     claim_folder,
     kind_of,
@@ -19,8 +19,8 @@ from mlcl_plugins.text._writing import (
 )
 
 if TYPE_CHECKING:
-    from mlcl_plugins.clir._model import Model
-    from mlcl_plugins.clir._searching import NamedQueries, Searcher
+    from mlcl_plugins.clir.tuning.model import Model
+    from mlcl_plugins.clir.tuning.searcher import NamedQueries, Searcher
 
 _REPORT_KIND = "retrieval reports"
 
@@ -50,8 +50,8 @@ def _weighted_queries(
     candidates_format: str | None,
     redecode: bool,
 ) -> "NamedQueries":
-    from mlcl_plugins.clir._candidates import beside
-    from mlcl_plugins.clir._collection import as_sentences, read_queries, read_sentences
+    from mlcl_plugins.clir.candidates.reading import beside
+    from mlcl_plugins.clir.search.collection import as_sentences, read_queries, read_sentences
 
     if sum(map(bool, (split, typed, queries))) > 1 or (redecode and candidates):
         raise click.UsageError(
@@ -102,8 +102,8 @@ def search(
     **sources: Any,
 ) -> None:
     """Translate queries, search the index in DATA, and write a TREC run."""
-    from mlcl_plugins._api_clir import open_searcher
-    from mlcl_plugins.clir._runs import run_lines
+    from mlcl_plugins.clir.search.runs import run_lines
+    from mlcl_plugins.workflows.clir.search import open_searcher
 
     _protect([out], [checkpoint, *_files_of(sources)], data)
     searcher = open_searcher(data, checkpoint, posterior=posterior, max_terms=max_terms)
@@ -114,7 +114,7 @@ def search(
 
 
 def _announced(queries: "NamedQueries", searcher: "Searcher") -> "NamedQueries":
-    from mlcl_plugins.clir._engines import lucene_query, surface_words
+    from mlcl_plugins.clir.search.engines import lucene_query, surface_words
 
     for key, query in queries:
         words = surface_words(query, searcher.data.index)
@@ -155,8 +155,8 @@ def export(
 
     Without CHECKPOINT, an engine gets the untuned queries.
     """
-    from mlcl_plugins._api_clir import load_model, open_searcher
-    from mlcl_plugins.clir._engines import elasticsearch_query, lucene_query, surface_words
+    from mlcl_plugins.clir.search.engines import elasticsearch_query, lucene_query, surface_words
+    from mlcl_plugins.workflows.clir.search import load_model, open_searcher
 
     inputs = [checkpoint, template, *_files_of(sources)]
     _protect([out, sparse_out], inputs, data)
@@ -189,7 +189,7 @@ def export(
 def _weight_lines(
     model: "Model", format: str, template: Path | None, sparse_out: Path | None, prefix: str | None
 ) -> list[str]:
-    from mlcl_plugins.clir._weights import cdec_lines, moses_lines
+    from mlcl_plugins.clir.candidates.weights import cdec_lines, moses_lines
 
     weights = model.decoder_weights(prefix)
     if model.posterior:
@@ -216,7 +216,7 @@ def evaluate(
     as_json: bool,
 ) -> None:
     """MAP and nDCG of TREC runs, with p-values against the first run."""
-    from mlcl_plugins._api_clir import evaluate_runs
+    from mlcl_plugins.workflows.clir.search import evaluate_runs
 
     results = evaluate_runs(qrels, runs, measures=measures, drop_self_matches=drop_self_matches)
     emit([json.dumps(results, indent=2, ensure_ascii=False)] if as_json else _table(results), None)
@@ -236,8 +236,8 @@ def evaluate(
 @output_file
 def fuse(pairs: tuple[tuple[str, str], ...], qrels: Path, out: Path | None) -> None:
     """Fuse TREC runs, with the weights that give the best MAP on dev."""
-    from mlcl_plugins.clir import _runs
-    from mlcl_plugins.clir._collection import read_qrels
+    from mlcl_plugins.clir.search import runs as _runs
+    from mlcl_plugins.clir.search.collection import read_qrels
 
     if not 2 <= len(dict(pairs)) == len(pairs) <= _runs.MAX_FUSED_RUNS:
         raise click.UsageError(f"Give --run for 2 to {_runs.MAX_FUSED_RUNS} different systems.")
@@ -255,10 +255,10 @@ def fuse(pairs: tuple[tuple[str, str], ...], qrels: Path, out: Path | None) -> N
 @click.option("--out", required=True, type=Path, help="A folder for the runs and the report.")
 def report(data: Path, checkpoints: tuple[Path, ...], out: Path) -> None:
     """Choose among checkpoints and the untuned weights on dev, and report on test."""
-    from mlcl_plugins._api_clir import load_model
-    from mlcl_plugins.clir._comparison import BASELINE, ORACLE, POSTERIOR, Comparison
-    from mlcl_plugins.clir._data import PreparedData
-    from mlcl_plugins.clir._report import OUTPUTS, write_report
+    from mlcl_plugins.clir.tuning.data import PreparedData
+    from mlcl_plugins.workflows.clir.comparison import BASELINE, ORACLE, POSTERIOR, Comparison
+    from mlcl_plugins.workflows.clir.report import OUTPUTS, write_report
+    from mlcl_plugins.workflows.clir.search import load_model
 
     _protect([out / name for name in OUTPUTS], list(checkpoints), data)
     kind = RUN_KIND if kind_of(out) == RUN_KIND else _REPORT_KIND
@@ -276,7 +276,7 @@ def report(data: Path, checkpoints: tuple[Path, ...], out: Path) -> None:
 
 
 def _files_of(sources: dict[str, Any]) -> list[Path | None]:
-    from mlcl_plugins.clir._candidates import beside
+    from mlcl_plugins.clir.candidates.reading import beside
 
     candidates = sources["candidates"]
     named = [beside(candidates, suffix) for suffix in (".ids", ".source") if candidates]

@@ -2,16 +2,17 @@
 
 import click
 
-from mlcl_plugins.cli._dialog_compare import compare, ratings, report, reweigh, sheets
-from mlcl_plugins.cli._dialog_train import prepare, teach, tune_mmi, weigh
-from mlcl_plugins.cli._dialog_use import evaluate, explain, filter_pairs, respond, score
+from mlcl_plugins.cli.dialog.compare import compare as compare_command
+from mlcl_plugins.cli.dialog.compare import ratings, report, reweigh, sheets
+from mlcl_plugins.cli.dialog.train import prepare, teach, tune_mmi, weigh
+from mlcl_plugins.cli.dialog.use import evaluate, explain, filter_pairs, respond, score
 
-dialog = click.Group(
+commands = click.Group(
     "dialog",
     [
         *(prepare, teach, weigh, tune_mmi),
         *(respond, score, filter_pairs, explain, evaluate),
-        *(reweigh, sheets, ratings, report, compare),
+        *(reweigh, sheets, ratings, report, compare_command),
     ],
     help="Train and use dialogue models.",
 )

@@ -6,8 +6,8 @@ from typing import Any
 
 import click
 
-from mlcl_plugins.cli._dialog_options import COUNT, ROLLOUT, SEED, VECTORS, out, paths
-from mlcl_plugins.text._errors import note
+from mlcl_plugins.cli.dialog.options import COUNT, ROLLOUT, SEED, VECTORS, out, paths
+from mlcl_plugins.files.errors import note
 
 _KINDS = (
     "rw",
@@ -44,7 +44,7 @@ _KINDS = (
 @SEED
 def reweigh(kind: str, data: Path, out: Path, **options: Any) -> None:
     """Write the token weights of a baseline, an ablation or a control."""
-    from mlcl_plugins.generators._reweigh import Reweighing
+    from mlcl_plugins.workflows.dialog.reweigh import Reweighing
 
     Reweighing(data, **options).write(kind, out)
 
@@ -58,7 +58,7 @@ def reweigh(kind: str, data: Path, out: Path, **options: Any) -> None:
 @SEED
 def sheets(queries: Path, hypotheses: tuple[str, ...], out: Path, **options: Any) -> None:
     """Write blind, shuffled rating sheets from several systems' responses."""
-    from mlcl_plugins.dialog._ratings import write_sheets
+    from mlcl_plugins.dialog.evaluation.ratings import write_sheets
 
     items = write_sheets(queries, hypotheses, out, **options)
     note(f"wrote {options['raters']} sheets of {items:,} responses, and instructions, to {out}")
@@ -70,7 +70,7 @@ def sheets(queries: Path, hypotheses: tuple[str, ...], out: Path, **options: Any
 @click.option("--json", "as_json", is_flag=True, help="Print one object.")
 def ratings(folder: Path, filled: tuple[Path, ...], as_json: bool) -> None:
     """Read filled sheets (by default those in FOLDER); print the paper's Table 3 and kappa."""
-    from mlcl_plugins.dialog._ratings import read_ratings
+    from mlcl_plugins.dialog.evaluation.ratings import read_ratings
 
     result = read_ratings(folder, filled)
     if as_json:
@@ -90,7 +90,7 @@ def ratings(folder: Path, filled: tuple[Path, ...], as_json: bool) -> None:
 @ROLLOUT
 def report(run: Path, **options: Any) -> None:
     """The last stage of recipes/dialog.sh."""
-    from mlcl_plugins.reports._dialog import write_report
+    from mlcl_plugins.workflows.dialog.report import write_report
 
     write_report(run, **options)
 
@@ -104,6 +104,6 @@ def report(run: Path, **options: Any) -> None:
 @click.option("--teacher")
 def compare(run: Path, names: tuple[str, ...], **options: Any) -> None:
     """The last stage of recipes/compare.sh."""
-    from mlcl_plugins.reports._comparison import write_comparison
+    from mlcl_plugins.workflows.dialog.comparison import write_comparison
 
     write_comparison(run, names, **options)

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from mlcl_plugins.cli._dialog_options import COUNT, ROLLOUT, SEED, out, paths
+from mlcl_plugins.cli.dialog.options import COUNT, ROLLOUT, SEED, out, paths
 
 
 @click.command()
@@ -23,7 +23,7 @@ from mlcl_plugins.cli._dialog_options import COUNT, ROLLOUT, SEED, out, paths
 @SEED
 def prepare(pairs: Path, out: Path, valid: Path | None, test: Path | None, **settings: Any) -> None:
     """Tokenise and split a table with the columns query, response, [quality, dialogue]."""
-    from mlcl_plugins.dialog import _prepare
+    from mlcl_plugins.workflows.dialog import prepare as _prepare
 
     summary = _prepare.prepare(
         pairs, out, valid=valid, test=test, settings=_prepare.Settings(**settings)
@@ -37,10 +37,10 @@ def prepare(pairs: Path, out: Path, valid: Path | None, test: Path | None, **set
 @click.option("--encoder", default="sentence-transformers/all-MiniLM-L6-v2", help="Name or folder.")
 def teach(data: Path, out: Path, encoder: str) -> None:
     """Run a pretrained sentence encoder over the training pairs, as the calibrators' teacher."""
-    from mlcl_plugins.dialog import _teacher
-    from mlcl_plugins.dialog._encoder import SentenceEncoder
-    from mlcl_plugins.tasks._dialog_folder import DialogFolder
-    from mlcl_plugins.text._writing import protect_inputs
+    from mlcl_plugins.dialog.calibrator import teacher as _teacher
+    from mlcl_plugins.dialog.calibrator.encoder import SentenceEncoder
+    from mlcl_plugins.files.writing import protect_inputs
+    from mlcl_plugins.tasks.dialog_folder import DialogFolder
 
     protect_inputs([out], [data])
     folder = DialogFolder(data)
@@ -72,7 +72,7 @@ def weigh(
     model: Path, calibrator: Path, data: Path, out: Path, workers: int, **settings: Any
 ) -> None:
     """Store the score q_t of every training token. After a kill, it goes on where it stopped."""
-    from mlcl_plugins.generators import _weigh
+    from mlcl_plugins.workflows.dialog import weigh as _weigh
 
     _weigh.weigh(model, calibrator, data, out, _weigh.Settings(**settings), workers=workers)
 
@@ -86,8 +86,8 @@ def tune_mmi(
     model: Path, reverse: Path, data: Path, out: Path, beam: int, max_queries: int
 ) -> None:
     """Choose λ and γ for the best validation BLEU-2, with length within 15% of the references'."""
-    from mlcl_plugins.generators._tune_mmi import tune_mmi
-    from mlcl_plugins.text._errors import warn
+    from mlcl_plugins.files.errors import warn
+    from mlcl_plugins.workflows.dialog.tune_mmi import tune_mmi
 
     tuned = tune_mmi(model, reverse, data, out, beam=beam, max_queries=max_queries)
     if not tuned.fits:

@@ -8,9 +8,9 @@ from typing import Any
 
 import click
 
-from mlcl_plugins.cli._dialog_options import COUNT, ROLLOUT, SEED, VECTORS, out, paths
+from mlcl_plugins.cli.dialog.options import COUNT, ROLLOUT, SEED, VECTORS, out, paths
 from mlcl_plugins.dialog import RERANK_WEIGHT
-from mlcl_plugins.text._errors import InputError, note
+from mlcl_plugins.files.errors import InputError, note
 
 _QUERIES_AT_ONCE = 4096
 
@@ -30,8 +30,8 @@ _QUERIES_AT_ONCE = 4096
 @click.option("--json", "as_json", is_flag=True, help="Print an object with scores on each line.")
 def respond(model: Path, source: Path, nbest: int, as_json: bool, **options: Any) -> None:
     """Answer raw queries, line for line."""
-    from mlcl_plugins._api_dialog import BEAM, MMI_BEAM, Responder, batched
-    from mlcl_plugins.text._reading import numbered_lines
+    from mlcl_plugins.files.reading import numbered_lines
+    from mlcl_plugins.workflows.dialog.respond import BEAM, MMI_BEAM, Responder, batched
 
     beam = options.pop("beam") or max(nbest, MMI_BEAM if options["mmi_path"] else BEAM)
     if nbest > beam:
@@ -55,7 +55,7 @@ def respond(model: Path, source: Path, nbest: int, as_json: bool, **options: Any
 @paths("calibrator", "pairs")
 def score(calibrator: Path, pairs: Path) -> None:
     """Print the table as TSV, with the columns ns, pt, pair and predicted (their mean)."""
-    from mlcl_plugins.generators._scoring import scored_table
+    from mlcl_plugins.workflows.dialog.score import scored_table
 
     for line in scored_table(calibrator, pairs):
         click.echo(line)
@@ -76,7 +76,7 @@ def filter_pairs(
     calibrator: Path, pairs: Path, keep: float, out: Path, rejected: Path | None, by: str
 ) -> None:
     """Keep the pairs that the calibrator scores highest."""
-    from mlcl_plugins.generators._scoring import filter_table
+    from mlcl_plugins.workflows.dialog.score import filter_table
 
     kept, total = filter_table(calibrator, pairs, share=keep, by=by, out=out, rejected=rejected)
     note(f"kept {kept:,} of {total:,} pairs")
@@ -95,10 +95,10 @@ def explain(
     """Draw each token's score q_t as a heat map, as in the paper's Figure 2."""
     import itertools
 
-    from mlcl_plugins.dialog._pairs import open_pairs
-    from mlcl_plugins.reports._explain import heat_map
-    from mlcl_plugins.text._html import write_page
-    from mlcl_plugins.text._writing import protect_inputs
+    from mlcl_plugins.dialog.data.pairs import open_pairs
+    from mlcl_plugins.files.html import write_page
+    from mlcl_plugins.files.writing import protect_inputs
+    from mlcl_plugins.workflows.dialog.explain import heat_map
 
     protect_inputs([out], [model, calibrator, pairs])
     rows = list(itertools.islice(open_pairs(pairs), limit + 1))
@@ -124,8 +124,8 @@ def evaluate(
     as_json: bool,
 ) -> None:
     """BLEU, embedding similarity, diversity and length of raw responses, one on each line."""
-    from mlcl_plugins.dialog._metrics import LABELS, Evaluator, shown
-    from mlcl_plugins.text._reading import read_parallel
+    from mlcl_plugins.dialog.evaluation.metrics import LABELS, Evaluator, shown
+    from mlcl_plugins.files.reading import read_parallel
 
     files = read_parallel(*hypotheses, *references)
     if not files[0]:

@@ -4,11 +4,11 @@ import re
 from collections import defaultdict
 from typing import Any
 
-from mlcl_plugins.clir._forest import UNALIGNED, Forest, ForestBuilder, Names
-from mlcl_plugins.clir._programme import longest_derivation
-from mlcl_plugins.clir._read_lists import Reading, Sentences, parse_count, parse_features
-from mlcl_plugins.text._errors import InputError
-from mlcl_plugins.text._reading import PathLike, numbered_lines, parse_json, without_surrogates
+from mlcl_plugins.clir.candidates.lists import Reading, Sentences, parse_count, parse_features
+from mlcl_plugins.clir.forest.packed import UNALIGNED, Forest, ForestBuilder, Names
+from mlcl_plugins.clir.forest.programme import longest_derivation
+from mlcl_plugins.files.errors import InputError
+from mlcl_plugins.files.reading import PathLike, numbered_lines, parse_json, without_surrogates
 
 MAX_JSON_CHARACTERS = 64 * 2**20
 MAX_DERIVATION_SIZE = 100_000

@@ -6,10 +6,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple, NoReturn
 
-from mlcl_plugins.clir._forest import EMPTY_WORD, Forest, ForestBuilder
-from mlcl_plugins.clir._read_lists import Reading, Sentences, text_list
-from mlcl_plugins.text._errors import InputError, excerpt, warn
-from mlcl_plugins.text._reading import PathLike, numbered_lines, parse_number
+from mlcl_plugins.clir.candidates.lists import Reading, Sentences, text_list
+from mlcl_plugins.clir.forest.packed import EMPTY_WORD, Forest, ForestBuilder
+from mlcl_plugins.files.errors import InputError, excerpt, warn
+from mlcl_plugins.files.reading import PathLike, numbered_lines, parse_number
 
 ARC_SCORE = "LatticeCost_0"  # cdec's name for an arc's bare score
 

@@ -7,16 +7,16 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from mlcl_plugins.clir._forest import UNALIGNED, Forest, ForestBuilder, Names, empty_forest
-from mlcl_plugins.text._errors import InputError, excerpt, warn
-from mlcl_plugins.text._reading import (
+from mlcl_plugins.clir.forest.packed import UNALIGNED, Forest, ForestBuilder, Names, empty_forest
+from mlcl_plugins.files.errors import InputError, excerpt, warn
+from mlcl_plugins.files.reading import (
     PathLike,
     numbered_lines,
     parse_json,
     parse_number,
     parse_number_quickly,
 )
-from mlcl_plugins.text._tables import Row, Table
+from mlcl_plugins.files.tables import Row, Table
 
 TOTAL = "total"  # the translator's own score, as a feature
 

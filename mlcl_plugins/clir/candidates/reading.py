@@ -7,16 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
-from mlcl_plugins.clir._forest import UNALIGNED, Forest, Names, empty_forest
-from mlcl_plugins.clir._kbest import as_list, k_best
-from mlcl_plugins.clir._programme import edge_scores
-from mlcl_plugins.clir._read_hypergraphs import (
+from mlcl_plugins.clir.candidates.hypergraphs import (
     MAX_JSON_CHARACTERS,
     read_cdec_forest,
     read_moses_hypergraph,
 )
-from mlcl_plugins.clir._read_lattices import read_plf
-from mlcl_plugins.clir._read_lists import (
+from mlcl_plugins.clir.candidates.lattices import read_plf
+from mlcl_plugins.clir.candidates.lists import (
     Reading,
     Sentences,
     read_fairseq,
@@ -24,10 +21,19 @@ from mlcl_plugins.clir._read_lists import (
     read_nbest,
     read_plain,
 )
-from mlcl_plugins.clir._store import StoredForests, damaged, load_names, save_forests, save_names
-from mlcl_plugins.text._errors import InputError, warn
-from mlcl_plugins.text._reading import PathLike, numbered_lines, open_bytes
-from mlcl_plugins.text._writing import MANIFEST, read_manifest, whole_folder
+from mlcl_plugins.clir.forest.kbest import as_list, k_best
+from mlcl_plugins.clir.forest.packed import UNALIGNED, Forest, Names, empty_forest
+from mlcl_plugins.clir.forest.programme import edge_scores
+from mlcl_plugins.clir.forest.store import (
+    StoredForests,
+    damaged,
+    load_names,
+    save_forests,
+    save_names,
+)
+from mlcl_plugins.files.errors import InputError, warn
+from mlcl_plugins.files.reading import PathLike, numbered_lines, open_bytes
+from mlcl_plugins.files.writing import MANIFEST, read_manifest, whole_folder
 
 READERS = {
     "nbest": read_nbest,

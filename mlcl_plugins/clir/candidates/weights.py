@@ -11,11 +11,11 @@ from pathlib import Path
 
 import numpy as np
 
-from mlcl_plugins.clir._forest import Names
-from mlcl_plugins.clir._read_lattices import ARC_SCORE
-from mlcl_plugins.clir._read_lists import TOTAL, component_names
-from mlcl_plugins.text._errors import InputError, excerpt, warn
-from mlcl_plugins.text._reading import PathLike, numbered_lines, parse_number, read_lines
+from mlcl_plugins.clir.candidates.lattices import ARC_SCORE
+from mlcl_plugins.clir.candidates.lists import TOTAL, component_names
+from mlcl_plugins.clir.forest.packed import Names
+from mlcl_plugins.files.errors import InputError, excerpt, warn
+from mlcl_plugins.files.reading import PathLike, numbered_lines, parse_number, read_lines
 
 # Stands in for infinity, which would make 0 times the weight undefined.
 HUGE = 1e9

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-from mlcl_plugins.clir._forest import EMPTY_WORD, Forest, Names, make_forest
+from mlcl_plugins.clir.forest.packed import EMPTY_WORD, Forest, Names, make_forest
 
 _HASH_BASE = np.uint64(0x9E3779B97F4A7C15)
 

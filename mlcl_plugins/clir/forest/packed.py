@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mlcl_plugins.text._errors import InputError
+from mlcl_plugins.files.errors import InputError
 
 EMPTY_WORD = 0  # the id of "", which a translation leaves out
 UNALIGNED = -1

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-from mlcl_plugins.clir._forest import Forest
+from mlcl_plugins.clir.forest.packed import Forest
 
 _MAX_COUNT = 10**4000  # Python prints no longer integer
 

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from mlcl_plugins.clir._forest import Forest, Names, Vocabulary
-from mlcl_plugins.text._errors import InputError
-from mlcl_plugins.text._writing import whole_file
+from mlcl_plugins.clir.forest.packed import Forest, Names, Vocabulary
+from mlcl_plugins.files.errors import InputError
+from mlcl_plugins.files.writing import whole_file
 
 _TYPES = {name: "<f4" if name == "feature_values" else "<i4" for name in Forest._fields}
 

@@ -6,17 +6,17 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from mlcl_plugins.clir._analysis import split_sentences
-from mlcl_plugins.text._errors import InputError, excerpt, note, warn
-from mlcl_plugins.text._reading import (
+from mlcl_plugins.files.errors import InputError, excerpt, note, warn
+from mlcl_plugins.files.reading import (
     PathLike,
     numbered_lines,
     parse_number,
     read_lines,
     require_equal_counts,
 )
-from mlcl_plugins.text._tables import Table
-from mlcl_plugins.text._writing import write_lines
+from mlcl_plugins.files.tables import Table
+from mlcl_plugins.files.writing import write_lines
+from mlcl_plugins.text.analyser import split_sentences
 
 SPLITS = ("train", "dev", "test")
 MAX_ID_BYTES = 512

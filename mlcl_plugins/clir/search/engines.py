@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 
-from mlcl_plugins.clir._index import Index, Query
+from mlcl_plugins.clir.search.index import Index, Query
 
 Words = list[tuple[str, float]]
 

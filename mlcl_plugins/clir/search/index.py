@@ -14,12 +14,12 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-from mlcl_plugins.clir._analysis import Analyser
-from mlcl_plugins.clir._collection import read_texts
-from mlcl_plugins.clir._forest import Vocabulary, starts
-from mlcl_plugins.clir._store import load_values, map_array, save_array, save_values
-from mlcl_plugins.text._errors import InputError, excerpt, warn
-from mlcl_plugins.text._writing import read_manifest, whole_folder
+from mlcl_plugins.clir.forest.packed import Vocabulary, starts
+from mlcl_plugins.clir.forest.store import load_values, map_array, save_array, save_values
+from mlcl_plugins.clir.search.collection import read_texts
+from mlcl_plugins.files.errors import InputError, excerpt, warn
+from mlcl_plugins.files.writing import read_manifest, whole_folder
+from mlcl_plugins.text.analyser import Analyser
 
 K1, B = 1.2, 0.75
 ABSENT = -1

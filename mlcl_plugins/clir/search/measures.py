@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from mlcl_plugins.clir._collection import Qrels
-from mlcl_plugins.text._errors import InputError
+from mlcl_plugins.clir.search.collection import Qrels
+from mlcl_plugins.files.errors import InputError
 
 _PERMUTATIONS = 10_000
 

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from mlcl_plugins.clir._collection import Qrels, read_triples
-from mlcl_plugins.clir._measures import Run, average_precision, compare, per_query, ranked
-from mlcl_plugins.text._errors import InputError, excerpt, warn
-from mlcl_plugins.text._reading import PathLike, numbered_lines, parse_number_quickly
+from mlcl_plugins.clir.search.collection import Qrels, read_triples
+from mlcl_plugins.clir.search.measures import Run, average_precision, compare, per_query, ranked
+from mlcl_plugins.files.errors import InputError, excerpt, warn
+from mlcl_plugins.files.reading import PathLike, numbered_lines, parse_number_quickly
 
 DEPTH = 1000
 MAX_FUSED_RUNS = 4  # the grid of weights grows exponentially

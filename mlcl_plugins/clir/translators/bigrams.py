@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-from mlcl_plugins.clir._lexicon import Texts
+from mlcl_plugins.clir.translators.lexicon import Texts
 
 UNKNOWN, BOUNDARY = 0, 1  # the first two words of the vocabulary
 

@@ -8,13 +8,20 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-from mlcl_plugins.clir._analysis import Analyser
-from mlcl_plugins.clir._bigrams import BOUNDARY, UNKNOWN, Bigrams, log_probability
-from mlcl_plugins.clir._forest import UNALIGNED, Forest, Names, Vocabulary, empty_forest, starts
-from mlcl_plugins.clir._lexicon import Lexicon
-from mlcl_plugins.clir._pairs import pair_name
-from mlcl_plugins.clir._store import load_values, map_array, save_array, save_values
-from mlcl_plugins.text._writing import read_manifest, whole_folder
+from mlcl_plugins.clir.candidates.features import pair_name
+from mlcl_plugins.clir.forest.packed import (
+    UNALIGNED,
+    Forest,
+    Names,
+    Vocabulary,
+    empty_forest,
+    starts,
+)
+from mlcl_plugins.clir.forest.store import load_values, map_array, save_array, save_values
+from mlcl_plugins.clir.translators.bigrams import BOUNDARY, UNKNOWN, Bigrams, log_probability
+from mlcl_plugins.clir.translators.lexicon import Lexicon
+from mlcl_plugins.files.writing import read_manifest, whole_folder
+from mlcl_plugins.text.analyser import Analyser
 
 # An option has all of these but the last, which belongs to the step between two options.
 FEATURES = ("Forward", "Backward", "WordPenalty", "PassThrough", "LanguageModel")

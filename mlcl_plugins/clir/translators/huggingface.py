@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from tqdm import tqdm
 
-from mlcl_plugins.text._errors import InputError, warn
+from mlcl_plugins.files.errors import InputError, warn
 
 _MAX_TOKENS = 256
 _HYPOTHESES_PER_BATCH = 128

@@ -10,8 +10,8 @@ import numpy as np
 from numba import njit
 from scipy.sparse import csr_array
 
-from mlcl_plugins.clir._analysis import Analyser
-from mlcl_plugins.clir._forest import starts
+from mlcl_plugins.clir.forest.packed import starts
+from mlcl_plugins.text.analyser import Analyser
 
 _ITERATIONS = 5
 _LEAST_PROBABILITY = 0.002

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mlcl_plugins.clir._analysis import Analyser
-from mlcl_plugins.clir._bigrams import learn_bigrams
-from mlcl_plugins.clir._forest import Names, Vocabulary, concatenate, starts
-from mlcl_plugins.clir._lexicon import Texts, learn_lexicon
-from mlcl_plugins.clir._programme import edge_scores, infer
-from mlcl_plugins.clir._translator import FEATURES, Decoder, Translator
-from mlcl_plugins.text._errors import InputError, note, warn
-from mlcl_plugins.text._reading import PathLike, count_parallel, numbered_lines
+from mlcl_plugins.clir.forest.packed import Names, Vocabulary, concatenate, starts
+from mlcl_plugins.clir.forest.programme import edge_scores, infer
+from mlcl_plugins.clir.translators.bigrams import learn_bigrams
+from mlcl_plugins.clir.translators.embedded import FEATURES, Decoder, Translator
+from mlcl_plugins.clir.translators.lexicon import Texts, learn_lexicon
+from mlcl_plugins.files.errors import InputError, note, warn
+from mlcl_plugins.files.reading import PathLike, count_parallel, numbered_lines
+from mlcl_plugins.text.analyser import Analyser
 
 MAX_SENTENCE_WORDS = 200
 

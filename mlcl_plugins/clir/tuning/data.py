@@ -5,16 +5,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from mlcl_plugins.clir._analysis import Analyser
-from mlcl_plugins.clir._forest import Forest, Names
-from mlcl_plugins.clir._index import Index
-from mlcl_plugins.clir._proxy import Proxy
-from mlcl_plugins.clir._queries import Judged
-from mlcl_plugins.clir._store import StoredForests, load_names, load_values
-from mlcl_plugins.clir._weights import Weights
-from mlcl_plugins.text._errors import InputError
-from mlcl_plugins.text._reading import PathLike
-from mlcl_plugins.text._writing import read_manifest
+from mlcl_plugins.clir.candidates.weights import Weights
+from mlcl_plugins.clir.forest.packed import Forest, Names
+from mlcl_plugins.clir.forest.store import StoredForests, load_names, load_values
+from mlcl_plugins.clir.search.index import Index
+from mlcl_plugins.clir.tuning.proxy import Proxy
+from mlcl_plugins.clir.tuning.queries import Judged
+from mlcl_plugins.files.errors import InputError
+from mlcl_plugins.files.reading import PathLike
+from mlcl_plugins.files.writing import read_manifest
+from mlcl_plugins.text.analyser import Analyser
 
 KIND, VERSION = "prepared retrieval data", 1
 BATCH_SIZE = 32

@@ -4,11 +4,18 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from mlcl_plugins.clir._analysis import Analyser
-from mlcl_plugins.clir._forest import EMPTY_WORD, Forest, ForestBuilder, Names, Vocabulary, chain
-from mlcl_plugins.clir._index import Index
-from mlcl_plugins.clir._lexicon import Lexicon, Texts, learn_lexicon
-from mlcl_plugins.clir._queries import Judged
+from mlcl_plugins.clir.forest.packed import (
+    EMPTY_WORD,
+    Forest,
+    ForestBuilder,
+    Names,
+    Vocabulary,
+    chain,
+)
+from mlcl_plugins.clir.search.index import Index
+from mlcl_plugins.clir.translators.lexicon import Lexicon, Texts, learn_lexicon
+from mlcl_plugins.clir.tuning.queries import Judged
+from mlcl_plugins.text.analyser import Analyser
 
 GROWN = "grown:"
 # Untuned, a word's new translations compete with nothing by their probabilities.

@@ -10,9 +10,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mlcl_plugins.clir._programme import covariances, edge_scores, feature_totals
-from mlcl_plugins.clir._proxy import fear, hope, oracle
-from mlcl_plugins.clir._queries import MAX_TERMS, Batch, Judged
+from mlcl_plugins.clir.forest.programme import covariances, edge_scores, feature_totals
+from mlcl_plugins.clir.tuning.proxy import fear, hope, oracle
+from mlcl_plugins.clir.tuning.queries import MAX_TERMS, Batch, Judged
 
 _MAX_RELEVANT = 200  # of one query, in one softmax
 

@@ -8,19 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from mlcl_plugins.clir._analysis import Analyser
-from mlcl_plugins.clir._data import BATCH_SIZE, PreparedData
-from mlcl_plugins.clir._forest import Forest, Names, Vocabulary, chain
-from mlcl_plugins.clir._growth import GROWN, Alternatives
-from mlcl_plugins.clir._index import Index, Query
-from mlcl_plugins.clir._kbest import best_texts
-from mlcl_plugins.clir._lexicon import Lexicon
-from mlcl_plugins.clir._pairs import PAIR, Pairing
-from mlcl_plugins.clir._programme import edge_scores
-from mlcl_plugins.clir._queries import Batch, Batcher
-from mlcl_plugins.clir._read_lists import TOTAL
-from mlcl_plugins.clir._weights import Weights
-from mlcl_plugins.text._errors import InputError, warn
+from mlcl_plugins.clir.candidates.features import PAIR
+from mlcl_plugins.clir.candidates.lists import TOTAL
+from mlcl_plugins.clir.candidates.weights import Weights
+from mlcl_plugins.clir.forest.kbest import best_texts
+from mlcl_plugins.clir.forest.packed import Forest, Names, Vocabulary, chain
+from mlcl_plugins.clir.forest.programme import edge_scores
+from mlcl_plugins.clir.search.index import Index, Query
+from mlcl_plugins.clir.translators.lexicon import Lexicon
+from mlcl_plugins.clir.tuning.data import BATCH_SIZE, PreparedData
+from mlcl_plugins.clir.tuning.growth import GROWN, Alternatives
+from mlcl_plugins.clir.tuning.pairs import Pairing
+from mlcl_plugins.clir.tuning.queries import Batch, Batcher
+from mlcl_plugins.files.errors import InputError, warn
+from mlcl_plugins.text.analyser import Analyser
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,17 +5,12 @@ import re
 
 import numpy as np
 
-from mlcl_plugins.clir._analysis import Analyser
-from mlcl_plugins.clir._forest import UNALIGNED, Forest, Names, make_forest, starts
-
-PAIR = "pair:"
+from mlcl_plugins.clir.candidates.features import pair_name
+from mlcl_plugins.clir.forest.packed import UNALIGNED, Forest, Names, make_forest, starts
+from mlcl_plugins.text.analyser import Analyser
 
 _MARKUP = re.compile(r"</?s>|<+unk>+|(?<=.)\|.*")  # the last is a Moses word's further factors
 _MAX_COOCCURRENCES = 1_000_000  # in one sentence; beyond it they say nothing
-
-
-def pair_name(source_term: str, target_term: str) -> str:
-    return f"{PAIR}{source_term}~{target_term}"
 
 
 def target_terms(word: str, analyser: Analyser) -> list[str]:

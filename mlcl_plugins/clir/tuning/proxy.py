@@ -9,10 +9,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mlcl_plugins.clir._index import Query
-from mlcl_plugins.clir._queries import Batch, Judged
-from mlcl_plugins.clir._runs import DEPTH, simplex
-from mlcl_plugins.text._errors import note
+from mlcl_plugins.clir.search.index import Query
+from mlcl_plugins.clir.search.runs import DEPTH, simplex
+from mlcl_plugins.clir.tuning.queries import Batch, Judged
+from mlcl_plugins.files.errors import note
 
 _MAX_LEVELS = 3
 _TIE_BREAK = 1e-7

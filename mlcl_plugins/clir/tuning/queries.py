@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-from mlcl_plugins.clir._forest import Forest, Vocabulary, concatenate, starts
-from mlcl_plugins.clir._index import ABSENT, Index, Postings, Query, Ranking
-from mlcl_plugins.clir._measures import MEASURES
-from mlcl_plugins.clir._pairs import target_terms
-from mlcl_plugins.clir._programme import Inference, infer
+from mlcl_plugins.clir.forest.packed import Forest, Vocabulary, concatenate, starts
+from mlcl_plugins.clir.forest.programme import Inference, infer
+from mlcl_plugins.clir.search.index import ABSENT, Index, Postings, Query, Ranking
+from mlcl_plugins.clir.search.measures import MEASURES
+from mlcl_plugins.clir.tuning.pairs import target_terms
 
 MAX_TERMS = 100
 

@@ -3,15 +3,15 @@
 import functools
 from collections.abc import Iterable, Iterator, Sequence
 
-from mlcl_plugins.clir._candidates import read_all_candidates
-from mlcl_plugins.clir._data import PreparedData, Split
-from mlcl_plugins.clir._forest import Forest, by_query
-from mlcl_plugins.clir._index import ABSENT, Query
-from mlcl_plugins.clir._model import Featuriser, Model, Rescorer
-from mlcl_plugins.clir._read_lists import TOTAL, Reading, text_list
-from mlcl_plugins.clir._translator import Decoder, Translator
-from mlcl_plugins.text._errors import warn
-from mlcl_plugins.text._reading import PathLike
+from mlcl_plugins.clir.candidates.lists import TOTAL, Reading, text_list
+from mlcl_plugins.clir.candidates.reading import read_all_candidates
+from mlcl_plugins.clir.forest.packed import Forest, by_query
+from mlcl_plugins.clir.search.index import ABSENT, Query
+from mlcl_plugins.clir.translators.embedded import Decoder, Translator
+from mlcl_plugins.clir.tuning.data import PreparedData, Split
+from mlcl_plugins.clir.tuning.model import Featuriser, Model, Rescorer
+from mlcl_plugins.files.errors import warn
+from mlcl_plugins.files.reading import PathLike
 
 Results = Iterator[tuple[str, list[tuple[str, float]]]]  # query id; document ids and scores
 NamedQueries = Iterator[tuple[str, Query]]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mlcl_plugins.text._errors import InputError
+from mlcl_plugins.files.errors import InputError
 
 
 class SentenceEncoder:

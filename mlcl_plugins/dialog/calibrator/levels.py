@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from mlcl_plugins.dialog._tokens import EOS, Pairs, surprisal
-from mlcl_plugins.text._errors import InputError
+from mlcl_plugins.dialog.data.tokens import EOS, Pairs, surprisal
+from mlcl_plugins.files.errors import InputError
 
 L1, L2, L3, L4, L5 = 0.0, 0.25, 0.5, 0.75, 1.0
 _UNIVERSAL_RESPONSES = 100

@@ -6,9 +6,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from mlcl_plugins.dialog._network import embedding
-from mlcl_plugins.dialog._rating_prior import QUERY, RESPONSE, RatingPrior
-from mlcl_plugins.dialog._tokens import PAD, UNK, surprisal
+from mlcl_plugins.dialog.calibrator.rating_prior import QUERY, RESPONSE, RatingPrior
+from mlcl_plugins.dialog.data.tokens import PAD, UNK, surprisal
+from mlcl_plugins.dialog.generator.network import embedding
 
 SCORERS = ("ns", "pt", "pair")
 _WIDTHS = (1, 2, 3)

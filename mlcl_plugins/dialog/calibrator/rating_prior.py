@@ -12,7 +12,7 @@ from scipy.sparse import csr_array, hstack
 from scipy.sparse.linalg import lsqr
 from torch import Tensor, nn
 
-from mlcl_plugins.dialog._tokens import EOS, FOLDS, PAD, Pairs, Ragged
+from mlcl_plugins.dialog.data.tokens import EOS, FOLDS, PAD, Pairs, Ragged
 
 QUERY, RESPONSE = range(2)
 LEAST_RATED = 100

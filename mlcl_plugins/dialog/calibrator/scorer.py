@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
-from mlcl_plugins.dialog._calibrator import SCORERS, RankCalibrator
-from mlcl_plugins.dialog._tokens import id_map
+from mlcl_plugins.dialog.calibrator.network import SCORERS, RankCalibrator
+from mlcl_plugins.dialog.data.tokens import id_map
 
 
 class FrozenScorer:

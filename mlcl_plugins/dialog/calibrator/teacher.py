@@ -11,11 +11,11 @@ import numpy as np
 from scipy.special import expit
 from tqdm import tqdm
 
-from mlcl_plugins.dialog._rating_prior import LEAST_RATED
-from mlcl_plugins.dialog._tokens import Pairs
-from mlcl_plugins.text._errors import InputError
-from mlcl_plugins.text._reading import PathLike
-from mlcl_plugins.text._writing import read_manifest, whole_folder
+from mlcl_plugins.dialog.calibrator.rating_prior import LEAST_RATED
+from mlcl_plugins.dialog.data.tokens import Pairs
+from mlcl_plugins.files.errors import InputError
+from mlcl_plugins.files.reading import PathLike
+from mlcl_plugins.files.writing import read_manifest, whole_folder
 
 _KIND, _VERSION = "teacher vectors", 1
 _FITTED_PAIRS = 40_000

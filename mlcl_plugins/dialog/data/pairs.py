@@ -3,11 +3,12 @@
 import math
 import re
 
-from mlcl_plugins.text._errors import InputError, excerpt
-from mlcl_plugins.text._reading import PathLike, parse_number
-from mlcl_plugins.text._tables import Table
+from mlcl_plugins.files.errors import InputError, excerpt
+from mlcl_plugins.files.reading import PathLike, parse_number
+from mlcl_plugins.files.tables import Table
 
 PAIR_COLUMNS = ("query", "response", "quality", "dialogue")
+DATA_KIND, DATA_VERSION = "dialogue data", 1  # of a prepared folder
 UNRATED = "-"  # in a .quality file
 
 

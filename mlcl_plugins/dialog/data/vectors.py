@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csr_array
 
-from mlcl_plugins.dialog._tokens import FOLDS, UNK, Pairs, Ragged
-from mlcl_plugins.text._errors import InputError, excerpt
-from mlcl_plugins.text._reading import PathLike, numbered_lines
+from mlcl_plugins.dialog.data.tokens import FOLDS, UNK, Pairs, Ragged
+from mlcl_plugins.files.errors import InputError, excerpt
+from mlcl_plugins.files.reading import PathLike, numbered_lines
 
 _COUNTED_PAIRS = 100_000
 

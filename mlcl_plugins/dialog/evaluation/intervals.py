@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mlcl_plugins.dialog._metrics import Statistics
+from mlcl_plugins.dialog.evaluation.metrics import Statistics
 
 Changes = dict[str, dict[str, float]]
 _RESAMPLES = 500

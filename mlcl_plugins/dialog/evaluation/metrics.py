@@ -10,11 +10,11 @@ from sacrebleu.tokenizers.tokenizer_13a import Tokenizer13a
 from scipy.sparse import csr_array
 
 from mlcl_plugins import __version__
-from mlcl_plugins.dialog._vectors import WordVectors, read_vectors, unit
-from mlcl_plugins.text._chinese import segment_chinese
-from mlcl_plugins.text._errors import InputError
-from mlcl_plugins.text._reading import PathLike, require_equal_counts
-from mlcl_plugins.text._tokenizer import guess_language, is_unspaced, join_subwords
+from mlcl_plugins.dialog.data.vectors import WordVectors, read_vectors, unit
+from mlcl_plugins.files.errors import InputError
+from mlcl_plugins.files.reading import PathLike, require_equal_counts
+from mlcl_plugins.text.chinese import segment_chinese
+from mlcl_plugins.text.tokenizer import guess_language, is_unspaced, join_subwords
 
 ORDERS = 3
 EMBEDDING_METRICS = ("average", "extrema", "greedy")

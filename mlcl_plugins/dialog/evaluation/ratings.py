@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from mlcl_plugins.text._errors import InputError, excerpt, warn
-from mlcl_plugins.text._reading import parse_number, read_parallel
-from mlcl_plugins.text._tables import Table
-from mlcl_plugins.text._writing import protect_inputs, read_manifest, whole_folder
+from mlcl_plugins.files.errors import InputError, excerpt, warn
+from mlcl_plugins.files.reading import parse_number, read_parallel
+from mlcl_plugins.files.tables import Table
+from mlcl_plugins.files.writing import protect_inputs, read_manifest, whole_folder
 
 _KIND, _VERSION = "rating sheets", 1
 _COLUMNS = ("item", "rating", "query", "response")

@@ -1,17 +1,11 @@
-"""Maximum mutual information reranking (Li et al., 2016), and the choice of its weights."""
+"""Maximum mutual information reranking (Li et al., 2016)."""
 
-import itertools
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 from torch import Tensor
 
-from mlcl_plugins.dialog._metrics import bleu
-
 Array = TypeVar("Array", np.ndarray, Tensor)
-_LENGTH_TOLERANCE = 0.15
-_WEIGHTS = (0.0, 0.1, 0.2, 0.3, 0.5, 0.75, 1.0, 1.5, 2.0)
-_LENGTH_BONUSES = (0.0, 0.25, 0.5, 0.75, 1.0, 1.25, 1.5, 2.0, 2.5, 3.0, 4.0, -0.5, -1.0)
 
 
 class MmiWeights(NamedTuple):
@@ -19,32 +13,6 @@ class MmiWeights(NamedTuple):
     length_bonus: float = 0.0  # γ
 
 
-class Tuned(NamedTuple):
-    weights: MmiWeights
-    bleu2: float
-    length_ratio: float
-
-    @property
-    def fits(self) -> bool:
-        return abs(self.length_ratio - 1) <= _LENGTH_TOLERANCE
-
-
 def mmi_scores(forward: Array, backward: Array, lengths: Array, weights: MmiWeights) -> Array:
     """log p(Y|X) + λ log p(X|Y) + γ |Y|: sums of natural logs, and |Y| in tokens without EOS."""
     return forward + weights.backward * backward + weights.length_bonus * lengths
-
-
-def tune(scores: np.ndarray, overlap: np.ndarray) -> Tuned:
-    """The best BLEU-2 with a length within 15% of the references', if the beams allow one.
-
-    Args:
-        scores: (queries, candidates, 3) forward, backward and length; forward is -inf at padding.
-        overlap: (queries, candidates, 8) each candidate's BLEU statistics.
-    """
-    trials = []
-    for weights in itertools.starmap(MmiWeights, itertools.product(_WEIGHTS, _LENGTH_BONUSES)):
-        best = mmi_scores(scores[..., 0], scores[..., 1], scores[..., 2], weights).argmax(1)
-        total = overlap[np.arange(len(best)), best].sum(0)
-        ratio = total[-2] / max(total[-1], 1)
-        trials.append(Tuned(weights, float(bleu(total)["bleu2"]), float(ratio)))
-    return max(trials, key=lambda trial: (trial.fits, trial.bleu2))

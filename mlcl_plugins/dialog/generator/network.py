@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from mlcl_plugins.dialog._tokens import PAD
+from mlcl_plugins.dialog.data.tokens import PAD
 
 State = tuple[Tensor, Tensor]  # an LSTM's hidden and cell states, each (layers, batch, hidden)
 

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from mlcl_plugins.dialog._tokens import NEVER_GENERATED
+from mlcl_plugins.dialog.data.tokens import NEVER_GENERATED
 
 BLOCK = 64
 _CPU_LOGITS = 2**21  # 8 MiB of them stay in the cache between the product and the draw

@@ -7,8 +7,8 @@ from collections import Counter
 
 import numpy as np
 
-from mlcl_plugins.dialog._tokens import EOS, Pairs, Ragged, surprisal
-from mlcl_plugins.dialog._vectors import unit
+from mlcl_plugins.dialog.data.tokens import EOS, Pairs, Ragged, surprisal
+from mlcl_plugins.dialog.data.vectors import unit
 
 DF_SHARE = 0.64  # what the paper's DF+ keeps: 334,471 of 522,881 pairs
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from mlcl_plugins.dialog._tokens import EOS, PAD
+from mlcl_plugins.dialog.data.tokens import EOS, PAD
 
 CONTRAST_CLIP = 2.0
 

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from mlcl_plugins.dialog._network import QueryEncoder, ResponseDecoder, attend
-from mlcl_plugins.dialog._sampling import OutputSampler
+from mlcl_plugins.dialog.generator.network import QueryEncoder, ResponseDecoder, attend
+from mlcl_plugins.dialog.generator.sampling import OutputSampler
 
 _CPU_ROWS = 512  # the gates of this many rows stay in the cache
 

@@ -8,8 +8,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from mlcl_plugins.dialog._losses import is_word
-from mlcl_plugins.dialog._tokens import EOS, PAD
+from mlcl_plugins.dialog.data.tokens import EOS, PAD
+from mlcl_plugins.dialog.weighting.losses import is_word
 
 # Given queries (batch, source), a function from owners (n,) and responses (n, time) to (n, k).
 Scorer = Callable[[Tensor], Callable[[Tensor, Tensor], Tensor]]

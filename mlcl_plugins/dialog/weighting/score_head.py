@@ -7,10 +7,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from mlcl_plugins.dialog._losses import is_word
-from mlcl_plugins.dialog._rollout import score_by_length
-from mlcl_plugins.dialog._scorer import FrozenScorer
-from mlcl_plugins.dialog._tokens import EOS, PAD
+from mlcl_plugins.dialog.calibrator.scorer import FrozenScorer
+from mlcl_plugins.dialog.data.tokens import EOS, PAD
+from mlcl_plugins.dialog.weighting.losses import is_word
+from mlcl_plugins.dialog.weighting.rollout import score_by_length
 
 _EPOCHS, _BATCH, _HIDDEN = 8, 256, 64
 

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from mlcl_plugins.dialog._losses import Spread
-from mlcl_plugins.dialog._tokens import EOS, Pairs, Ragged
-from mlcl_plugins.text._errors import InputError
-from mlcl_plugins.text._reading import PathLike
-from mlcl_plugins.text._writing import read_manifest, whole_folder
+from mlcl_plugins.dialog.data.tokens import EOS, Pairs, Ragged
+from mlcl_plugins.dialog.weighting.losses import Spread
+from mlcl_plugins.files.errors import InputError
+from mlcl_plugins.files.reading import PathLike
+from mlcl_plugins.files.writing import read_manifest, whole_folder
 
 SCORES_KIND, _VERSION = "token scores", 1
 _BLOCK = 2**20

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from mlcl_plugins.clir._data import PreparedData, Split
-from mlcl_plugins.clir._index import Query
-from mlcl_plugins.clir._measures import MEASURES, compare, randomisation_test
-from mlcl_plugins.clir._model import Model, Rescorer
-from mlcl_plugins.clir._proxy import oracle_queries
-from mlcl_plugins.clir._runs import DEPTH
-from mlcl_plugins.clir._searching import NamedQueries, Searcher
+from mlcl_plugins.clir.search.index import Query
+from mlcl_plugins.clir.search.measures import MEASURES, compare, randomisation_test
+from mlcl_plugins.clir.search.runs import DEPTH
+from mlcl_plugins.clir.tuning.data import PreparedData, Split
+from mlcl_plugins.clir.tuning.model import Model, Rescorer
+from mlcl_plugins.clir.tuning.proxy import oracle_queries
+from mlcl_plugins.clir.tuning.searcher import NamedQueries, Searcher
 
 BASELINE, POSTERIOR, ORACLE = "baseline", "posterior", "oracle"
 

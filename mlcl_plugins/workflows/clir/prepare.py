@@ -6,23 +6,24 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from mlcl_plugins.clir._analysis import Analyser, split_sentences
-from mlcl_plugins.clir._candidates import beside, candidates_in, read_all_candidates
-from mlcl_plugins.clir._collection import SPLITS, Collection, Qrels, read_ids, read_sentences
-from mlcl_plugins.clir._data import BATCH_SIZE, KIND, VERSION, read_split, stored_name
-from mlcl_plugins.clir._forest import Forest, Names, by_query, chain, empty_forest
-from mlcl_plugins.clir._growth import FOLDS, GROWN_WEIGHTS, Alternatives, Growth
-from mlcl_plugins.clir._index import Index, build_index
-from mlcl_plugins.clir._lexicon import Lexicon
-from mlcl_plugins.clir._pairs import PAIR, Pairing
-from mlcl_plugins.clir._programme import edge_scores
-from mlcl_plugins.clir._proxy import Proxy, choose_omega, relevance_levels
-from mlcl_plugins.clir._queries import Batcher, Judged
-from mlcl_plugins.clir._read_lists import Reading
-from mlcl_plugins.clir._store import StoredForests, save_forests, save_names, save_values
-from mlcl_plugins.clir._weights import Weights
-from mlcl_plugins.text._errors import InputError, excerpt, note, warn
-from mlcl_plugins.text._writing import whole_folder, write_lines
+from mlcl_plugins.clir.candidates.features import PAIR
+from mlcl_plugins.clir.candidates.lists import Reading
+from mlcl_plugins.clir.candidates.reading import beside, candidates_in, read_all_candidates
+from mlcl_plugins.clir.candidates.weights import Weights
+from mlcl_plugins.clir.forest.packed import Forest, Names, by_query, chain, empty_forest
+from mlcl_plugins.clir.forest.programme import edge_scores
+from mlcl_plugins.clir.forest.store import StoredForests, save_forests, save_names, save_values
+from mlcl_plugins.clir.search.collection import SPLITS, Collection, Qrels, read_ids, read_sentences
+from mlcl_plugins.clir.search.index import Index, build_index
+from mlcl_plugins.clir.translators.lexicon import Lexicon
+from mlcl_plugins.clir.tuning.data import BATCH_SIZE, KIND, VERSION, read_split, stored_name
+from mlcl_plugins.clir.tuning.growth import FOLDS, GROWN_WEIGHTS, Alternatives, Growth
+from mlcl_plugins.clir.tuning.pairs import Pairing
+from mlcl_plugins.clir.tuning.proxy import Proxy, choose_omega, relevance_levels
+from mlcl_plugins.clir.tuning.queries import Batcher, Judged
+from mlcl_plugins.files.errors import InputError, excerpt, note, warn
+from mlcl_plugins.files.writing import whole_folder, write_lines
+from mlcl_plugins.text.analyser import Analyser, split_sentences
 
 
 @dataclass(frozen=True, kw_only=True)

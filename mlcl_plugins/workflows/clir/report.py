@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from mlcl_plugins.clir._comparison import Comparison, System
-from mlcl_plugins.clir._engines import surface_words
-from mlcl_plugins.clir._model import Model, Rescorer
-from mlcl_plugins.clir._pairs import PAIR
-from mlcl_plugins.clir._programme import feature_totals
-from mlcl_plugins.clir._runs import DEPTH, run_lines
-from mlcl_plugins.clir._searching import Searcher
-from mlcl_plugins.text._html import write_page
-from mlcl_plugins.text._writing import copy_whole, write_json, write_lines
+from mlcl_plugins.clir.candidates.features import PAIR
+from mlcl_plugins.clir.forest.programme import feature_totals
+from mlcl_plugins.clir.search.engines import surface_words
+from mlcl_plugins.clir.search.runs import DEPTH, run_lines
+from mlcl_plugins.clir.tuning.model import Model, Rescorer
+from mlcl_plugins.clir.tuning.searcher import Searcher
+from mlcl_plugins.files.html import write_page
+from mlcl_plugins.files.writing import copy_whole, write_json, write_lines
+from mlcl_plugins.workflows.clir.comparison import Comparison, System
 
 OUTPUTS = (
     "baseline.trec",

@@ -1,1 +1,1 @@
-"""The dialogue reports. Private."""
+"""Dialogue jobs: prepare, weigh, respond, score, compare and report."""

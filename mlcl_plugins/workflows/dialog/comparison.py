@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from mlcl_plugins.dialog._encoder import SentenceEncoder
-from mlcl_plugins.dialog._intervals import mean_metrics, relative_changes
-from mlcl_plugins.dialog._metrics import Evaluator, Statistics, shown
-from mlcl_plugins.reports._common import columns_of, evenly, perplexity, verdict
-from mlcl_plugins.tasks._dialog_folder import DialogFolder
-from mlcl_plugins.text._html import write_page
-from mlcl_plugins.text._reading import read_lines
-from mlcl_plugins.text._writing import write_json
+from mlcl_plugins.dialog.calibrator.encoder import SentenceEncoder
+from mlcl_plugins.dialog.evaluation.intervals import mean_metrics, relative_changes
+from mlcl_plugins.dialog.evaluation.metrics import Evaluator, Statistics, shown
+from mlcl_plugins.files.html import write_page
+from mlcl_plugins.files.reading import read_lines
+from mlcl_plugins.files.writing import write_json
+from mlcl_plugins.tasks.dialog_folder import DialogFolder
+from mlcl_plugins.workflows.dialog.report_parts import columns_of, evenly, perplexity, verdict
 
 _NAMES = {
     "s2s": "S2S",

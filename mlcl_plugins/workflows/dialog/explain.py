@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from mlcl_plugins.dialog._tokens import EOS, Pairs, Ragged
-from mlcl_plugins.generators._loading import best_device, load_generator, on_device
-from mlcl_plugins.generators._rollouts import RolloutEngine
+from mlcl_plugins import _register  # noqa: F401  (checkpoints name their task and model)
+from mlcl_plugins.dialog.data.tokens import EOS, Pairs, Ragged
+from mlcl_plugins.models.loading import best_device, load_generator, on_device
+from mlcl_plugins.models.rollouts import RolloutEngine
 
 _SHOWN_TOKENS = 100
 

@@ -14,16 +14,21 @@ from typing import NamedTuple
 import numpy as np
 from tqdm import tqdm
 
-from mlcl_plugins.dialog._keywords import keywords_of, text_rank
-from mlcl_plugins.dialog._pairs import UNRATED, QualityScale, open_pairs
-from mlcl_plugins.dialog._splits import DROPPED, SPLITS, TEST, TRAIN, VALID, assign_splits
-from mlcl_plugins.dialog._tokens import key_of
-from mlcl_plugins.text._errors import InputError, warn
-from mlcl_plugins.text._tables import Row
-from mlcl_plugins.text._tokenizer import Tokenizer, guess_language, is_unspaced, learn_bpe
-from mlcl_plugins.text._writing import protect_inputs, whole_folder
+from mlcl_plugins.dialog.data.keywords import keywords_of, text_rank
+from mlcl_plugins.dialog.data.pairs import (
+    DATA_KIND,
+    DATA_VERSION,
+    UNRATED,
+    QualityScale,
+    open_pairs,
+)
+from mlcl_plugins.dialog.data.splits import DROPPED, SPLITS, TEST, TRAIN, VALID, assign_splits
+from mlcl_plugins.dialog.data.tokens import key_of
+from mlcl_plugins.files.errors import InputError, warn
+from mlcl_plugins.files.tables import Row
+from mlcl_plugins.files.writing import protect_inputs, whole_folder
+from mlcl_plugins.text.tokenizer import Tokenizer, guess_language, is_unspaced, learn_bpe
 
-DATA_KIND, DATA_VERSION = "dialogue data", 1
 _SUFFIXES = ("query", "response", "quality", "keywords", "raw.query", "raw.response")
 
 

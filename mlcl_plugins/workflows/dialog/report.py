@@ -4,14 +4,20 @@ from pathlib import Path
 
 import numpy as np
 
-from mlcl_plugins.dialog._intervals import relative_changes
-from mlcl_plugins.dialog._metrics import Evaluator, shown
-from mlcl_plugins.reports._common import assess_calibrator, columns_of, evenly, perplexity, verdict
-from mlcl_plugins.reports._explain import heat_map
-from mlcl_plugins.tasks._dialog_folder import DialogFolder
-from mlcl_plugins.text._html import write_page
-from mlcl_plugins.text._reading import read_parallel
-from mlcl_plugins.text._writing import write_json, write_lines
+from mlcl_plugins.dialog.evaluation.intervals import relative_changes
+from mlcl_plugins.dialog.evaluation.metrics import Evaluator, shown
+from mlcl_plugins.files.html import write_page
+from mlcl_plugins.files.reading import read_parallel
+from mlcl_plugins.files.writing import write_json, write_lines
+from mlcl_plugins.tasks.dialog_folder import DialogFolder
+from mlcl_plugins.workflows.dialog.explain import heat_map
+from mlcl_plugins.workflows.dialog.report_parts import (
+    assess_calibrator,
+    columns_of,
+    evenly,
+    perplexity,
+    verdict,
+)
 
 _SYSTEMS = {
     "plain": "Plain",

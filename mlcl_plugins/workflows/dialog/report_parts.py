@@ -10,13 +10,14 @@ import numpy as np
 import torch
 from scipy.stats import spearmanr
 
-from mlcl_plugins._api_dialog import Calibrator, PairScore
-from mlcl_plugins.dialog._calibrator_losses import preferences
-from mlcl_plugins.dialog._intervals import Changes
-from mlcl_plugins.dialog._metrics import LABELS
-from mlcl_plugins.dialog._tokens import Pairs
-from mlcl_plugins.generators._likelihood import log_likelihoods
-from mlcl_plugins.generators._loading import best_device, load_generator, on_device
+from mlcl_plugins import _register  # noqa: F401  (checkpoints name their task and model)
+from mlcl_plugins.dialog.calibrator.losses import preferences
+from mlcl_plugins.dialog.data.tokens import Pairs
+from mlcl_plugins.dialog.evaluation.intervals import Changes
+from mlcl_plugins.dialog.evaluation.metrics import LABELS
+from mlcl_plugins.models.likelihood import log_likelihoods
+from mlcl_plugins.models.loading import best_device, load_generator, on_device
+from mlcl_plugins.workflows.dialog.respond import Calibrator, PairScore
 
 _NEGATIVES = 10
 

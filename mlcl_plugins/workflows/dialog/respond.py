@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 import torch
 
+from mlcl_plugins import _register  # noqa: F401  (checkpoints name their task and model)
 from mlcl_plugins.dialog import RERANK_WEIGHT
-from mlcl_plugins.dialog._scorer import FrozenScorer
-from mlcl_plugins.dialog._tokens import Ragged
-from mlcl_plugins.generators._loading import best_device, load, load_generator
-from mlcl_plugins.text._reading import PathLike
+from mlcl_plugins.dialog.calibrator.scorer import FrozenScorer
+from mlcl_plugins.dialog.data.tokens import Ragged
+from mlcl_plugins.files.reading import PathLike
+from mlcl_plugins.models.loading import best_device, load, load_generator
 
 BEAM, MMI_BEAM = 5, 50
 _BEAM_ROWS = 800  # queries times beam size in one batch

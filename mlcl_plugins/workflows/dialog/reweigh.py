@@ -7,17 +7,17 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from mlcl_plugins._api_dialog import Calibrator
-from mlcl_plugins.dialog import _baselines as baselines
-from mlcl_plugins.dialog._calibrator import SCORERS
-from mlcl_plugins.dialog._levels import L3, L4
-from mlcl_plugins.dialog._losses import contrast_weights, pair_weights
-from mlcl_plugins.dialog._score_store import TokenScores, read_scores, writing_scores
-from mlcl_plugins.dialog._tokens import EOS, Pairs
-from mlcl_plugins.dialog._vectors import corpus_vectors, read_vectors
-from mlcl_plugins.tasks._dialog_folder import DialogFolder
-from mlcl_plugins.text._errors import InputError
-from mlcl_plugins.text._writing import protect_inputs
+from mlcl_plugins.dialog.calibrator.levels import L3, L4
+from mlcl_plugins.dialog.calibrator.network import SCORERS
+from mlcl_plugins.dialog.data.tokens import EOS, Pairs
+from mlcl_plugins.dialog.data.vectors import corpus_vectors, read_vectors
+from mlcl_plugins.dialog.weighting import baselines as baselines
+from mlcl_plugins.dialog.weighting.losses import contrast_weights, pair_weights
+from mlcl_plugins.dialog.weighting.score_store import TokenScores, read_scores, writing_scores
+from mlcl_plugins.files.errors import InputError
+from mlcl_plugins.files.writing import protect_inputs
+from mlcl_plugins.tasks.dialog_folder import DialogFolder
+from mlcl_plugins.workflows.dialog.respond import Calibrator
 
 # These are weights as they stand. The other kinds are scores, which --token-weights shapes.
 _FINAL = ("rw", "cn", "gt", "df", "df+", "constant")

@@ -10,12 +10,12 @@ from typing import IO
 
 import numpy as np
 
-from mlcl_plugins._api_dialog import Calibrator, PairScore, batched
-from mlcl_plugins.dialog._baselines import best_share
-from mlcl_plugins.dialog._pairs import open_pairs
-from mlcl_plugins.text._errors import InputError
-from mlcl_plugins.text._tables import Row, tsv_line
-from mlcl_plugins.text._writing import protect_inputs, whole_file
+from mlcl_plugins.dialog.data.pairs import open_pairs
+from mlcl_plugins.dialog.weighting.baselines import best_share
+from mlcl_plugins.files.errors import InputError
+from mlcl_plugins.files.tables import Row, tsv_line
+from mlcl_plugins.files.writing import protect_inputs, whole_file
+from mlcl_plugins.workflows.dialog.respond import Calibrator, PairScore, batched
 
 _SCORE_COLUMNS = [field.name for field in dataclasses.fields(PairScore)]
 

@@ -5,12 +5,12 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from mlcl_plugins._api_dialog import Responder
-from mlcl_plugins._checkpoints import read_checkpoint
-from mlcl_plugins.dialog._metrics import ORDERS, Evaluator
-from mlcl_plugins.dialog._mmi import Tuned, tune
-from mlcl_plugins.tasks._dialog_folder import DialogFolder
-from mlcl_plugins.text._writing import protect_inputs, whole_file
+from mlcl_plugins.dialog.evaluation.metrics import ORDERS, Evaluator
+from mlcl_plugins.dialog.evaluation.mmi_tuning import Tuned, tune
+from mlcl_plugins.files.checkpoints import read_checkpoint
+from mlcl_plugins.files.writing import protect_inputs, whole_file
+from mlcl_plugins.tasks.dialog_folder import DialogFolder
+from mlcl_plugins.workflows.dialog.respond import Responder
 
 
 def tune_mmi(

@@ -15,16 +15,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mlcl_plugins.dialog._calibrator import SCORERS
-from mlcl_plugins.dialog._losses import is_word
-from mlcl_plugins.dialog._rollout import with_sentence_ends
-from mlcl_plugins.dialog._score_head import ScoreHead, word_features
-from mlcl_plugins.dialog._score_store import SCORES_KIND, writing_scores
-from mlcl_plugins.dialog._tokens import Pairs
-from mlcl_plugins.generators._loading import best_device, load_generator, on_device
-from mlcl_plugins.generators._rollouts import RolloutEngine
-from mlcl_plugins.text._errors import note
-from mlcl_plugins.text._writing import protect_inputs, require_own_folder, whole_file
+from mlcl_plugins import _register  # noqa: F401  (checkpoints name their task and model)
+from mlcl_plugins.dialog.calibrator.network import SCORERS
+from mlcl_plugins.dialog.data.tokens import Pairs
+from mlcl_plugins.dialog.weighting.losses import is_word
+from mlcl_plugins.dialog.weighting.rollout import with_sentence_ends
+from mlcl_plugins.dialog.weighting.score_head import ScoreHead, word_features
+from mlcl_plugins.dialog.weighting.score_store import SCORES_KIND, writing_scores
+from mlcl_plugins.files.errors import note
+from mlcl_plugins.files.writing import protect_inputs, require_own_folder, whole_file
+from mlcl_plugins.models.loading import best_device, load_generator, on_device
+from mlcl_plugins.models.rollouts import RolloutEngine
 
 _BLOCK_PAIRS = 512
 _HEAD_WORDS = 500_000  # bounds the head's training set in memory

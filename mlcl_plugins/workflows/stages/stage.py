@@ -17,8 +17,8 @@ from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 
 from mlcl_plugins import __version__
-from mlcl_plugins.text._errors import InputError, note
-from mlcl_plugins.text._writing import (
+from mlcl_plugins.files.errors import InputError, note
+from mlcl_plugins.files.writing import (
     MANIFEST,
     RUN_KIND,
     claim_folder,
@@ -155,10 +155,9 @@ class Stage:
         ]
         if not (limits and outputs and (last := outputs[0] / "checkpoint_last.pt").exists()):
             return False
-        import fairseq  # noqa: F401  (lets torch read its checkpoints safely)
-        import torch
+        from mlcl_plugins.files.checkpoints import load_plain_values  # torch is slow to load
 
-        history = torch.load(last, map_location="cpu", weights_only=True)["optimizer_history"]
+        history = load_plain_values(last)["optimizer_history"]
         return history[-1]["num_updates"] >= int(limits[-1]) > 0
 
     def _execute(self) -> None:

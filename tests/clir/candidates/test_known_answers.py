@@ -6,16 +6,16 @@ import math
 import pytest
 from commands import mlcl, mlcl_error
 
-from mlcl_plugins._api_clir import read_forests
-from mlcl_plugins.clir._candidates import read_candidates
-from mlcl_plugins.clir._collection import read_qrels, read_queries, read_texts
-from mlcl_plugins.clir._kbest import as_list, k_best
-from mlcl_plugins.clir._measures import per_query
-from mlcl_plugins.clir._programme import edge_scores
-from mlcl_plugins.clir._read_lists import TOTAL, Reading
-from mlcl_plugins.clir._runs import read_run
-from mlcl_plugins.clir._weights import Weights, moses_lines, read_weights
-from mlcl_plugins.text._reading import read_lines
+from mlcl_plugins.clir.candidates.lists import TOTAL, Reading
+from mlcl_plugins.clir.candidates.reading import read_candidates
+from mlcl_plugins.clir.candidates.weights import Weights, moses_lines, read_weights
+from mlcl_plugins.clir.forest.kbest import as_list, k_best
+from mlcl_plugins.clir.forest.programme import edge_scores
+from mlcl_plugins.clir.search.collection import read_qrels, read_queries, read_texts
+from mlcl_plugins.clir.search.measures import per_query
+from mlcl_plugins.clir.search.runs import read_run
+from mlcl_plugins.files.reading import read_lines
+from mlcl_plugins.workflows.clir.search import read_forests
 
 
 @pytest.fixture
@@ -238,7 +238,7 @@ def test_converters(shared, tmp_path, monkeypatch):
     import multi30k
     import xquad
 
-    from mlcl_plugins.clir._collection import read_collection
+    from mlcl_plugins.clir.search.collection import read_collection
 
     found = {}
     for module in (multi30k, xquad):

@@ -7,14 +7,15 @@ import math
 import pytest
 from commands import mlcl, mlcl_error
 
-from mlcl_plugins._api_clir import read_forests
-from mlcl_plugins.clir import _forest, _read_hypergraphs
-from mlcl_plugins.clir._analysis import Analyser
-from mlcl_plugins.clir._candidates import read_candidates
-from mlcl_plugins.clir._pairs import Pairing, target_terms
-from mlcl_plugins.clir._read_lists import Reading
-from mlcl_plugins.clir._weights import Weights, cdec_lines, moses_lines, read_weights
-from mlcl_plugins.text._errors import InputError
+from mlcl_plugins.clir.candidates import hypergraphs as _read_hypergraphs
+from mlcl_plugins.clir.candidates.lists import Reading
+from mlcl_plugins.clir.candidates.reading import read_candidates
+from mlcl_plugins.clir.candidates.weights import Weights, cdec_lines, moses_lines, read_weights
+from mlcl_plugins.clir.forest import packed as _forest
+from mlcl_plugins.clir.tuning.pairs import Pairing, target_terms
+from mlcl_plugins.files.errors import InputError
+from mlcl_plugins.text.analyser import Analyser
+from mlcl_plugins.workflows.clir.search import read_forests
 
 MOSES = "# target ||| features ||| source-covered"
 CDEC = (

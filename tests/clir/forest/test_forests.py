@@ -12,15 +12,20 @@ import pytest
 import torch
 from scipy.special import logsumexp, softmax
 
-from mlcl_plugins.clir._analysis import Analyser
-from mlcl_plugins.clir._forest import ForestBuilder, Names, chain
-from mlcl_plugins.clir._index import Index, build_index
-from mlcl_plugins.clir._kbest import as_list, best_texts, k_best
-from mlcl_plugins.clir._losses import contenders, expected_terms, listwise_loss, structured_loss
-from mlcl_plugins.clir._pairs import Pairing
-from mlcl_plugins.clir._programme import count_derivations, edge_scores, infer, log_partition
-from mlcl_plugins.clir._proxy import Proxy, fear, hope, oracle, relevance_levels
-from mlcl_plugins.clir._queries import Batcher, Judged
+from mlcl_plugins.clir.forest.kbest import as_list, best_texts, k_best
+from mlcl_plugins.clir.forest.packed import ForestBuilder, Names, chain
+from mlcl_plugins.clir.forest.programme import count_derivations, edge_scores, infer, log_partition
+from mlcl_plugins.clir.search.index import Index, build_index
+from mlcl_plugins.clir.tuning.losses import (
+    contenders,
+    expected_terms,
+    listwise_loss,
+    structured_loss,
+)
+from mlcl_plugins.clir.tuning.pairs import Pairing
+from mlcl_plugins.clir.tuning.proxy import Proxy, fear, hope, oracle, relevance_levels
+from mlcl_plugins.clir.tuning.queries import Batcher, Judged
+from mlcl_plugins.text.analyser import Analyser
 
 WORDS = ["", "red", "dog", "cat", "runs", "nowhere"]
 DOCUMENTS = ["red dog", "dog dog runs far", "cat runs", "red red cat sleeps here", "bird"]

@@ -11,14 +11,14 @@ import pytest
 from commands import mlcl, mlcl_error
 from scipy.stats import permutation_test
 
-from mlcl_plugins._api_clir import Retriever, evaluate_runs
-from mlcl_plugins.clir import _index
-from mlcl_plugins.clir._analysis import Analyser, split_sentences
-from mlcl_plugins.clir._collection import read_collection, read_qrels, read_queries
-from mlcl_plugins.clir._data import PreparedData
-from mlcl_plugins.clir._measures import per_query, randomisation_test
-from mlcl_plugins.clir._runs import read_run, run_lines
-from mlcl_plugins.text._errors import InputError
+from mlcl_plugins.clir.search import index as _index
+from mlcl_plugins.clir.search.collection import read_collection, read_qrels, read_queries
+from mlcl_plugins.clir.search.measures import per_query, randomisation_test
+from mlcl_plugins.clir.search.runs import read_run, run_lines
+from mlcl_plugins.clir.tuning.data import PreparedData
+from mlcl_plugins.files.errors import InputError
+from mlcl_plugins.text.analyser import Analyser, split_sentences
+from mlcl_plugins.workflows.clir.search import Retriever, evaluate_runs
 
 
 def search(tmp_path, *options):

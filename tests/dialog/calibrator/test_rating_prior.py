@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 import torch
 
-from mlcl_plugins.dialog._calibrator import RankCalibrator
-from mlcl_plugins.dialog._rating_prior import QUERY, RESPONSE, RatingPrior, balanced_folds
-from mlcl_plugins.dialog._tokens import EOS, PAD, Pairs, Ragged
+from mlcl_plugins.dialog.calibrator.network import RankCalibrator
+from mlcl_plugins.dialog.calibrator.rating_prior import QUERY, RESPONSE, RatingPrior, balanced_folds
+from mlcl_plugins.dialog.data.tokens import EOS, PAD, Pairs, Ragged
 
 GOOD, BAD, WORDS, COUNT = 4, 5, 60, 400
 ROWS = np.arange(COUNT)

@@ -7,9 +7,10 @@ import sacrebleu
 from commands import mlcl, mlcl_error
 from pytest import approx
 
-from mlcl_plugins.dialog._intervals import relative_changes
-from mlcl_plugins.dialog._metrics import Evaluator
-from mlcl_plugins.dialog._mmi import MmiWeights, tune
+from mlcl_plugins.dialog.evaluation.intervals import relative_changes
+from mlcl_plugins.dialog.evaluation.metrics import Evaluator
+from mlcl_plugins.dialog.evaluation.mmi_tuning import tune
+from mlcl_plugins.dialog.generator.mmi import MmiWeights
 
 VECTORS = "3 2\nup 0 1\nright 1 0\ndown 0 -2\n"
 

@@ -6,16 +6,16 @@ import torch.nn.functional as F
 from pytest import approx
 from torch import tensor
 
-from mlcl_plugins.dialog import _calibrator_losses as calibrator
-from mlcl_plugins.dialog._losses import (
+from mlcl_plugins.dialog.calibrator import losses as calibrator
+from mlcl_plugins.dialog.generator.network import KeywordMemory
+from mlcl_plugins.dialog.generator.softmax import output_nll
+from mlcl_plugins.dialog.weighting.losses import (
     Spread,
     contrast_weights,
     keyword_loss,
     pair_weights,
     weighted_nll,
 )
-from mlcl_plugins.dialog._network import KeywordMemory
-from mlcl_plugins.dialog._softmax import output_nll
 
 
 def test_eq4_is_the_cross_entropy_of_true_and_false_pairs():

@@ -7,10 +7,10 @@ import torch
 from pytest import approx
 from scipy.stats import chisquare
 
-from mlcl_plugins.dialog._calibrator import RankCalibrator
-from mlcl_plugins.dialog._rollout import Rollouts, sample, token_scores
-from mlcl_plugins.dialog._sampling import BLOCK, OutputSampler, draw, draw_from_logits
-from mlcl_plugins.dialog._tokens import EOS, NEVER_GENERATED, PAD
+from mlcl_plugins.dialog.calibrator.network import RankCalibrator
+from mlcl_plugins.dialog.data.tokens import EOS, NEVER_GENERATED, PAD
+from mlcl_plugins.dialog.generator.sampling import BLOCK, OutputSampler, draw, draw_from_logits
+from mlcl_plugins.dialog.weighting.rollout import Rollouts, sample, token_scores
 
 A, B = 4, 5
 QUERIES = torch.tensor([[A, B, B, EOS], [B, EOS, PAD, PAD]])
@@ -22,7 +22,7 @@ def random_model(arch):
     from fairseq import models
 
     import mlcl_plugins._register  # noqa: F401
-    from mlcl_plugins.tasks._dialog_folder import dictionary_of
+    from mlcl_plugins.tasks.dialog_folder import dictionary_of
 
     dictionary = dictionary_of(["", "", "", "", "a", "b"])
     task = SimpleNamespace(source_dictionary=dictionary, target_dictionary=dictionary)
@@ -38,7 +38,7 @@ def random_model(arch):
 
 
 def policy(model, dtype=torch.float32):
-    from mlcl_plugins.generators._rollouts import policy_for
+    from mlcl_plugins.models.rollouts import policy_for
 
     return policy_for(model, dtype)
 
@@ -185,7 +185,7 @@ def test_padding_changes_no_calibrator_score():
 
 
 def test_padding_changes_no_generator_score():
-    from mlcl_plugins.generators._likelihood import log_likelihoods
+    from mlcl_plugins.models.likelihood import log_likelihoods
 
     model = random_model("rc_ki_lstm")
     together = log_likelihoods(model, QUERIES, RESPONSES)

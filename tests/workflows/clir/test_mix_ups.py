@@ -9,10 +9,10 @@ from clir_search import LISTWISE, search
 from commands import mlcl, mlcl_error
 
 from mlcl_plugins.api import InputError, Retriever, evaluate_runs
-from mlcl_plugins.clir._analysis import Analyser
-from mlcl_plugins.clir._candidates import read_all_candidates
-from mlcl_plugins.clir._collection import read_collection, read_qrels, read_texts
-from mlcl_plugins.clir._read_lists import Reading
+from mlcl_plugins.clir.candidates.lists import Reading
+from mlcl_plugins.clir.candidates.reading import read_all_candidates
+from mlcl_plugins.clir.search.collection import read_collection, read_qrels, read_texts
+from mlcl_plugins.text.analyser import Analyser
 
 ANIMALS = {"1": "dog", "2": "cat"}
 

@@ -8,12 +8,12 @@ from pytest import approx
 from scipy.sparse import csr_array
 from toy_dialog import toy_pairs, write_table
 
-from mlcl_plugins.dialog._keywords import keywords_of, page_rank, text_rank
-from mlcl_plugins.dialog._levels import LevelSampler
-from mlcl_plugins.dialog._splits import DROPPED, TEST, VALID, assign_splits
-from mlcl_plugins.dialog._tokens import EOS, Pairs, Ragged
-from mlcl_plugins.text._reading import read_lines
-from mlcl_plugins.text._tokenizer import Tokenizer
+from mlcl_plugins.dialog.calibrator.levels import LevelSampler
+from mlcl_plugins.dialog.data.keywords import keywords_of, page_rank, text_rank
+from mlcl_plugins.dialog.data.splits import DROPPED, TEST, VALID, assign_splits
+from mlcl_plugins.dialog.data.tokens import EOS, Pairs, Ragged
+from mlcl_plugins.files.reading import read_lines
+from mlcl_plugins.text.tokenizer import Tokenizer
 
 RATED = ("query", "response", "quality")
 

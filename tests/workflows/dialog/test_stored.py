@@ -38,7 +38,7 @@ def test_stored_folders_still_train_and_count(stored):
 
 
 def test_scores_of_pairs_are_optional(stored):
-    from mlcl_plugins.text._errors import InputError
+    from mlcl_plugins.files.errors import InputError
 
     options = [*GENERATOR, *SIZES, "--token-weights", "contrast", "--pair-contrast", 0.5]
     with pytest.raises(InputError, match="no scores of whole pairs"):

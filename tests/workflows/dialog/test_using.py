@@ -9,8 +9,8 @@ from commands import fairseq, mlcl, mlcl_error
 from pytest import approx
 from toy_dialog import GENERATOR, SIZES, hypotheses, prepared, toy_pairs, train, write_table
 
-from mlcl_plugins.text._errors import InputError
-from mlcl_plugins.text._reading import read_lines
+from mlcl_plugins.files.errors import InputError
+from mlcl_plugins.files.reading import read_lines
 
 
 def generate(toy, *options, command="generate"):
@@ -31,7 +31,7 @@ def test_mmi_with_zero_weights_keeps_the_unnormalised_order(toy):
 
 
 def test_the_mmi_score_adds_the_reverse_models_own_likelihood(toy):
-    from mlcl_plugins.generators._loading import load_generator
+    from mlcl_plugins.models.loading import load_generator
 
     options = ["--mmi-path", toy.reverse, "--mmi-length-bonus", 0.3, "--nbest", 4]
     candidates = respond(toy, "what of tea?\nso, jazz at all, do you like it?\n", *options)[0]
@@ -217,7 +217,7 @@ def test_a_skipped_input_is_reported_and_shifts_nothing(toy, tmp_path, caplog):
 def test_reranking_keeps_lists_of_unequal_length_apart():
     from types import SimpleNamespace
 
-    from mlcl_plugins.generators._reranking import Reranker
+    from mlcl_plugins.generators.reranking import Reranker
 
     class Reversing(Reranker):
         def rescore(self, queries, owners, responses, scores):

@@ -7,10 +7,10 @@ from commands import mlcl, mlcl_error
 from pytest import approx
 from toy_dialog import CALIBRATOR, GENERATOR, SIZES, train
 
-from mlcl_plugins.dialog import _baselines as baselines
-from mlcl_plugins.dialog._teacher import Teacher, ridge, teach
-from mlcl_plugins.dialog._tokens import EOS, Pairs, Ragged
-from mlcl_plugins.text._errors import InputError
+from mlcl_plugins.dialog.calibrator.teacher import Teacher, ridge, teach
+from mlcl_plugins.dialog.data.tokens import EOS, Pairs, Ragged
+from mlcl_plugins.dialog.weighting import baselines as baselines
+from mlcl_plugins.files.errors import InputError
 
 
 def weigh(toy, out, *options):
@@ -19,13 +19,13 @@ def weigh(toy, out, *options):
 
 
 def folder(data):
-    from mlcl_plugins.tasks._dialog_folder import DialogFolder
+    from mlcl_plugins.tasks.dialog_folder import DialogFolder
 
     return DialogFolder(data)
 
 
 def test_weigh_resumes_after_a_kill_with_the_same_result(toy, tmp_path, monkeypatch):
-    from mlcl_plugins.generators import _weigh
+    from mlcl_plugins.workflows.dialog import weigh as _weigh
 
     monkeypatch.setattr(_weigh, "_BLOCK_PAIRS", 50)
     whole, _ = weigh(toy, tmp_path / "whole")

@@ -62,7 +62,7 @@ def test_bad_input_leaves_the_earlier_result_in_place(stage, tmp_path):
 
 
 def test_a_checkpoint_cut_short_is_restored_from_the_newest_whole_one(tmp_path):
-    from mlcl_plugins.cli._stages import _drop_damaged_checkpoints
+    from mlcl_plugins.workflows.stages.stage import _drop_damaged_checkpoints
 
     with zipfile.ZipFile(tmp_path / "checkpoint_best.pt", "w") as archive:
         archive.writestr("data", "whole")

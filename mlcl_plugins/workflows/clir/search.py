@@ -4,15 +4,15 @@ import dataclasses
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from mlcl_plugins.text._errors import InputError
-from mlcl_plugins.text._reading import PathLike
+from mlcl_plugins.files.errors import InputError
+from mlcl_plugins.files.reading import PathLike
 
 if TYPE_CHECKING:
     import numpy as np
 
-    from mlcl_plugins.clir._forest import Forest, Names
-    from mlcl_plugins.clir._model import Model
-    from mlcl_plugins.clir._searching import NamedQueries, Searcher
+    from mlcl_plugins.clir.forest.packed import Forest, Names
+    from mlcl_plugins.clir.tuning.model import Model
+    from mlcl_plugins.clir.tuning.searcher import NamedQueries, Searcher
 
 __all__ = ["Retriever", "ScoredForest", "evaluate_runs", "read_forests"]
 
@@ -26,19 +26,19 @@ class ScoredForest:
 
     def best(self, k: int = 1) -> list[tuple[str, float]]:
         """The k best distinct translations, each with the score of its best derivation."""
-        from mlcl_plugins.clir._kbest import best_texts
+        from mlcl_plugins.clir.forest.kbest import best_texts
 
         _require_count("k", k)
         return best_texts(self._forest, self._scores, self._names, k)
 
     def count_derivations(self) -> int:
-        from mlcl_plugins.clir._programme import count_derivations
+        from mlcl_plugins.clir.forest.programme import count_derivations
 
         return count_derivations(self._forest)
 
     def log_z(self) -> float:
         """The natural log of the sum of exp(score) over all derivations."""
-        from mlcl_plugins.clir._programme import log_partition
+        from mlcl_plugins.clir.forest.programme import log_partition
 
         return log_partition(self._forest, self._scores)
 
@@ -51,10 +51,10 @@ def read_forests(
     plf_probabilities: bool = False,
 ) -> Iterator[ScoredForest]:
     """Stream a translator's output. Without `weights`, its own total scores count."""
-    from mlcl_plugins.clir._candidates import read_candidates
-    from mlcl_plugins.clir._programme import edge_scores
-    from mlcl_plugins.clir._read_lists import Reading
-    from mlcl_plugins.clir._weights import read_weights
+    from mlcl_plugins.clir.candidates.lists import Reading
+    from mlcl_plugins.clir.candidates.reading import read_candidates
+    from mlcl_plugins.clir.candidates.weights import read_weights
+    from mlcl_plugins.clir.forest.programme import edge_scores
 
     given = read_weights([weights] if isinstance(weights, PathLike) else weights)
     reading = Reading(keep_total=not weights, plf_probabilities=plf_probabilities)
@@ -91,13 +91,13 @@ class Retriever:
 
     def weighted_words(self, query: str, *, translation: str | None = None) -> dict[str, float]:
         """What `search` searches for, as words that another engine can stem. Strongest first."""
-        from mlcl_plugins.clir._engines import surface_words
+        from mlcl_plugins.clir.search.engines import surface_words
 
         _, weighted = next(self._query(query, translation))
         return dict(surface_words(weighted, self._searcher.data.index))
 
     def _query(self, text: str, translation: str | None) -> "NamedQueries":
-        from mlcl_plugins.clir._collection import as_sentences
+        from mlcl_plugins.clir.search.collection import as_sentences
 
         if translation is None:
             return self._searcher.redecode(*as_sentences({"": text}))
@@ -117,8 +117,8 @@ def evaluate_runs(
         qrels: a file, or grades by query and document.
         runs: TREC files, or scores by run name, query and document.
     """
-    from mlcl_plugins.clir._collection import read_qrels
-    from mlcl_plugins.clir._runs import judge_runs, read_run
+    from mlcl_plugins.clir.search.collection import read_qrels
+    from mlcl_plugins.clir.search.runs import judge_runs, read_run
 
     judged = (
         {q: dict(g) for q, g in qrels.items()} if isinstance(qrels, Mapping) else read_qrels(qrels)
@@ -133,8 +133,8 @@ def evaluate_runs(
 
 
 def load_model(checkpoint: PathLike) -> "Model":
-    from mlcl_plugins._checkpoints import read_checkpoint
-    from mlcl_plugins.clir._model import Model
+    from mlcl_plugins.clir.tuning.model import Model
+    from mlcl_plugins.files.checkpoints import read_checkpoint
 
     state = read_checkpoint(checkpoint, task="clir_tuning")
     return Model.from_state(state["task_state"], state["model"]["_extra_state"])
@@ -147,9 +147,9 @@ def open_searcher(
     posterior: bool = False,
     max_terms: int | None = None,
 ) -> "Searcher":
-    from mlcl_plugins.clir._data import PreparedData
-    from mlcl_plugins.clir._model import Model
-    from mlcl_plugins.clir._searching import Searcher
+    from mlcl_plugins.clir.tuning.data import PreparedData
+    from mlcl_plugins.clir.tuning.model import Model
+    from mlcl_plugins.clir.tuning.searcher import Searcher
 
     prepared = PreparedData(data)
     model = load_model(checkpoint) if checkpoint else Model.untuned(prepared)

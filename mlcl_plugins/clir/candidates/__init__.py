@@ -1,0 +1,1 @@
+"""Decoders' lists, lattices, hypergraphs and weights."""

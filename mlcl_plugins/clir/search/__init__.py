@@ -1,0 +1,1 @@
+"""Collections, the index, runs, measures and other engines."""

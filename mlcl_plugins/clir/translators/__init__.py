@@ -1,0 +1,1 @@
+"""The embedded translator, its lexicons, and neural translators."""

@@ -1,0 +1,1 @@
+"""The proxy, the losses, pair features, the grown lexicon and weighted queries."""

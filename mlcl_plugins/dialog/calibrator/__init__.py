@@ -1,0 +1,1 @@
+"""The scorers of response quality, their losses, levels and teachers."""

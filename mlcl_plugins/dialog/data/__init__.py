@@ -1,0 +1,1 @@
+"""Pairs, splits, tokens, keywords and word vectors."""

@@ -1,0 +1,1 @@
+"""The network, its softmax, sampling and MMI."""

@@ -1,0 +1,1 @@
+"""From rollouts to a weight for each token, and the baselines."""

@@ -1,0 +1,1 @@
+"""Reading, tables, writing, errors, checkpoints and HTML, for both halves."""

@@ -1,0 +1,1 @@
+"""Retrieval jobs: translate, prepare, search, export and report."""

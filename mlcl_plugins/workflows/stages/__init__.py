@@ -1,0 +1,1 @@
+"""The restartable steps of recipes."""
