@@ -14,3 +14,11 @@ def shared():
     if not os.environ.get("MLCL_SHARED"):
         pytest.skip("set MLCL_SHARED to the folder that holds data/ and formats/")
     return Path(os.environ["MLCL_SHARED"])
+
+
+@pytest.fixture(scope="session")
+def pretrained():
+    """Give back a hub model's name, if tests may download models."""
+    if not os.environ.get("MLCL_TEST_MODELS"):
+        pytest.skip("set MLCL_TEST_MODELS=1 to let tests download pretrained models")
+    return lambda name: name
