@@ -49,7 +49,7 @@ print(Mine.__hash__, "token_calibrated_nll" in fairseq.criterions.CRITERION_REGI
 def test_every_public_name_loads_and_is_documented():
     from mlcl_plugins import api
 
-    manual = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
+    manual = (ROOT / "docs/reference/python.md").read_text(encoding="utf-8")
     for name in api.__all__:
         assert getattr(api, name).__name__ == name
         assert f"`{name}" in manual

@@ -8,13 +8,14 @@ from commands import ROOT, blocks, run_as_typed
 def test_the_retrieval_commands(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "examples").symlink_to(ROOT / "examples")
-    for block in blocks("docs/clir.md", "bash"):
-        run_as_typed(block)
+    for guide in ("retrieval", "translators", "production"):
+        for block in blocks(f"docs/guides/{guide}.md", "bash"):
+            run_as_typed(block)
     (searching,) = [block for block in blocks("README.md", "bash") if "clir search" in block]
     run_as_typed(searching.split("\n", 1)[1].replace("RUN", "runs/demo-clir"))
     systems = json.loads((tmp_path / "runs/demo-clir/metrics.json").read_text())["systems"]
     assert systems["listwise-grown"]["test"]["map"] > systems["baseline"]["test"]["map"] + 0.2
 
     names = {}
-    exec(blocks("docs/clir.md", "python")[0], names)
+    exec(blocks("docs/reference/python.md", "python")[1], names)
     assert all(document.startswith("pliers") for document, _ in names["hits"])
