@@ -1,4 +1,4 @@
-"""Reproduce the tables of docs/clir-results.md. A rerun goes on where it stopped.
+"""Reproduce the tables of docs/results/retrieval.md. A rerun goes on where it stopped.
 
 DATA holds multi30k/ and xquad/, laid out as upstream, and news-de-en/ with NAME.deu.gz and
 NAME.eng.gz. The tables `peers` and `neural` need `pip install '.[pretrained]'`.

@@ -1,4 +1,4 @@
-"""The Python interface, described in docs/reference/python.md. Names load on first use, and only then torch."""
+"""The Python interface (docs/reference/python.md). Names load on first use, and only then torch."""
 
 import importlib
 from typing import TYPE_CHECKING, Any

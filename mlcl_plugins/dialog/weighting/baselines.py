@@ -1,6 +1,6 @@
 """The paper's baselines and our controls, each as numbers for every training token.
 
-The paper gives no formula for RW or DF; docs/dialog.md explains our reading.
+The paper gives no formula for RW or DF; docs/guides/comparing.md gives our reading.
 """
 
 from collections import Counter
