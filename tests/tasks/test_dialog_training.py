@@ -176,7 +176,9 @@ class LikesOneWord:
 
 
 def test_the_calibrator_stays_frozen(toy):
-    criterion, model, task = criterion_for(toy, calibrator_path=str(toy.calibrator))
+    criterion, model, task = criterion_for(
+        toy, calibrator_path=str(toy.calibrator), rollout_precision="fp32"
+    )
     network = criterion._engine.scorer.network
     criterion.train()(model, task.dataset("train").collater([0, 1, 2]))[0].backward()
     assert not list(criterion.parameters())
