@@ -9,14 +9,18 @@ import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from argparse import Namespace
+    from collections.abc import Callable, Sequence
     from importlib.machinery import ModuleSpec
+    from types import ModuleType
     from typing import Any
+
+    Execute = Callable[[ModuleType], None]  # runs a module's code
 
 _PLUGINS = "mlcl_plugins"
 
 
-def _with_hashable_configs(execute: "Callable[[Any], None]", module: "Any") -> None:
+def _with_hashable_configs(execute: "Execute", module: "ModuleType") -> None:
     """Python 3.11 refuses unhashable defaults, and these packages use dataclasses as such.
 
     Factories would not do: fairseq reads each field's `.default`.
@@ -38,7 +42,7 @@ def _with_hashable_configs(execute: "Callable[[Any], None]", module: "Any") -> N
         vars(dataclasses)["_process_class"] = process_class
 
 
-def _with_safe_checkpoints(execute: "Callable[[Any], None]", module: "Any") -> None:
+def _with_safe_checkpoints(execute: "Execute", module: "ModuleType") -> None:
     """Checkpoints hold a Namespace. Allow that one class, and leave `weights_only` on."""
     import argparse
 
@@ -48,7 +52,7 @@ def _with_safe_checkpoints(execute: "Callable[[Any], None]", module: "Any") -> N
     _with_hashable_configs(execute, module)
 
 
-def _with_checkpoints_read_by_all(execute: "Callable[[Any], None]", module: "Any") -> None:
+def _with_checkpoints_read_by_all(execute: "Execute", module: "ModuleType") -> None:
     """One worker would send the others a pickled config, which `weights_only` refuses."""
     execute(module)
     load_checkpoint = module.Trainer.load_checkpoint
@@ -60,7 +64,7 @@ def _with_checkpoints_read_by_all(execute: "Callable[[Any], None]", module: "Any
     module.Trainer.load_checkpoint = load_on_every_worker
 
 
-def _with_find_module(execute: "Callable[[Any], None]", module: "Any") -> None:
+def _with_find_module(execute: "Execute", module: "ModuleType") -> None:
     """Python 3.12 removed `find_module`, which hydra's plugin scan calls."""
     import importlib
     import pkgutil
@@ -74,10 +78,10 @@ def _with_find_module(execute: "Callable[[Any], None]", module: "Any") -> None:
 
     execute(module)
     if sys.version_info >= (3, 12):
-        module.pkgutil = SimpleNamespace(walk_packages=walk_packages)
+        vars(module)["pkgutil"] = SimpleNamespace(walk_packages=walk_packages)
 
 
-def _with_typing_io(execute: "Callable[[Any], None]", module: "Any") -> None:
+def _with_typing_io(execute: "Execute", module: "ModuleType") -> None:
     """Python 3.13 removed `typing.io`, which antlr4 and its generated parsers import."""
     import typing
 
@@ -90,7 +94,7 @@ def _with_typing_io(execute: "Callable[[Any], None]", module: "Any") -> None:
             del sys.modules["typing.io"]
 
 
-def _with_installed_user_dir(execute: "Callable[[Any], None]", module: "Any") -> None:
+def _with_installed_user_dir(execute: "Execute", module: "ModuleType") -> None:
     """Make `--user-dir mlcl_plugins` work from any folder, and register the plugins once."""
     import importlib
     import os
@@ -98,16 +102,17 @@ def _with_installed_user_dir(execute: "Callable[[Any], None]", module: "Any") ->
     execute(module)
     import_user_module = module.import_user_module
 
-    def import_plugins(args: "Any") -> None:
+    def import_plugins(args: "Namespace") -> None:
         path = os.path.normpath(getattr(args, "user_dir", None) or "")
-        if os.path.basename(path) != _PLUGINS or not (path == _PLUGINS or os.path.isdir(path)):
+        is_our_folder = os.path.basename(path) == _PLUGINS and os.path.isdir(path)
+        if path != _PLUGINS and not is_our_folder:
             import_user_module(args)
             return
         if os.path.isfile(os.path.join(path, "_register.py")) and _PLUGINS not in sys.modules:
             sys.path.insert(0, os.path.dirname(os.path.abspath(path)))
         importlib.import_module(f"{_PLUGINS}._register")
 
-    module.import_user_module = import_plugins
+    vars(module)["import_user_module"] = import_plugins
 
 
 _REPAIRS = {
@@ -124,7 +129,9 @@ _REPAIRS = {
 
 class _RepairingFinder:
     @staticmethod
-    def find_spec(name: str, path: "Any" = None, target: "Any" = None) -> "ModuleSpec | None":
+    def find_spec(
+        name: str, path: "Sequence[str] | None" = None, target: "ModuleType | None" = None
+    ) -> "ModuleSpec | None":
         if name not in _REPAIRS:
             return None
         from importlib.machinery import PathFinder

@@ -1,14 +1,19 @@
 """The `structured_svm` and `listwise_retrieval` criteria, for the `clir_tuning` task."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fairseq.criterions import FairseqCriterion, register_criterion
 from fairseq.dataclass import ChoiceEnum, FairseqDataclass
-from fairseq.logging import metrics
+from fairseq.tasks import FairseqTask
 from torch import Tensor
 
+from mlcl_plugins.criterions.means import Log, log_mean
 from mlcl_plugins.files.errors import InputError
+from mlcl_plugins.models.clir_linear import ClirLinear
+
+if TYPE_CHECKING:  # this loads numba, which the other tasks should not wait for
+    from mlcl_plugins.clir.tuning.queries import Batch, Judged
 
 _LOSSES: Any = ChoiceEnum(["svm", "ramp"])
 
@@ -16,25 +21,26 @@ _LOSSES: Any = ChoiceEnum(["svm", "ramp"])
 class _RetrievalCriterion(FairseqCriterion):
     searches_with_posterior: bool
 
-    def __init__(self, cfg: Any, task: Any) -> None:
+    def __init__(self, cfg: FairseqDataclass, task: FairseqTask) -> None:
         super().__init__(task)
         if not hasattr(task, "terms"):
             raise InputError("this criterion needs --task clir_tuning and --arch clir_linear.")
         self.cfg = cfg
 
-    def loss(self, model: Any, queries: Any) -> Tensor:
+    def loss(self, model: ClirLinear, batch: "Batch", judged: "list[Judged]") -> Tensor:
         raise NotImplementedError
 
-    def forward(self, model: Any, sample: dict, reduce: bool = True) -> tuple[Tensor, int, dict]:
-        loss, size = self.loss(model, sample["queries"]), sample["nsentences"]
+    def forward(
+        self, model: ClirLinear, sample: dict[str, Any], reduce: bool = True
+    ) -> tuple[Tensor, int, Log]:
+        queries, size = sample["queries"], sample["nsentences"]
+        loss = self.loss(model, queries.batch, queries.judged)
         logged = {"loss": loss.item(), "ntokens": sample["ntokens"], "nsentences": size}
         return loss, size, logged
 
     @staticmethod
-    def reduce_metrics(logging_outputs: list[dict]) -> None:
-        count = sum(logged.get("nsentences", 0) for logged in logging_outputs)
-        total = sum(logged.get("loss", 0) for logged in logging_outputs)
-        metrics.log_scalar("loss", total / max(count, 1), count, round=3)
+    def reduce_metrics(logging_outputs: list[Log]) -> None:
+        log_mean(logging_outputs, "loss", per="nsentences")
 
     @staticmethod
     def logging_outputs_can_be_summed() -> bool:
@@ -57,12 +63,13 @@ class StructuredSvmConfig(FairseqDataclass):
 class StructuredSvm(_RetrievalCriterion):
     searches_with_posterior = False
 
-    def loss(self, model: Any, queries: Any) -> Tensor:
+    def loss(self, model: ClirLinear, batch: "Batch", judged: "list[Judged]") -> Tensor:
         from mlcl_plugins.clir.tuning.losses import structured_loss
 
-        gains = self.task.data.proxy.gains(queries.batch, queries.judged, self.cfg.word_penalty)
+        gains = self.task.data.proxy.gains(batch, judged, self.cfg.word_penalty)
         gains *= self.cfg.penalty_scale
-        return structured_loss(model()[0], queries.batch, gains, ramp=self.cfg.loss == "ramp")
+        weights, _ = model()
+        return structured_loss(weights, batch, gains, ramp=self.cfg.loss == "ramp")
 
 
 @dataclass
@@ -76,11 +83,10 @@ class ListwiseRetrievalConfig(FairseqDataclass):
 class ListwiseRetrieval(_RetrievalCriterion):
     searches_with_posterior = True
 
-    def loss(self, model: Any, queries: Any) -> Tensor:
+    def loss(self, model: ClirLinear, batch: "Batch", judged: "list[Judged]") -> Tensor:
         from mlcl_plugins.clir.tuning.losses import contenders, expected_terms, listwise_loss
 
         weights, importance = model()
-        batch, judged = queries.batch, queries.judged
         terms = expected_terms(weights, batch) * model.term_factors(importance, batch)
         documents = contenders(batch, terms.detach().numpy(), judged, self.cfg.negatives)
         return listwise_loss(terms, batch, judged, documents)

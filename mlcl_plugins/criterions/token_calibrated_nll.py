@@ -9,10 +9,12 @@ from fairseq import utils
 from fairseq.criterions import FairseqCriterion, register_criterion
 from fairseq.dataclass import ChoiceEnum, FairseqDataclass
 from fairseq.logging import metrics
+from fairseq.models import BaseFairseqModel
+from fairseq.tasks import FairseqTask
 from omegaconf import II
 from torch import Tensor
 
-from mlcl_plugins.criterions.means import log_mean
+from mlcl_plugins.criterions.means import Log, log_mean
 from mlcl_plugins.dialog.data.tokens import PAD
 from mlcl_plugins.dialog.weighting.losses import (
     contrast_weights,
@@ -57,7 +59,7 @@ class TokenCalibratedNllConfig(FairseqDataclass):
 
 @register_criterion("token_calibrated_nll", dataclass=TokenCalibratedNllConfig)
 class TokenCalibratedNll(FairseqCriterion):
-    def __init__(self, cfg: TokenCalibratedNllConfig, task: Any) -> None:
+    def __init__(self, cfg: TokenCalibratedNllConfig, task: FairseqTask) -> None:
         super().__init__(task)
         _check(cfg, task)
         self.cfg = cfg
@@ -74,7 +76,7 @@ class TokenCalibratedNll(FairseqCriterion):
                 precision=str(cfg.rollout_precision),
             )
         self._calibrated = bool(self._stored or self._engine)
-        final = bool(self._stored and self._stored.final)
+        final = bool(self._stored and self._stored.final)  # a baseline's weights, used as they are
         self._contrast = self._calibrated and not final and cfg.token_weights == "contrast"
         if self._contrast and cfg.pair_contrast and self._stored:
             self._pair_scores = torch.from_numpy(self._stored.pair_means())
@@ -83,8 +85,8 @@ class TokenCalibratedNll(FairseqCriterion):
         self._nll_weight = default if cfg.nll_weight is None else cfg.nll_weight
 
     def forward(
-        self, model: Any, sample: dict[str, Any], reduce: bool = True
-    ) -> tuple[Tensor, int, dict[str, Any]]:
+        self, model: BaseFairseqModel, sample: dict[str, Any], reduce: bool = True
+    ) -> tuple[Tensor, int, Log]:
         """Validation has no token scores: its `loss` is the plain NLL, so that runs compare."""
         target = sample["target"]
         weights = self._weights(model, sample) if model.training and self._calibrated else None
@@ -106,18 +108,19 @@ class TokenCalibratedNll(FairseqCriterion):
             loss = torch.stack([factors[name] * term for name, term in terms.items()]).sum()
 
         size = sample["nsentences"] if self.cfg.sentence_avg else sample["ntokens"]
-        log = {name: term.detach() for name, term in {"loss": loss, **terms}.items()}
+        log: Log = {name: term.detach() for name, term in {"loss": loss, **terms}.items()}
         counts = {"ntokens": sample["ntokens"], "nsentences": sample["nsentences"]}
         return loss, size, log | counts | {"sample_size": size}
 
-    def _weights(self, model: Any, sample: dict[str, Any]) -> Tensor:
+    def _weights(self, model: BaseFairseqModel, sample: dict[str, Any]) -> Tensor:
         target = sample["target"]
         if sample["split"] != self.cfg.train_subset:
             # An idle worker repeats any earlier batch, and its gradient is thrown away.
             return torch.zeros_like(target, dtype=torch.float32)
         if self._engine:
             # fairseq seeds each update, so resuming repeats this seed.
-            seed, queries = int(torch.randint(2**62, ())), sample["net_input"]["src_tokens"]
+            seed = int(torch.randint(2**62, ()))
+            queries = sample["net_input"]["src_tokens"]
             scores = self._engine(model, queries, target, seed=seed).mean(-1)
         else:
             rows = sample["id"].cpu().numpy()
@@ -128,7 +131,9 @@ class TokenCalibratedNll(FairseqCriterion):
         spread = self._stored.spread if self._stored else None
         temperature = self.cfg.contrast_temperature
         weights = contrast_weights(scores, is_word(target), temperature=temperature, spread=spread)
-        return weights * self._pair_weights(sample)[:, None] if self.cfg.pair_contrast else weights
+        if self.cfg.pair_contrast:
+            return weights * self._pair_weights(sample)[:, None]
+        return weights
 
     def _pair_weights(self, sample: dict[str, Any]) -> Tensor:
         target, contrast = sample["target"], self.cfg.pair_contrast
@@ -139,7 +144,7 @@ class TokenCalibratedNll(FairseqCriterion):
         return pair_weights(scores, contrast=contrast, spread=self._pair_spread)
 
     @staticmethod
-    def reduce_metrics(logging_outputs: list[dict[str, Any]]) -> None:
+    def reduce_metrics(logging_outputs: list[Log]) -> None:
         """Per token; the likelihoods are in bits, as everywhere in fairseq."""
         for key in ("loss", "nll_loss", "rc_loss"):
             log_mean(logging_outputs, key, per="ntokens", scale=1 / math.log(2))
@@ -151,7 +156,7 @@ class TokenCalibratedNll(FairseqCriterion):
         return True
 
 
-def _check(cfg: TokenCalibratedNllConfig, task: Any) -> None:
+def _check(cfg: TokenCalibratedNllConfig, task: FairseqTask) -> None:
     scored = cfg.calibrator_path or cfg.weights_path
     if getattr(task, "name", None) != "contrastive_dialog":
         raise InputError(

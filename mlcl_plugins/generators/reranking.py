@@ -1,8 +1,11 @@
 """Generate as usual, then rerank every candidate of the batch at once."""
 
-from typing import Any
+from typing import Any, Protocol
 
 import torch
+from fairseq.models import BaseFairseqModel
+from fairseq.sequence_generator import SequenceGenerator
+from fairseq.tasks import FairseqTask
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
@@ -16,10 +19,20 @@ from mlcl_plugins.models.loading import load_generator, load_scorer
 Hypothesis = dict[str, Tensor]
 
 
+class Generator(Protocol):
+    """What fairseq's commands ask of a generator."""
+
+    eos: int
+
+    def generate(
+        self, models: list[BaseFairseqModel], sample: dict[str, Any], **options: Any
+    ) -> list[list[Hypothesis]]: ...
+
+
 class Reranker:
     """Wraps a generator. A subclass gives each candidate a new `score`; ties keep their order."""
 
-    def __init__(self, generator: Any) -> None:
+    def __init__(self, generator: Generator) -> None:
         self.eos = generator.eos
         self._generator = generator
 
@@ -29,30 +42,38 @@ class Reranker:
         """The hypotheses' new entries, each (candidates,). `owners` gives each one's query."""
         raise NotImplementedError
 
-    def generate(self, models: list[Any], sample: dict, **options: Any) -> list[list[Hypothesis]]:
+    def generate(
+        self, models: list[BaseFairseqModel], sample: dict[str, Any], **options: Any
+    ) -> list[list[Hypothesis]]:
         beams = self._generator.generate(models, sample, **options)
         candidates = [candidate for beam in beams for candidate in beam]
         queries = sample["net_input"]["src_tokens"]
         counts = [len(beam) for beam in beams]
         owners = torch.repeat_interleave(queries.new_tensor(counts))
-        responses = pad_sequence([c["tokens"] for c in candidates], True, padding_value=PAD)
+        tokens = [candidate["tokens"] for candidate in candidates]
+        responses = pad_sequence(tokens, batch_first=True, padding_value=PAD)
         scores = torch.stack([candidate["score"] for candidate in candidates]).float()
 
         entries = self.rescore(queries, owners, responses, scores)
-        order = entries["score"].argsort(descending=True, stable=True)
-        order = order[owners[order].argsort(stable=True)]
-        for candidate, *values in zip(candidates, *entries.values(), strict=True):
-            candidate.update(zip(entries, values, strict=True))
-        return [[candidates[index] for index in beam.tolist()] for beam in order.split(counts)]
+        for name, values in entries.items():
+            for candidate, value in zip(candidates, values, strict=True):
+                candidate[name] = value
+
+        best_first = entries["score"].argsort(descending=True, stable=True)
+        by_query = best_first[owners[best_first].argsort(stable=True)]
+        return [[candidates[index] for index in beam.tolist()] for beam in by_query.split(counts)]
 
 
 class MmiGenerator(Reranker):
-    def __init__(self, generator: Any, task: Any, *, like: Tensor) -> None:
+    """Adds the reverse model's log-likelihood of the query, and a bonus for length."""
+
+    def __init__(self, generator: SequenceGenerator, task: FairseqTask, *, like: Tensor) -> None:
         super().__init__(generator)
         generator.normalize_scores = False
         path = task.cfg.mmi_path
         mirror, model = load_generator(path, reverse=True)
-        if task.reverse or any(mirror.symbols(s) != task.symbols(s) for s in ("query", "response")):
+        same_words = all(mirror.symbols(s) == task.symbols(s) for s in ("query", "response"))
+        if task.reverse or not same_words:
             raise InputError(
                 f"{path} does not mirror the generator: their dictionaries or directions differ. "
                 "Train both on the same data, one with --reverse."
@@ -60,7 +81,8 @@ class MmiGenerator(Reranker):
         self._reverse_model = model.to(like.device, like.dtype)
         given = {"backward": task.cfg.mmi_weight, "length_bonus": task.cfg.mmi_length_bonus}
         given = {name: value for name, value in given.items() if value is not None}
-        self._weights = MmiWeights(**mirror.stored.get("mmi", {}) | given)
+        tuned = mirror.stored.get("mmi", {})
+        self._weights = MmiWeights(**(tuned | given))
 
     def rescore(
         self, queries: Tensor, owners: Tensor, responses: Tensor, scores: Tensor
@@ -73,7 +95,7 @@ class MmiGenerator(Reranker):
 class CalibratedGenerator(Reranker):
     """Adds the calibrators' mean score, times --rerank-weight."""
 
-    def __init__(self, generator: Any, task: Any, *, like: Tensor) -> None:
+    def __init__(self, generator: Generator, task: FairseqTask, *, like: Tensor) -> None:
         super().__init__(generator)
         self._scorer = load_scorer(task.cfg.rerank_path, task).to(like.device, like.dtype)
         self._weight = task.cfg.rerank_weight

@@ -3,13 +3,15 @@
 from typing import Any
 
 import torch
+from fairseq.tasks import FairseqTask
 
 from mlcl_plugins.clir.tuning.model import Model, Rescorer
 from mlcl_plugins.files.errors import InputError
+from mlcl_plugins.models.clir_linear import ClirLinear
 
 
 class RescoringGenerator:
-    def __init__(self, task: Any, models: list, *, nbest: int) -> None:
+    def __init__(self, task: FairseqTask, models: list[ClirLinear], *, nbest: int) -> None:
         if len(models) != 1:
             raise InputError("clir_tuning has no ensembles. Give one checkpoint to --path.")
         model = Model.from_state(task.state_dict(), models[0].loaded)
@@ -17,7 +19,9 @@ class RescoringGenerator:
         self._dictionary, self._nbest = task.target_dictionary, nbest
         self.eos = self._dictionary.eos()
 
-    def generate(self, models: list, sample: dict, **unused: Any) -> list[list[dict[str, Any]]]:
+    def generate(
+        self, models: list[ClirLinear], sample: dict[str, Any], **unused: object
+    ) -> list[list[dict[str, Any]]]:
         return [
             [self._hypothesis(*found) for found in self._rescorer.translations(query, self._nbest)]
             for query in sample["queries"].forests

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from fairseq.dataclass import FairseqDataclass
 from fairseq.models import BaseFairseqModel, register_model
+from fairseq.tasks import FairseqTask
 from torch import Tensor, nn
 
 from mlcl_plugins.files.errors import InputError
@@ -40,19 +41,12 @@ class ClirLinear(BaseFairseqModel):
     where the forests are.
     """
 
-    def __init__(self, cfg: ClirLinearConfig, task: Any) -> None:
-        from mlcl_plugins.clir.candidates.features import PAIR
-        from mlcl_plugins.clir.tuning.growth import GROWN
-
+    def __init__(self, cfg: ClirLinearConfig, task: FairseqTask) -> None:
         super().__init__()
         features, terms = json.loads(task.state.features), json.loads(task.state.terms)
         initial = task.data.weights.array(features)
-        dense = np.array([not name.startswith((PAIR, GROWN)) for name in features], bool)
-        grown = np.array([name.startswith(GROWN) for name in features], bool)
-        sizes = abs(initial[dense & (initial != 0)])
-        rate = 0 if cfg.freeze_dense else cfg.dense_rate * (np.median(sizes) if len(sizes) else 1)
         self._initial = torch.from_numpy(initial)
-        self._rates = torch.from_numpy(np.select([dense, grown], [rate, cfg.dense_rate], 1.0))
+        self._rates = torch.from_numpy(_step_sizes(cfg, features, initial))
         self._importance_rate = cfg.importance_rate
         self._terms = task.terms
         self._digest = zlib.crc32((task.state.features + task.state.terms).encode())
@@ -61,7 +55,7 @@ class ClirLinear(BaseFairseqModel):
         self.importance = nn.Parameter(torch.zeros(len(terms) + 2))  # then log scale, idf power
 
     @classmethod
-    def build_model(cls, cfg: ClirLinearConfig, task: Any) -> "ClirLinear":
+    def build_model(cls, cfg: ClirLinearConfig, task: FairseqTask) -> "ClirLinear":
         if not hasattr(task, "terms"):
             raise InputError("--arch clir_linear needs --task clir_tuning.")
         return cls(cfg, task)
@@ -72,10 +66,11 @@ class ClirLinear(BaseFairseqModel):
         return weights, self._importance_rate * self.importance.to("cpu", torch.float64)
 
     def term_factors(self, importance: Tensor, batch: "Batch") -> Tensor:
-        """(slots,) what each query term's count is multiplied by; see `clir._model.Model`."""
+        """(slots,) what each query term's count is multiplied by; see `clir.tuning.model.Model`."""
         own = importance[torch.from_numpy(np.searchsorted(self._terms, batch.terms))]
         log_idf = torch.from_numpy(np.log(batch.index.idf[batch.terms]))
-        return torch.exp(own + importance[-2] + importance[-1] * log_idf)
+        log_scale, idf_power = importance[-2], importance[-1]
+        return torch.exp(own + log_scale + idf_power * log_idf)
 
     @torch.no_grad()
     def queries(self, batch: "Batch", *, posterior: bool) -> "list[Query]":
@@ -95,3 +90,16 @@ class ClirLinear(BaseFairseqModel):
         if state["digest"] != self._digest:
             raise InputError("the checkpoint was tuned on other data. Give another --save-dir.")
         self.loaded = state
+
+
+def _step_sizes(cfg: ClirLinearConfig, features: list[str], initial: np.ndarray) -> np.ndarray:
+    """(features,) relative to --lr. A translator's own features move on their weights' scale."""
+    from mlcl_plugins.clir.candidates.features import PAIR
+    from mlcl_plugins.clir.tuning.growth import GROWN
+
+    dense = np.array([not name.startswith((PAIR, GROWN)) for name in features], bool)
+    grown = np.array([name.startswith(GROWN) for name in features], bool)
+    sizes = abs(initial[dense & (initial != 0)])
+    typical_size = np.median(sizes) if len(sizes) else 1
+    dense_rate = 0 if cfg.freeze_dense else cfg.dense_rate * typical_size
+    return np.select([dense, grown], [dense_rate, cfg.dense_rate], default=1.0)

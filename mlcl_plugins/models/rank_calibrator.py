@@ -1,10 +1,10 @@
 """D^ns, D^pt and D^pair in one checkpoint."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 from fairseq.dataclass import FairseqDataclass
 from fairseq.models import BaseFairseqModel, register_model
+from fairseq.tasks import FairseqTask
 from torch import Tensor
 
 from mlcl_plugins.dialog.calibrator.network import RankCalibrator
@@ -26,7 +26,7 @@ class RankCalibratorModel(BaseFairseqModel):
         self.calibrator = calibrator
 
     @classmethod
-    def build_model(cls, cfg: RankCalibratorConfig, task: Any) -> "RankCalibratorModel":
+    def build_model(cls, cfg: RankCalibratorConfig, task: FairseqTask) -> "RankCalibratorModel":
         words = len(task.target_dictionary)
         return cls(
             RankCalibrator(words, dim=cfg.embed_dim, filters=cfg.filters, dropout=cfg.dropout)

@@ -1,7 +1,6 @@
 """The paper's generator, as a fairseq encoder-decoder."""
 
 from argparse import ArgumentParser, Namespace
-from typing import Any
 
 import torch.nn.functional as F
 from fairseq.data import Dictionary
@@ -12,6 +11,7 @@ from fairseq.models import (
     register_model,
     register_model_architecture,
 )
+from fairseq.tasks import FairseqTask
 from torch import Tensor
 
 from mlcl_plugins.dialog.data.tokens import PAD
@@ -20,9 +20,13 @@ from mlcl_plugins.dialog.generator.network import (
     KeywordMemory,
     QueryEncoder,
     ResponseDecoder,
+    State,
     embedding,
 )
 from mlcl_plugins.dialog.generator.softmax import output_nll
+
+Cache = dict[str, State]  # fairseq's incremental state
+Extra = dict[str, Tensor | None]  # what a decoder gives beside its logits
 
 
 class RcKiEncoder(FairseqEncoder):
@@ -43,14 +47,20 @@ class RcKiDecoder(FairseqIncrementalDecoder):
         self.network = network
 
     def forward(
-        self, prev_output_tokens: Tensor, encoder_out: Encoded, **options: Any
-    ) -> tuple[Tensor, dict[str, Any]]:
-        features, extra = self.extract_features(prev_output_tokens, encoder_out, **options)
+        self,
+        prev_output_tokens: Tensor,
+        encoder_out: Encoded,
+        incremental_state: Cache | None = None,
+    ) -> tuple[Tensor, Extra]:
+        features, extra = self.extract_features(prev_output_tokens, encoder_out, incremental_state)
         return self.output_layer(features), extra
 
     def extract_features(
-        self, prev_output_tokens: Tensor, encoder_out: Encoded, incremental_state: Any = None
-    ) -> tuple[Tensor, dict[str, Any]]:
+        self,
+        prev_output_tokens: Tensor,
+        encoder_out: Encoded,
+        incremental_state: Cache | None = None,
+    ) -> tuple[Tensor, Extra]:
         cached = self.get_incremental_state(incremental_state, "lstm")
         tokens = prev_output_tokens[:, -1:] if cached else prev_output_tokens
         features, alignments, state = self.network(tokens, encoder_out, cached)
@@ -60,7 +70,7 @@ class RcKiDecoder(FairseqIncrementalDecoder):
     def output_layer(self, features: Tensor) -> Tensor:
         return F.linear(features, self.network.output_weight(), self.network.output.bias)
 
-    def reorder_incremental_state(self, incremental_state: Any, new_order: Tensor) -> None:
+    def reorder_incremental_state(self, incremental_state: Cache, new_order: Tensor) -> None:
         if cached := self.get_incremental_state(incremental_state, "lstm"):
             state = tuple(part.index_select(1, new_order) for part in cached)
             self.set_incremental_state(incremental_state, "lstm", state)
@@ -84,7 +94,7 @@ class RcKiLstm(FairseqEncoderDecoderModel):
         parser.add_argument("--dropout", type=float, help="dropout probability")
 
     @classmethod
-    def build_model(cls, args: Namespace, task: Any) -> "RcKiLstm":
+    def build_model(cls, args: Namespace, task: FairseqTask) -> "RcKiLstm":
         source, target = task.source_dictionary, task.target_dictionary
         target_embed = source_embed = embedding(len(target), args.embed_dim)
         if source.symbols != target.symbols:
@@ -107,11 +117,10 @@ class RcKiLstm(FairseqEncoderDecoderModel):
         src_lengths: Tensor,
         prev_output_tokens: Tensor,
         target: Tensor | None = None,
-    ) -> tuple[Tensor, dict[str, Any]]:
+    ) -> tuple[Tensor, Extra]:
         """Logits or, given a `target`, the cheaper (batch, time) NLL of its tokens."""
-        features, extra = self.decoder.extract_features(
-            prev_output_tokens, self.encoder(src_tokens)
-        )
+        encoded = self.encoder(src_tokens)
+        features, extra = self.decoder.extract_features(prev_output_tokens, encoded)
         if target is None:
             return self.decoder.output_layer(features), extra
         network, present = self.decoder.network, target != PAD

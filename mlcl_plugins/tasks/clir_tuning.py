@@ -6,18 +6,27 @@ from typing import TYPE_CHECKING, Any, Optional
 
 import numpy as np
 import torch
+from fairseq.criterions import FairseqCriterion
 from fairseq.data import Dictionary, FairseqDataset, data_utils
+from fairseq.data.indexed_dataset import MMapIndexedDataset
 from fairseq.dataclass import FairseqDataclass
-from fairseq.logging import metrics
+from fairseq.dataclass.configs import GenerationConfig
 from fairseq.tasks import FairseqTask, register_task
+from omegaconf import DictConfig
+from torch import Tensor
 
+from mlcl_plugins.criterions.means import Log, log_mean
+from mlcl_plugins.files.checkpoints import FORMAT_VERSION
 from mlcl_plugins.files.errors import InputError
 from mlcl_plugins.files.reading import require_equal_counts
 from mlcl_plugins.files.writing import require_known_version
+from mlcl_plugins.models.clir_linear import ClirLinear
 
 if TYPE_CHECKING:  # these load numba, which the other tasks should not wait for
+    from mlcl_plugins.clir.forest.packed import Forest
     from mlcl_plugins.clir.tuning.data import Split
     from mlcl_plugins.clir.tuning.queries import Batch, Batcher, Judged
+    from mlcl_plugins.generators.rescoring import RescoringGenerator
 
 
 @dataclass
@@ -35,12 +44,18 @@ class Queries:
 
     batch: "Batch"
     judged: "list[Judged]"
-    forests: list
+    forests: "list[list[Forest]]"
 
 
 class QueryDataset(FairseqDataset):
     def __init__(
-        self, split: "Split", source: Any, batcher: "Batcher", *, grown: bool, shuffle: bool
+        self,
+        split: "Split",
+        source: MMapIndexedDataset,
+        batcher: "Batcher",
+        *,
+        grown: bool,
+        shuffle: bool,
     ) -> None:
         self._split, self._source, self._batcher = split, source, batcher
         self._grown, self._shuffle = grown, shuffle
@@ -80,7 +95,6 @@ class ClirTuningTask(FairseqTask):
     def __init__(self, cfg: ClirTuningConfig) -> None:
         from mlcl_plugins.clir.tuning.data import PreparedData
         from mlcl_plugins.clir.tuning.queries import Batcher
-        from mlcl_plugins.files.checkpoints import FORMAT_VERSION
 
         super().__init__(cfg)
         self.data = data = PreparedData(str(cfg.data))
@@ -114,7 +128,6 @@ class ClirTuningTask(FairseqTask):
         return False
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        from mlcl_plugins.files.checkpoints import FORMAT_VERSION
 
         if "features" not in state_dict:
             raise InputError("the checkpoint is not from --task clir_tuning. Give one that is.")
@@ -122,7 +135,7 @@ class ClirTuningTask(FairseqTask):
         require_known_version("the checkpoint", found, newest=FORMAT_VERSION)
         super().load_state_dict(state_dict)
 
-    def load_dataset(self, split: str, combine: bool = False, **unused: Any) -> None:
+    def load_dataset(self, split: str, combine: bool = False, **unused: object) -> None:
         from mlcl_plugins.clir.tuning.data import stored_name
 
         queries, folder = self.data.split(split), self.data.folder
@@ -139,19 +152,23 @@ class ClirTuningTask(FairseqTask):
             queries, source, self._batcher, grown=bool(self.state.grown), shuffle=split == "train"
         )
 
-    def build_criterion(self, cfg: Any) -> Any:
+    def build_criterion(self, cfg: DictConfig) -> FairseqCriterion:
         criterion = super().build_criterion(cfg)
         if not hasattr(criterion, "searches_with_posterior"):
             raise InputError("clir_tuning needs --criterion structured_svm or listwise_retrieval.")
         self.state.merge_state_dict({"posterior": criterion.searches_with_posterior})
         return criterion
 
-    def build_generator(self, models: list, args: Any, **unused: Any) -> Any:
+    def build_generator(
+        self, models: list[ClirLinear], args: GenerationConfig, **unused: object
+    ) -> "RescoringGenerator":
         from mlcl_plugins.generators.rescoring import RescoringGenerator
 
         return RescoringGenerator(self, models, nbest=args.nbest)
 
-    def valid_step(self, sample: dict, model: Any, criterion: Any) -> tuple:
+    def valid_step(
+        self, sample: dict[str, Any], model: ClirLinear, criterion: FairseqCriterion
+    ) -> tuple[Tensor, int, Log]:
         from mlcl_plugins.clir.search.runs import DEPTH
 
         loss, size, logged = super().valid_step(sample, model, criterion)
@@ -159,14 +176,14 @@ class ClirTuningTask(FairseqTask):
         searched = model.queries(queries.batch, posterior=self.state.posterior)
         for query, judged in zip(searched, queries.judged, strict=True):
             ranking = self.data.index.search(query, DEPTH, without=judged.itself)
-            for name, value in (judged.measure(ranking) | {"length": query.weights.sum()}).items():
+            measures = judged.measure(ranking) | {"length": query.weights.sum()}
+            for name, value in measures.items():
                 logged[name] = logged.get(name, 0.0) + float(value)
         return loss, size, logged
 
-    def reduce_metrics(self, logging_outputs: list[dict], criterion: Any) -> None:
+    def reduce_metrics(self, logging_outputs: list[Log], criterion: FairseqCriterion) -> None:
         super().reduce_metrics(logging_outputs, criterion)
-        count = sum(logged.get("nsentences", 0) for logged in logging_outputs)
-        for name in ("map", "ndcg") if self.state.posterior else ("map", "ndcg", "length"):
-            if count and any(name in logged for logged in logging_outputs):
-                total = sum(logged.get(name, 0) for logged in logging_outputs)
-                metrics.log_scalar(name, total / count, count, round=1 if name == "length" else 5)
+        for measure in ("map", "ndcg"):
+            log_mean(logging_outputs, measure, per="nsentences", digits=5)
+        if not self.state.posterior:
+            log_mean(logging_outputs, "length", per="nsentences", digits=1)

@@ -2,19 +2,25 @@
 
 import functools
 import math
+from argparse import Namespace
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Optional
 
+import numpy as np
 import torch
 from fairseq.data import Dictionary
+from fairseq.dataclass.configs import GenerationConfig
+from fairseq.models import BaseFairseqModel
 from fairseq.tasks import register_task
+from omegaconf import DictConfig
 
 from mlcl_plugins.dialog import RERANK_WEIGHT
 from mlcl_plugins.dialog.data.tokens import Pairs, Ragged
 from mlcl_plugins.files.errors import InputError, warn
-from mlcl_plugins.generators.reranking import CalibratedGenerator, MmiGenerator
+from mlcl_plugins.generators.reranking import CalibratedGenerator, Generator, MmiGenerator
 from mlcl_plugins.tasks.dialog_dataset import DialogDataset
-from mlcl_plugins.tasks.dialog_folder import dictionary_of
+from mlcl_plugins.tasks.dialog_folder import QUERY, dictionary_of
 from mlcl_plugins.tasks.dialog_task import DialogDataConfig, DialogTask
 from mlcl_plugins.text.tokenizer import Tokenizer
 
@@ -76,16 +82,14 @@ class ContrastiveDialogTask(DialogTask):
         if self.reverse and not trained_reverse:
             raise InputError("--reverse was given, but --path is a forward model. Drop the flag.")
         asymmetric = self.stored.get("query_symbols") != self.stored.get("response_symbols")
-        if (
-            trained_reverse
-            and not self.reverse
-            and asymmetric
-            and "target_dictionary" in vars(self)
-        ):
+        dictionaries_in_use = "target_dictionary" in vars(self)
+        if trained_reverse and not self.reverse and asymmetric and dictionaries_in_use:
             raise InputError("--path is a reverse model with two dictionaries. Add --reverse.")
         super().load_state_dict(state_dict)
 
-    def build_model(self, cfg: Any, from_checkpoint: bool = False) -> Any:
+    def build_model(
+        self, cfg: Namespace | DictConfig, from_checkpoint: bool = False
+    ) -> BaseFairseqModel:
         if not from_checkpoint:
             inherited = self.starting_state().get("keywords")  # the memory's slots stay theirs
             self.stored["longest_response"] = int(self.pairs("train").responses.sizes.max()) - 1
@@ -97,31 +101,36 @@ class ContrastiveDialogTask(DialogTask):
         self._max_query = min(self._max_query, model.encoder.max_positions())
         return model
 
-    def load_dataset(self, split: str, task_cfg: Any = None, **unused: Any) -> None:
+    def load_dataset(
+        self, split: str, task_cfg: DictConfig | None = None, **unused: object
+    ) -> None:
         if not self.reverse and self.folder.has(split) and not self.folder.has_responses(split):
-            self.datasets[split] = DialogDataset(self.folder.sentences(split, 0), None)
+            self.datasets[split] = DialogDataset(self.folder.sentences(split, QUERY), None)
             return
-        pairs, keywords = self.pairs(split), None
-        slots = {word: slot for slot, word in enumerate(self.stored["keywords"])}
+        pairs = self.pairs(split)
         # Decoding needs no keywords, so a new test set can be binarised over the old one.
         decoding = task_cfg is not None and split.startswith("test")
-        if slots and self.folder.has("train") and not decoding:
-            rows = self.folder.keywords(split)
-            keywords = Ragged.of(
-                [slots[w] for w in dict.fromkeys(row) if w in slots] for row in rows
-            )
+        keywords = None if decoding else self._keyword_slots(split)
         self.datasets[split] = DialogDataset(
             pairs.queries, pairs.responses, keywords=keywords, split=split
         )
 
+    def _keyword_slots(self, split: str) -> Ragged | None:
+        """The places of each response's keywords in the model's memory, if it has one."""
+        slots = {word: slot for slot, word in enumerate(self.stored["keywords"])}
+        if not slots or not self.folder.has("train"):
+            return None
+        distinct = (dict.fromkeys(words) for words in self.folder.keywords(split))
+        return Ragged.of([slots[word] for word in words if word in slots] for words in distinct)
+
     def filter_indices_by_size(
         self,
-        indices: Any,
-        dataset: Any,
-        max_positions: Any = None,
+        indices: np.ndarray,
+        dataset: DialogDataset,
+        max_positions: tuple[int, int] | None = None,
         ignore_invalid_inputs: bool = False,
-    ) -> Any:
-        too_long = dataset.filter_indices_by_size(indices, max_positions)[1]
+    ) -> np.ndarray:
+        _, too_long = dataset.filter_indices_by_size(indices, max_positions)
         if too_long and not ignore_invalid_inputs:
             raise InputError(
                 f"{self.cfg.data}: line {min(too_long) + 1} is longer than the model's limit of "
@@ -131,7 +140,9 @@ class ContrastiveDialogTask(DialogTask):
             indices, dataset, max_positions, ignore_invalid_inputs
         )
 
-    def build_generator(self, models: list[Any], args: Any, **options: Any) -> Any:
+    def build_generator(
+        self, models: list[BaseFairseqModel], args: GenerationConfig, **options: object
+    ) -> Generator:
         generator = super().build_generator(models, args, **options)
         if getattr(args, "score_reference", False):
             return generator
@@ -143,16 +154,16 @@ class ContrastiveDialogTask(DialogTask):
             generator = MmiGenerator(generator, self, like=weight)
         elif self.cfg.mmi_weight is not None or self.cfg.mmi_length_bonus is not None:
             raise InputError("MMI weights were given without a reverse model. Add --mmi-path.")
-        return (
-            CalibratedGenerator(generator, self, like=weight) if self.cfg.rerank_path else generator
-        )
+        if self.cfg.rerank_path:
+            generator = CalibratedGenerator(generator, self, like=weight)
+        return generator
 
-    def build_tokenizer(self, args: Any) -> Tokenizer | Any:
+    def build_tokenizer(self, args: DictConfig | None) -> Tokenizer | None:
         """fairseq-interactive takes raw text, and the D- lines of generation give it."""
         return self.tokenizer if self.tokenizer.lang else super().build_tokenizer(args)
 
     def get_interactive_tokens_and_lengths(
-        self, lines: list[str], encode_fn: Any
+        self, lines: list[str], encode_fn: Callable[[str], str]
     ) -> tuple[list[torch.Tensor], list[int]]:
         tokens, lengths = super().get_interactive_tokens_and_lengths(lines, encode_fn)
         if cut := sum(length > self._max_query for length in lengths):
@@ -161,7 +172,10 @@ class ContrastiveDialogTask(DialogTask):
         return tokens, [len(query) for query in tokens]
 
     def build_dataset_for_inference(
-        self, src_tokens: list[torch.Tensor], src_lengths: list[int], constraints: Any = None
+        self,
+        src_tokens: list[torch.Tensor],
+        src_lengths: list[int],
+        constraints: torch.Tensor | None = None,
     ) -> DialogDataset:
         if constraints is not None:
             raise InputError(f"--task {self.name} does not take --constraints. Drop the flag.")

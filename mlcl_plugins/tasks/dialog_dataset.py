@@ -33,7 +33,9 @@ class SizedDataset(FairseqDataset):
     def num_tokens_vec(self, indices: np.ndarray) -> np.ndarray:
         return self.sizes[indices].max(1)
 
-    def filter_indices_by_size(self, indices: np.ndarray, limits: Any) -> tuple[np.ndarray, list]:
+    def filter_indices_by_size(
+        self, indices: np.ndarray, limits: tuple[int, int] | None
+    ) -> tuple[np.ndarray, list[int]]:
         fits = (self.sizes[indices] <= np.array(limits)).all(1)
         return indices[fits], indices[~fits].tolist()
 

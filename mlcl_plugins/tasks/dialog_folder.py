@@ -1,6 +1,7 @@
 """A folder that fairseq-preprocess made, with or without the side files of `dialog prepare`."""
 
 import functools
+import itertools
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -16,6 +17,8 @@ from mlcl_plugins.files.errors import InputError, warn
 from mlcl_plugins.files.reading import PathLike, numbered_lines, require_equal_counts
 from mlcl_plugins.files.writing import MANIFEST, read_manifest
 from mlcl_plugins.text.tokenizer import Tokenizer, join_subwords
+
+QUERY, RESPONSE = 0, 1  # the sides of a pair
 
 
 def dictionary_of(symbols: Sequence[str]) -> Dictionary:
@@ -46,18 +49,20 @@ class DialogFolder:
             )
 
     def has(self, split: str) -> bool:
-        return self._prefix(split, 0) is not None
+        return self._prefix(split, QUERY) is not None
 
     def pairs(self, split: str) -> Pairs:
         if split not in self._pairs:
-            queries, responses = self.sentences(split, 0), self.sentences(split, 1)
-            sizes = (len(queries), len(responses))
-            require_equal_counts({str(self._prefix(split, side)): sizes[side] for side in (0, 1)})
+            queries, responses = self.sentences(split, QUERY), self.sentences(split, RESPONSE)
+            query_file, response_file = self._prefix(split, QUERY), self._prefix(split, RESPONSE)
+            require_equal_counts(
+                {str(query_file): len(queries), str(response_file): len(responses)}
+            )
             self._pairs[split] = Pairs(queries, responses)
         return self._pairs[split]
 
     def has_responses(self, split: str) -> bool:
-        return self._prefix(split, 1) is not None
+        return self._prefix(split, RESPONSE) is not None
 
     def sentences(self, split: str, side: int) -> Ragged:
         prefix = self._prefix(split, side)
@@ -118,7 +123,7 @@ class DialogFolder:
     def _side_file(self, path: Path, split: str) -> Iterator[tuple[int, str]]:
         count = sum(1 for _ in numbered_lines(path))
         require_equal_counts(
-            {str(self._prefix(split, 1)): len(self.pairs(split)), str(path): count}
+            {str(self._prefix(split, RESPONSE)): len(self.pairs(split)), str(path): count}
         )
         return numbered_lines(path)
 
@@ -132,11 +137,10 @@ class DialogFolder:
     def _find_languages(self, source: str | None, target: str | None) -> tuple[str, str]:
         if source and target:
             return source, target
-        names = [path.name[5:-4] for path in self.path.glob("dict.*.txt")]
+        names = [path.stem.removeprefix("dict.") for path in self.path.glob("dict.*.txt")]
         found = [
             (first, second)
-            for first in names
-            for second in names
+            for first, second in itertools.product(names, repeat=2)
             if any(self.path.glob(f"*.{first}-{second}.*.idx"))
         ]
         if source or target:

@@ -3,11 +3,12 @@
 import functools
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar, Optional
+from typing import Any, ClassVar, NamedTuple, Optional
 
+from fairseq.criterions import FairseqCriterion
 from fairseq.dataclass import FairseqDataclass
 from fairseq.tasks import FairseqTask
-from omegaconf import II
+from omegaconf import II, DictConfig
 
 from mlcl_plugins.files.checkpoints import FORMAT_VERSION, read_checkpoint
 from mlcl_plugins.files.errors import InputError
@@ -31,6 +32,11 @@ class DialogDataConfig(FairseqDataclass):
     reset_optimizer: bool = II("checkpoint.reset_optimizer")
 
 
+class _Resumed(NamedTuple):
+    checkpoint: Path
+    criterion: str  # its class's name
+
+
 class DialogTask(FairseqTask):
     """`self.stored` is fairseq's task state: plain values, saved in every checkpoint."""
 
@@ -39,7 +45,7 @@ class DialogTask(FairseqTask):
     def __init__(self, cfg: DialogDataConfig) -> None:
         super().__init__(cfg)
         self.stored: dict[str, Any] = self.state.state_dict
-        self._resumed: tuple[Path, str] | None = None  # the checkpoint, and its criterion
+        self._resumed: _Resumed | None = None
         self.stored.update(task=self.name, format_version=FORMAT_VERSION)
         if cfg.data and any(Path(cfg.data).glob("dict.*.txt")):
             self._store_vocabulary()
@@ -74,13 +80,14 @@ class DialogTask(FairseqTask):
         path = Path(self.cfg.restore_file)
         if self.cfg.restore_file == "checkpoint_last.pt":
             path = self.cfg.save_dir / path
-        if not path.is_file() and not self.cfg.finetune_from_model:
-            return {}
         resuming = path.is_file()
-        path = path if resuming else Path(self.cfg.finetune_from_model)
+        if not resuming:
+            if not self.cfg.finetune_from_model:
+                return {}
+            path = Path(self.cfg.finetune_from_model)
         checkpoint = read_checkpoint(path, task=self.name, foreign=True)
         if resuming and not self.cfg.reset_optimizer:
-            self._resumed = path, checkpoint["optimizer_history"][-1]["criterion_name"]
+            self._resumed = _Resumed(path, checkpoint["optimizer_history"][-1]["criterion_name"])
         state = checkpoint.get("task_state") or {}
         if state:
             self._require_same_data(state, str(path))
@@ -88,12 +95,12 @@ class DialogTask(FairseqTask):
             raise InputError(f"{path} models the other direction. Add or drop --reverse.")
         return state
 
-    def build_criterion(self, cfg: Any) -> Any:
+    def build_criterion(self, cfg: DictConfig) -> FairseqCriterion:
         criterion = super().build_criterion(cfg)
-        if self._resumed and self._resumed[1] != type(criterion).__name__:
+        if self._resumed and self._resumed.criterion != type(criterion).__name__:
             raise InputError(
-                f"{self._resumed[0]} had another criterion, so it cannot be resumed. Start from "
-                "its weights with --finetune-from-model, in a new --save-dir."
+                f"{self._resumed.checkpoint} had another criterion, so it cannot be resumed. "
+                "Start from its weights with --finetune-from-model, in a new --save-dir."
             )
         return criterion
 

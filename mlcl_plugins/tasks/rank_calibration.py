@@ -2,14 +2,16 @@
 
 import functools
 import logging
+from argparse import Namespace
 from dataclasses import dataclass, field
-from typing import Any, Optional
+from typing import Any, NoReturn, Optional
 
 import numpy as np
 import torch
 from fairseq.data import Dictionary
+from fairseq.models import BaseFairseqModel
 from fairseq.tasks import register_task
-from omegaconf import II
+from omegaconf import II, DictConfig
 
 from mlcl_plugins.dialog.calibrator.levels import LevelSampler
 from mlcl_plugins.dialog.calibrator.rating_prior import balanced_folds
@@ -33,6 +35,10 @@ class RankCalibrationConfig(DialogDataConfig):
         default=None, metadata={"help": "also learn from this folder of `mlcl dialog teach`"}
     )
     seed: int = II("common.seed")
+
+
+def _padded(texts: list[np.ndarray]) -> torch.Tensor:
+    return torch.from_numpy(Ragged.of(texts).padded(np.arange(len(texts))))
 
 
 class ContrastDataset(SizedDataset):
@@ -61,19 +67,15 @@ class ContrastDataset(SizedDataset):
         if not samples:
             return {}
         contrasts = self._sampler.contrasts(samples, seed=self._draws())
-        queries, responses = (
-            torch.from_numpy(Ragged.of(texts).padded(np.arange(len(texts))))
-            for texts in (contrasts.queries, contrasts.responses)
-        )
         batch = {
             "id": torch.tensor(samples),
             "nsentences": len(samples),
             "ntokens": sum(map(len, contrasts.responses)),
             "net_input": {
-                "queries": queries,
+                "queries": _padded(contrasts.queries),
                 "folds": torch.tensor(contrasts.folds),
                 "owners": torch.tensor(contrasts.owners),
-                "responses": responses,
+                "responses": _padded(contrasts.responses),
             },
             "levels": torch.tensor(contrasts.levels, dtype=torch.float32),
             "sampled": torch.tensor(contrasts.sampled),
@@ -100,34 +102,38 @@ class RankCalibrationTask(DialogTask):
     def source_dictionary(self) -> Dictionary:
         return self.target_dictionary
 
-    def build_model(self, cfg: Any, from_checkpoint: bool = False) -> Any:
+    def build_model(
+        self, cfg: Namespace | DictConfig, from_checkpoint: bool = False
+    ) -> BaseFairseqModel:
         model = super().build_model(cfg, from_checkpoint)
         if not hasattr(model, "calibrator"):
             raise InputError(f"--task {self.name} trains calibrators. Use --arch rank_calibrator.")
         if not from_checkpoint:
-            self.starting_state()
+            self.starting_state()  # refuses a checkpoint of other data
+            pairs = self._pairs("train")
             vectors = starting_vectors(
-                self._pairs("train"),
+                pairs,
                 self.target_dictionary.symbols,
                 dim=model.calibrator.embed.embedding_dim,
                 path=self.cfg.word_vectors,
             )
             model.calibrator.initialise(torch.from_numpy(vectors), torch.from_numpy(self._counts))
-            model.calibrator.prior.fit(self._pairs("train"), self.folder.quality("train"))
+            model.calibrator.prior.fit(pairs, self.folder.quality("train"))
         return model
 
-    def load_dataset(self, split: str, **unused: Any) -> None:
+    def load_dataset(self, split: str, **unused: object) -> None:
         pairs, quality = self._pairs(split), self.folder.quality(split)
         weak = int(np.isnan(quality).sum())
         logger.info(f"{split}: {len(pairs) - weak:,} pairs have true levels, {weak:,} weak levels")
         sampler = LevelSampler(pairs, quality, self._counts, name=f"{self.cfg.data}/{split}")
-        training, teacher = split == "train", None
+        training = split == "train"
+        teacher = None
         if training and self.cfg.teacher_path:
             teacher = Teacher(self.cfg.teacher_path, self.folder.pairs(split))
         seed = self.cfg.seed if training else None
         self.datasets[split] = ContrastDataset(pairs, sampler, seed=seed, teacher=teacher)
 
-    def build_generator(self, *unused: Any, **options: Any) -> None:
+    def build_generator(self, *unused: object, **options: object) -> NoReturn:
         raise InputError("a calibrator does not generate. Use `mlcl dialog score`.")
 
     @functools.cached_property
