@@ -14,13 +14,13 @@ from typing import Any
 import clir_dense
 from _clir_commands import ROOT, convert, news, run
 
+from mlcl_plugins.api import evaluate_runs
 from mlcl_plugins.clir.search.collection import read_texts
 from mlcl_plugins.clir.search.index import build_index
 from mlcl_plugins.clir.search.runs import DEPTH, read_run
 from mlcl_plugins.clir.tuning.data import PreparedData
 from mlcl_plugins.files.reading import read_json, read_lines, read_parallel
 from mlcl_plugins.files.writing import write_json, write_lines
-from mlcl_plugins.workflows.clir.search import evaluate_runs
 
 
 class Tables:

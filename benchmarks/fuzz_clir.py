@@ -15,6 +15,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+from mlcl_plugins.api import evaluate_runs, read_forests
 from mlcl_plugins.clir.candidates.lists import Reading
 from mlcl_plugins.clir.candidates.reading import read_candidates
 from mlcl_plugins.clir.candidates.weights import moses_lines, read_weights
@@ -23,7 +24,6 @@ from mlcl_plugins.clir.search.runs import fuse, read_run
 from mlcl_plugins.clir.tuning.pairs import Pairing
 from mlcl_plugins.files.errors import InputError
 from mlcl_plugins.text.analyser import Analyser
-from mlcl_plugins.workflows.clir.search import evaluate_runs, read_forests
 
 SLOW_SECONDS = 2.0
 

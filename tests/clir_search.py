@@ -2,9 +2,9 @@
 
 from commands import mlcl
 
+from mlcl_plugins.api import evaluate_runs
 from mlcl_plugins.clir.search.collection import read_collection
 from mlcl_plugins.clir.search.runs import read_run
-from mlcl_plugins.workflows.clir.search import evaluate_runs
 
 LISTWISE = ("--criterion", "listwise_retrieval")
 

@@ -7,16 +7,15 @@ from mlcl_plugins.files.errors import InputError
 
 if TYPE_CHECKING:
     from mlcl_plugins.dialog.evaluation.metrics import evaluate_responses
-    from mlcl_plugins.workflows.clir.search import (
-        Retriever,
-        ScoredForest,
-        evaluate_runs,
-        read_forests,
-    )
+    from mlcl_plugins.workflows.clir.evaluate import evaluate_runs
+    from mlcl_plugins.workflows.clir.forests import ScoredForest, read_forests
+    from mlcl_plugins.workflows.clir.search import Retriever
     from mlcl_plugins.workflows.dialog.respond import Calibrator, PairScore, Responder, Response
 
 _HOMES = {
-    "workflows.clir.search": ("Retriever", "ScoredForest", "evaluate_runs", "read_forests"),
+    "workflows.clir.evaluate": ("evaluate_runs",),
+    "workflows.clir.forests": ("ScoredForest", "read_forests"),
+    "workflows.clir.search": ("Retriever",),
     "workflows.dialog.respond": ("Calibrator", "PairScore", "Responder", "Response"),
     "dialog.evaluation.metrics": ("evaluate_responses",),
 }

@@ -12,11 +12,12 @@ import torch
 from clir_search import LISTWISE, map_of, search
 from commands import fairseq, mlcl, mlcl_error
 
+from mlcl_plugins.api import Retriever
 from mlcl_plugins.clir.candidates.weights import read_weights
 from mlcl_plugins.clir.search.collection import read_collection
 from mlcl_plugins.clir.tuning.data import PreparedData
 from mlcl_plugins.files.errors import InputError
-from mlcl_plugins.workflows.clir.search import Retriever, load_model
+from mlcl_plugins.workflows.clir.loading import load_model
 
 
 def parameters(path):

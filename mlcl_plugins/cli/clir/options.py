@@ -47,8 +47,10 @@ candidate_files = together(
     click.option("--format", type=click.Choice(FORMATS), help="[default: detected]"),
     click.option(
         "--plf-scores",
+        "plf_probabilities",
         type=click.Choice(["log", "probability"]),
         default="log",
+        callback=lambda _context, _option, kind: kind == "probability",
         help="What a lattice's arc scores are. Moses reads probabilities.",
     ),
 )

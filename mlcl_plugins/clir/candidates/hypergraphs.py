@@ -84,9 +84,11 @@ def read_cdec_forest(path: PathLike, reading: Reading) -> Sentences:
     yield 0, _finish(builder, path)
 
 
-def _read_nodes(pairs: Any, builder: ForestBuilder, path: PathLike, names: Names) -> None:
-    rules: dict[Any, str] = {}
-    feature_names: dict[Any, str] = {}
+def _read_nodes(
+    pairs: tuple[tuple[str, Any], ...], builder: ForestBuilder, path: PathLike, names: Names
+) -> None:
+    rules: dict[int, str] = {}
+    feature_names: dict[int, str] = {}
     edges: dict[int, dict[str, Any]] = {}
     # Names, then edges, then nodes, wherever they stand. Each kind keeps its order.
     for key, value in sorted(pairs, key=lambda pair: {"edges": 1, "node": 2}.get(pair[0], 0)):

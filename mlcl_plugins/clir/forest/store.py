@@ -1,7 +1,7 @@
 """Arrays and forests on disk: written as a stream, and memory-mapped for reading."""
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -30,7 +30,7 @@ def map_array(path: Path, dtype: str, length: int) -> np.ndarray:
     return np.asarray(np.memmap(path, dtype, mode="c")) if length else np.empty(0, dtype)
 
 
-def save_values(path: Path, content: Any) -> None:
+def save_values(path: Path, content: object) -> None:
     with whole_file(path) as stream:
         stream.write(json.dumps(content, ensure_ascii=False))
 
@@ -66,7 +66,7 @@ def save_forests(folder: Path, forests: Iterable[Forest]) -> None:
             table.write(ends.tobytes())
 
 
-class StoredForests(Sequence[Forest]):
+class StoredForests:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         width = len(Forest._fields)
@@ -80,7 +80,7 @@ class StoredForests(Sequence[Forest]):
     def __len__(self) -> int:
         return len(self._ends) - 1
 
-    def __getitem__(self, number: Any) -> Any:
+    def __getitem__(self, number: int) -> Forest:
         bounds = zip(self._arrays, *self._ends[[number, number + 1]].tolist(), strict=True)
         return Forest._make(part[begin:end] for part, begin, end in bounds)
 

@@ -88,7 +88,8 @@ class Index:
         if without != ABSENT:
             scores[without] = 0
         found = _contenders(scores, depth)
-        found = found[np.lexsort((self._id_rank[found], scores[found]))[: -depth - 1 : -1]]
+        rising = np.lexsort((self._id_rank[found], scores[found]))
+        found = found[rising[::-1][:depth]]
         return Ranking(found, scores[found])
 
 

@@ -48,11 +48,12 @@ def per_query(qrels: Qrels, run: Run, extra: Sequence[str] = ()) -> dict[str, np
 def compare(runs: Mapping[str, Mapping[str, np.ndarray]]) -> dict[str, dict[str, float]]:
     """The means of each run's values, with p-values against the first run."""
     first = next(iter(runs.values()))
-    return {
-        name: {measure: float(each.mean()) for measure, each in values.items()}
-        | {f"p_{m}": randomisation_test(first[m], values[m]) for m in values if values is not first}
-        for name, values in runs.items()
-    }
+    rows = {}
+    for name, values in runs.items():
+        rows[name] = {measure: float(each.mean()) for measure, each in values.items()}
+        if values is not first:
+            rows[name] |= {f"p_{m}": randomisation_test(first[m], values[m]) for m in values}
+    return rows
 
 
 def randomisation_test(first: np.ndarray, second: np.ndarray) -> float:

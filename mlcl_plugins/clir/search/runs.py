@@ -13,7 +13,6 @@ from mlcl_plugins.files.errors import InputError, excerpt, warn
 from mlcl_plugins.files.reading import PathLike, numbered_lines, parse_number_quickly
 
 DEPTH = 1000
-MAX_FUSED_RUNS = 4  # the grid of weights grows exponentially
 
 _TABLE_HEADER = re.compile(r"(?=.*[\t,;])(?=.*\bscore\b)(q0|\D)*+", re.IGNORECASE)
 

@@ -95,11 +95,7 @@ def learn_lexicon(
     forward = _train(together.T.tocsr(), target, source, unaligned, diagonal)[0].T.tocsr()
     frequencies = np.bincount(source.words, minlength=len(source_terms))
 
-    kept = np.flatnonzero((forward.data >= _LEAST_PROBABILITY) & (backward.data > 1e-6))
-    rows = np.searchsorted(together.indptr, kept, side="right") - 1
-    order = np.lexsort((-(forward.data[kept] ** 2) * backward.data[kept], rows))
-    kept = kept[order][np.arange(len(rows)) - np.searchsorted(rows, rows) < width]
-    rows = np.searchsorted(together.indptr, kept, side="right") - 1
+    rows, kept = _best_entries(forward, backward, width)
     logs = [np.log(matrix.data[kept], dtype=np.float64) for matrix in (forward, backward, together)]
     words = [target_words[word] for word in together.indices[kept].tolist()]
     listed = zip(words, *(column.round(3).tolist() for column in logs), strict=True)
@@ -114,6 +110,18 @@ def learn_lexicon(
         {source_terms[term]: int(frequencies[term]) for term in seen},
         {source_terms[term]: float(deletions[term]) for term in seen},
     )
+
+
+def _best_entries(
+    forward: csr_array, backward: csr_array, width: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The rows, and the places in the matrices' data, of each row's best entries, best first."""
+    likely = np.flatnonzero((forward.data >= _LEAST_PROBABILITY) & (backward.data > 1e-6))
+    rows = np.searchsorted(forward.indptr, likely, side="right") - 1
+    merit = forward.data[likely] ** 2 * backward.data[likely]
+    best_first = likely[np.lexsort((-merit, rows))]
+    rank_in_row = np.arange(len(rows)) - np.searchsorted(rows, rows)
+    return rows[rank_in_row < width], best_first[rank_in_row < width]
 
 
 def _train(

@@ -1,7 +1,7 @@
 """The folder that `mlcl clir prepare` writes: index, forests and judgements."""
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -30,8 +30,8 @@ class Split:
     sentences: list[list[str]]
     judged: list[Judged]
     has_judgements: bool
-    forests: Sequence[Forest]
-    grown: Sequence[Forest] | None
+    forests: StoredForests
+    grown: StoredForests | None
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -42,9 +42,11 @@ class Split:
         return ids, [sentence for own in self.sentences for sentence in own]
 
     def query(self, number: int, *, grown: bool) -> list[Forest]:
-        if grown and self.grown is None:
+        if not grown:
+            return [self.forests[number]]
+        if self.grown is None:
             raise InputError(_NOT_GROWN)
-        return [self.forests[number], *([self.grown[number]] if grown and self.grown else [])]
+        return [self.forests[number], self.grown[number]]
 
     def queries(self, *, grown: bool) -> Iterator[list[Forest]]:
         return (self.query(number, grown=grown) for number in range(len(self)))

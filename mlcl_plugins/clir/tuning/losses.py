@@ -1,5 +1,6 @@
-"""The poster's two losses, and the listwise loss. Each is a sum over the batch's queries.
+"""The structured SVM's two losses, and the listwise loss. Each sums over the batch's queries.
 
+The first two are from Sokolov, Hieber and Riezler, "Learning to Translate Queries for CLIR".
 The dynamic programme runs on the CPU in double precision, wherever the model is.
 """
 

@@ -1,5 +1,6 @@
-"""The poster's decomposable proxy for retrieval quality, and hope, fear and oracle.
+"""A decomposable proxy for retrieval quality, and hope, fear and oracle.
 
+After Sokolov, Hieber and Riezler, "Learning to Translate Queries for CLIR":
 S(q) = Σ_{t ∈ q} Σ_k ω_k · mean over the documents d of level k of bm25(t, d), and
 Δ(q) = max over q' of S(q') − S(q). S sums over terms, so each edge carries its share.
 """

@@ -85,7 +85,8 @@ class Batch:
         for begin, end in itertools.pairwise(self.slot_start.tolist()):
             own = strengths[begin:end]
             bar = _NEGLIGIBLE * own.max(initial=0) if max_terms else 0
-            kept = begin + np.argsort(-own, kind="stable")[: (own > bar).sum()][:max_terms]
+            strongest_first = np.argsort(-own, kind="stable")[: (own > bar).sum()]
+            kept = begin + strongest_first[:max_terms]
             queries.append(Query(self.terms[kept], slot_weights[kept].astype(np.float64)))
         return queries
 

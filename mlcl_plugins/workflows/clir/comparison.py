@@ -14,6 +14,7 @@ from mlcl_plugins.clir.tuning.data import PreparedData, Split
 from mlcl_plugins.clir.tuning.model import Model, Rescorer
 from mlcl_plugins.clir.tuning.proxy import oracle_queries
 from mlcl_plugins.clir.tuning.searcher import NamedQueries, Searcher
+from mlcl_plugins.workflows.clir.loading import load_model
 
 BASELINE, POSTERIOR, ORACLE = "baseline", "posterior", "oracle"
 
@@ -23,6 +24,10 @@ class Outcome:
     queries: list[Query]
     values: dict[str, np.ndarray]  # by measure, for each query
     milliseconds: float  # for each query, from its forests to its ranking
+
+    @property
+    def mean_terms(self) -> float:
+        return float(np.mean([len(query.terms) for query in self.queries]))
 
 
 @dataclass(frozen=True)
@@ -36,36 +41,34 @@ class System:
         return float(self.outcomes["dev"].values["map"].mean())
 
 
+def _best(systems: list[System]) -> System:
+    """The first of those with the highest MAP on dev."""
+    return max(systems, key=lambda system: system.dev_map)
+
+
 class Comparison:
     """The untuned systems compete too, and win ties."""
 
-    def __init__(
-        self, data: PreparedData, checkpoints: Mapping[str, str], load: Callable[[str], Model]
-    ) -> None:
+    def __init__(self, data: PreparedData, checkpoints: Mapping[str, str]) -> None:
         """`checkpoints` maps names to paths. Only the best model stays in memory."""
         self.data = data
         self.splits = {name: data.split(name) for name in data.sizes if name != "train"}
         self.searched = list(self.splits)[-1]  # the split whose runs are written
         self.measured = self.searched if self.splits[self.searched].has_judgements else "dev"
-        untuned = [
-            self._system(
-                name, None, Searcher(data, Model.untuned(data, posterior=posterior)).rescore
-            )
-            for name, posterior in ((BASELINE, False), (POSTERIOR, True))
-        ]
-        self.baseline = untuned[0]
+        self.baseline = self._untuned(BASELINE, posterior=False)
+        untuned = [self.baseline, self._untuned(POSTERIOR, posterior=True)]
         tuned: list[System] = []
         any_posterior = False
         for name, path in checkpoints.items():
-            model = load(path)
+            model = load_model(path)
             any_posterior |= model.posterior
             tuned += self._tuned(name, path, model)
-            self.best_tuned = max(tuned, key=lambda system: system.dev_map)
+            self.best_tuned = _best(tuned)
             if self.best_tuned.checkpoint == path:
                 self.best_model = model
-        # Where only the poster's method was tried, the choice is among 1-best searches.
-        self.best_untuned = max(untuned[: 1 + any_posterior], key=lambda system: system.dev_map)
-        self.chosen = max(self.best_untuned, self.best_tuned, key=lambda system: system.dev_map)
+        # Where every checkpoint searches with one translation, so must its untuned rival.
+        self.best_untuned = _best(untuned) if any_posterior else self.baseline
+        self.chosen = _best([self.best_untuned, self.best_tuned])
         self.systems = [*untuned, *tuned, self._system(ORACLE, None, self._oracle)]
 
     def metrics(self) -> dict[str, Any]:
@@ -73,9 +76,7 @@ class Comparison:
             system.name: {
                 "checkpoint": system.checkpoint,
                 "ms_per_query": system.outcomes[self.measured].milliseconds,
-                "terms": float(
-                    np.mean([len(q.terms) for q in system.outcomes[self.measured].queries])
-                ),
+                "terms": system.outcomes[self.measured].mean_terms,
             }
             for system in self.systems
         }
@@ -97,6 +98,10 @@ class Comparison:
             "omega": list(self.data.proxy.omega),
             "systems": rows,
         }
+
+    def _untuned(self, name: str, *, posterior: bool) -> System:
+        searcher = Searcher(self.data, Model.untuned(self.data, posterior=posterior))
+        return self._system(name, None, searcher.rescore)
 
     def _tuned(self, name: str, path: str, model: Model) -> Iterator[System]:
         searcher = Searcher(self.data, model)

@@ -2,43 +2,90 @@
 
 import itertools
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+
+import numpy as np
 
 from mlcl_plugins.clir.candidates.features import PAIR
 from mlcl_plugins.clir.candidates.lists import Reading
 from mlcl_plugins.clir.candidates.reading import beside, candidates_in, read_all_candidates
-from mlcl_plugins.clir.candidates.weights import Weights
+from mlcl_plugins.clir.candidates.weights import Weights, read_weights
 from mlcl_plugins.clir.forest.packed import Forest, Names, by_query, chain, empty_forest
 from mlcl_plugins.clir.forest.programme import edge_scores
 from mlcl_plugins.clir.forest.store import StoredForests, save_forests, save_names, save_values
-from mlcl_plugins.clir.search.collection import SPLITS, Collection, Qrels, read_ids, read_sentences
+from mlcl_plugins.clir.search.collection import (
+    SPLITS,
+    Collection,
+    Qrels,
+    read_collection,
+    read_ids,
+    read_sentences,
+)
 from mlcl_plugins.clir.search.index import Index, build_index
 from mlcl_plugins.clir.translators.lexicon import Lexicon
 from mlcl_plugins.clir.tuning.data import BATCH_SIZE, KIND, VERSION, read_split, stored_name
 from mlcl_plugins.clir.tuning.growth import FOLDS, GROWN_WEIGHTS, Alternatives, Growth
 from mlcl_plugins.clir.tuning.pairs import Pairing
 from mlcl_plugins.clir.tuning.proxy import Proxy, choose_omega, relevance_levels
-from mlcl_plugins.clir.tuning.queries import Batcher, Judged
+from mlcl_plugins.clir.tuning.queries import Batch, Batcher, Judged
 from mlcl_plugins.files.errors import InputError, excerpt, note, warn
-from mlcl_plugins.files.writing import whole_folder, write_lines
+from mlcl_plugins.files.reading import read_lines
+from mlcl_plugins.files.writing import protect_inputs, whole_folder, write_lines
 from mlcl_plugins.text.analyser import Analyser, split_sentences
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings:
+class _Settings:
     query_analyser: Analyser
     document_analyser: Analyser
     weights: Weights
-    format: str | None = None
-    plf_probabilities: bool = False
-    pairs: bool = True
-    grow: bool = True
-    drop_self_matches: bool = False
+    format: str | None
+    plf_probabilities: bool
+    pairs: bool
+    grow: bool
+    drop_self_matches: bool
 
 
-def prepare(collection: Collection, candidates: Path, out: Path, settings: Settings) -> None:
+def prepare_data(
+    collection: Path,
+    candidates: Path,
+    out: Path,
+    *,
+    query_lang: str,
+    doc_lang: str,
+    pretokenized: bool,
+    stopwords: Path | None,
+    no_stopwords: bool,
+    weights: Sequence[Path],
+    format: str | None,
+    plf_probabilities: bool,
+    no_pairs: bool,
+    no_grow: bool,
+    drop_self_matches: bool,
+) -> None:
+    """Without `weights`, a file of that name among the candidates serves, if there is one."""
+    protect_inputs([out], [collection, candidates, stopwords, *weights])
+    if not weights and (candidates / "weights").is_file():
+        weights = [candidates / "weights"]
+    document_analyser = Analyser(doc_lang, pretokenized, read_lines(stopwords) if stopwords else ())
+    if not stopwords and not no_stopwords:
+        document_analyser = document_analyser.with_usual_stopwords()
+    settings = _Settings(
+        query_analyser=Analyser(query_lang, pretokenized),
+        document_analyser=document_analyser,
+        weights=read_weights(weights),
+        format=format,
+        plf_probabilities=plf_probabilities,
+        pairs=not no_pairs,
+        grow=not no_grow,
+        drop_self_matches=drop_self_matches,
+    )
+    _write_data(read_collection(collection), candidates, out, settings)
+
+
+def _write_data(collection: Collection, candidates: Path, out: Path, settings: _Settings) -> None:
     splits = {name: collection.splits[name] for name in SPLITS if collection.splits[name]}
     sentences = {name: _sentences(candidates, name, collection) for name in splits}
     with whole_folder(out, kind=KIND, version=VERSION) as (folder, manifest):
@@ -89,7 +136,7 @@ def _sentences(candidates: Path, split: str, collection: Collection) -> tuple[li
 
 
 class _Writer:
-    def __init__(self, folder: Path, settings: Settings) -> None:
+    def __init__(self, folder: Path, settings: _Settings) -> None:
         self.index, self.names = Index(folder / "index"), Names()
         self._folder, self._settings = folder, settings
         self._pairing = Pairing(
@@ -161,7 +208,7 @@ class _Writer:
         )
         batcher, vector = Batcher(self.index, self.names.words), weights.array(self.names.features)
 
-        def batches() -> Iterator[tuple]:
+        def batches() -> Iterator[tuple[Batch, np.ndarray, list[Judged]]]:
             for begin in range(0, len(dev), BATCH_SIZE):
                 numbers = range(len(dev))[begin : begin + BATCH_SIZE]
                 batch = batcher.batch([dev.query(number, grown=False) for number in numbers])

@@ -6,6 +6,7 @@ import math
 import pytest
 from commands import mlcl, mlcl_error
 
+from mlcl_plugins.api import read_forests
 from mlcl_plugins.clir.candidates.lists import TOTAL, Reading
 from mlcl_plugins.clir.candidates.reading import read_candidates
 from mlcl_plugins.clir.candidates.weights import Weights, moses_lines, read_weights
@@ -15,7 +16,6 @@ from mlcl_plugins.clir.search.collection import read_qrels, read_queries, read_t
 from mlcl_plugins.clir.search.measures import per_query
 from mlcl_plugins.clir.search.runs import read_run
 from mlcl_plugins.files.reading import read_lines
-from mlcl_plugins.workflows.clir.search import read_forests
 
 
 @pytest.fixture

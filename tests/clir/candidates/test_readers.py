@@ -7,15 +7,15 @@ import math
 import pytest
 from commands import mlcl, mlcl_error
 
-from mlcl_plugins.clir.candidates import hypergraphs as _read_hypergraphs
+from mlcl_plugins.api import read_forests
+from mlcl_plugins.clir.candidates import hypergraphs
 from mlcl_plugins.clir.candidates.lists import Reading
 from mlcl_plugins.clir.candidates.reading import read_candidates
 from mlcl_plugins.clir.candidates.weights import Weights, cdec_lines, moses_lines, read_weights
-from mlcl_plugins.clir.forest import packed as _forest
+from mlcl_plugins.clir.forest import packed
 from mlcl_plugins.clir.tuning.pairs import Pairing, target_terms
 from mlcl_plugins.files.errors import InputError
 from mlcl_plugins.text.analyser import Analyser
-from mlcl_plugins.workflows.clir.search import read_forests
 
 MOSES = "# target ||| features ||| source-covered"
 CDEC = (
@@ -174,9 +174,9 @@ def test_wrong_weights(write, weights, says):
 
 
 def test_limits_on_forest_size(write, monkeypatch):
-    monkeypatch.setattr(_forest, "MAX_FOREST_ENTRIES", 50)
+    monkeypatch.setattr(packed, "MAX_FOREST_ENTRIES", 50)
     assert "more than 50 entries" in mlcl_error("clir", "inspect", write("n", *["0|||a|||"] * 50))
-    monkeypatch.setattr(_read_hypergraphs, "MAX_JSON_CHARACTERS", 100)
+    monkeypatch.setattr(hypergraphs, "MAX_JSON_CHARACTERS", 100)
     assert "longer than 100 characters" in mlcl_error("clir", "inspect", write("j", CDEC))
 
 

@@ -11,14 +11,14 @@ import pytest
 from commands import mlcl, mlcl_error
 from scipy.stats import permutation_test
 
-from mlcl_plugins.clir.search import index as _index
+from mlcl_plugins.api import Retriever, evaluate_runs
 from mlcl_plugins.clir.search.collection import read_collection, read_qrels, read_queries
+from mlcl_plugins.clir.search.index import Index, build_index
 from mlcl_plugins.clir.search.measures import per_query, randomisation_test
 from mlcl_plugins.clir.search.runs import read_run, run_lines
 from mlcl_plugins.clir.tuning.data import PreparedData
 from mlcl_plugins.files.errors import InputError
 from mlcl_plugins.text.analyser import Analyser, split_sentences
-from mlcl_plugins.workflows.clir.search import Retriever, evaluate_runs
 
 
 def search(tmp_path, *options):
@@ -49,14 +49,14 @@ def test_sentences():
 
 
 def test_search_agrees_with_bm25s_across_chunks(tmp_path, write, monkeypatch):
-    monkeypatch.setattr(_index, "_CHUNK_DOCUMENTS", 7)
+    monkeypatch.setattr("mlcl_plugins.clir.search.index._CHUNK_DOCUMENTS", 7)
     rng = random.Random(0)
     texts = [
         [f"w{int(rng.paretovariate(0.7))}" for _ in range(rng.randint(1, 30))] for _ in range(60)
     ]
     corpus = write("corpus", *(f"d{n}\t{' '.join(words)}" for n, words in enumerate(texts)))
-    _index.build_index(corpus, tmp_path / "index", Analyser())
-    index, peer = _index.Index(tmp_path / "index"), bm25s.BM25(k1=1.2, b=0.75, method="lucene")
+    build_index(corpus, tmp_path / "index", Analyser())
+    index, peer = Index(tmp_path / "index"), bm25s.BM25(k1=1.2, b=0.75, method="lucene")
     peer.index(texts, show_progress=False)
     for words in texts[:20]:
         theirs = peer.get_scores(words)

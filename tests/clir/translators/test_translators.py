@@ -7,9 +7,9 @@ import pytest
 import torch
 from commands import mlcl
 
+from mlcl_plugins.api import Retriever, read_forests
 from mlcl_plugins.clir.translators.bigrams import learn_bigrams, log_probability
 from mlcl_plugins.clir.translators.lexicon import Texts, learn_lexicon
-from mlcl_plugins.workflows.clir.search import Retriever, read_forests
 
 
 def test_the_lexicon_is_model_1():

@@ -8,9 +8,9 @@ import tantivy
 from clir_search import LISTWISE, map_of, search
 from commands import mlcl
 
+from mlcl_plugins.api import evaluate_runs, read_forests
 from mlcl_plugins.clir.search.collection import read_collection, read_texts
 from mlcl_plugins.clir.search.engines import elasticsearch_query, lucene_query
-from mlcl_plugins.workflows.clir.search import evaluate_runs, read_forests
 
 
 def test_exported_weights_make_a_decoder_choose_as_we_do(tmp_path, tiny, tools, write):

@@ -13,10 +13,10 @@ import pytest
 import torch
 from commands import mlcl, mlcl_error
 
+from mlcl_plugins.api import Retriever, read_forests
 from mlcl_plugins.clir.candidates.weights import Weights, cdec_lines, moses_lines, read_weights
 from mlcl_plugins.clir.search.collection import read_qrels
 from mlcl_plugins.clir.search.runs import read_run, run_lines
-from mlcl_plugins.workflows.clir.search import Retriever, read_forests
 
 ROOT = Path(__file__).parents[3]
 FUZZ = runpy.run_path(str(ROOT / "benchmarks" / "fuzz_clir.py"))

@@ -1,0 +1,58 @@
+"""Tuned weights for a decoder, and tuned queries for a search engine.
+
+Both return lines. `out` is where the caller will put them, which must be no input.
+"""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from mlcl_plugins.clir.candidates.weights import cdec_lines, moses_lines
+from mlcl_plugins.clir.search.engines import elasticsearch_query, lucene_query, surface_words
+from mlcl_plugins.files.errors import warn
+from mlcl_plugins.files.writing import protect_inputs, write_lines
+from mlcl_plugins.workflows.clir.loading import load_model, open_searcher, protect_data
+from mlcl_plugins.workflows.clir.query_source import QuerySource
+
+
+def export_weights(
+    checkpoint: Path,
+    *,
+    format: str,
+    template: Path | None,
+    sparse_out: Path | None,
+    pair_prefix: str | None,
+    out: Path | None,
+) -> Iterable[str]:
+    """For `cdec` or `moses`. Moses' sparse weights are written to `sparse_out`, if it is given."""
+    protect_inputs([out, sparse_out], [checkpoint, template])
+    model = load_model(checkpoint)
+    weights = model.decoder_weights(pair_prefix)
+    if model.posterior:
+        warn("these weights were tuned for posterior queries; a decoder's 1-best may not gain.")
+    if format == "cdec":
+        return cdec_lines(weights.values)
+    lines, sparse = moses_lines(weights, template, sparse_apart=bool(sparse_out))
+    if sparse_out:
+        write_lines(sparse_out, cdec_lines(sparse))
+    return lines
+
+
+def export_queries(
+    data: Path,
+    checkpoint: Path | None,
+    source: QuerySource,
+    *,
+    format: str,
+    field: str | None,
+    posterior: bool,
+    max_terms: int | None,
+    out: Path | None,
+) -> Iterable[str]:
+    """A line for each query, for `lucene` or `elasticsearch`."""
+    protect_data([out], data, [checkpoint, *source.files()])
+    searcher = open_searcher(data, checkpoint, posterior=posterior, max_terms=max_terms)
+    index = searcher.data.index
+    queries = ((key, surface_words(q, index)) for key, q in source.weighted_queries(searcher))
+    if format == "lucene":
+        return (f"{key}\t{lucene_query(words, field)}" for key, words in queries)
+    return (elasticsearch_query(key, words, field or "text") for key, words in queries)
