@@ -1,0 +1,23 @@
+"""The folder of queries for a translator."""
+
+from commands import mlcl, mlcl_error
+
+from mlcl_plugins.clir.search.collection import read_collection, read_qrels
+
+
+def test_writing_queries_again_never_misaligns_their_translations(write, tmp_path):
+    command = ["clir", "queries", write("q.tsv", "a\tHund!", "b\tKatze"), "--out", tmp_path / "t"]
+    mlcl(*command)
+    write("t/test.candidates", "dog", "cat")
+    tokenised = write("t/test.source", "hund !", "katze")
+    mlcl(*command)
+    for changed in (["b\tKatze", "a\tHund!"], ["a\tMaus", "b\tKatze"]):
+        write("q.tsv", *changed)
+        assert "translates other sentences" in mlcl_error(*command)
+    assert tokenised.read_text() == "hund !\nkatze\n"
+    assert (tmp_path / "t/test.ids").read_text() == "a\nb\n"
+
+
+def test_each_splits_judgements_are_written(shop):
+    dev = read_collection(shop.collection).splits["dev"]
+    assert read_qrels(shop.root / "queries" / "dev.qrels") == dev
