@@ -13,8 +13,8 @@ from mlcl_plugins import __version__
 from mlcl_plugins.cli.clir import commands as clir_commands
 from mlcl_plugins.cli.dialog import commands as dialog_commands
 from mlcl_plugins.cli.recipes import recipe, stage
+from mlcl_plugins.files.decoding import ENCODING_VARIABLE
 from mlcl_plugins.files.errors import InputError, describe, note
-from mlcl_plugins.files.reading import ENCODING_VARIABLE
 
 
 class _Group(click.Group):

@@ -1,9 +1,11 @@
 import gzip
+import os
+import sys
 
 import pytest
 from commands import mlcl, mlcl_error
 
-from mlcl_plugins.files import reading
+from mlcl_plugins.files import decoding, reading
 from mlcl_plugins.files.errors import InputError
 from mlcl_plugins.files.reading import numbered_lines, parse_json, parse_number, read_lines
 
@@ -73,7 +75,7 @@ def test_blank_lines_at_the_end_count_only_where_the_other_file_has_them(file, t
 def test_limits(file, monkeypatch):
     with pytest.raises(InputError, match="f:2: the line is longer than 9 "):
         list(numbered_lines(file(b"123456789\n" + b"x" * 99), max_characters=9))
-    monkeypatch.setattr(reading, "FREE_EXPANSION_CHARACTERS", 1000)
+    monkeypatch.setattr(decoding, "FREE_EXPANSION_CHARACTERS", 1000)
     with pytest.raises(InputError, match="expands to more than 200 times"):
         read_lines(file(gzip.compress(b"\n" * 10**6)))
     with pytest.raises(InputError, match="nested too deeply"):
@@ -90,3 +92,29 @@ def test_numbers():
     for text in ("", "nan", "inf", "1e999", "1_0", "1,000.5"):
         with pytest.raises(InputError, match="not a finite number"):
             parse_number(text, "f:1")
+
+
+def test_the_content_tells_the_compression_and_the_name_does_not(tmp_path):
+    (tmp_path / "unzipped.gz").write_text("BZh is text\n")
+    assert read_lines(tmp_path / "unzipped.gz") == ["BZh is text"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "gb18030"])
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_the_only_character_beyond_ascii_may_come_late(file, monkeypatch, encoding, pack):
+    monkeypatch.setenv(decoding.ENCODING_VARIABLE, "gb18030")
+    content = ("plain\n" * 50_000 + "天气\n").encode(encoding)
+    assert read_lines(file(pack(content)))[-1] == "天气"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "gb18030"])
+def test_a_line_of_a_pipe_comes_before_the_next_is_written(monkeypatch, encoding):
+    monkeypatch.setenv(decoding.ENCODING_VARIABLE, "gb18030")
+    reader, writer = os.pipe()
+    os.set_blocking(reader, False)  # so that waiting would end the text, and not hang the test
+    with open(reader) as stdin, open(writer, "wb", buffering=0) as pipe:
+        monkeypatch.setattr(sys, "stdin", stdin)
+        lines = numbered_lines("-")
+        for number, line in enumerate(["a", "今天天气很好", ""], 1):
+            pipe.write(f"{line}\n".encode(encoding))
+            assert next(lines) == (number, line)

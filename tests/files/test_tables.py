@@ -103,3 +103,9 @@ def test_mutated_files_give_a_result_or_our_own_error(tmp_path):
 
     outcomes = fuzz(tmp_path, inputs=1500, seed=0)
     assert outcomes["read"] > 100 and outcomes["refused"] > 100
+
+
+def test_a_long_field_is_read_and_the_callers_limit_stays(read):
+    limit = csv.field_size_limit()
+    assert read(f'query,response\na,"{"x" * (limit + 1)}"\n', "t.csv") == [("a", "x" * (limit + 1))]
+    assert csv.field_size_limit() == limit

@@ -31,8 +31,9 @@ from mlcl_plugins.clir.forest.store import (
     save_forests,
     save_names,
 )
+from mlcl_plugins.files.decoding import open_bytes
 from mlcl_plugins.files.errors import InputError, warn
-from mlcl_plugins.files.reading import PathLike, numbered_lines, open_bytes
+from mlcl_plugins.files.reading import PathLike, numbered_lines
 from mlcl_plugins.files.writing import MANIFEST, read_manifest, whole_folder
 
 READERS = {
