@@ -16,9 +16,9 @@ from pathlib import Path
 
 from mlcl_plugins.dialog.data.pairs import QualityScale, open_pairs, parse_stored_quality
 from mlcl_plugins.dialog.data.vectors import read_vectors
-from mlcl_plugins.dialog.evaluation.ratings import _read_sheet
 from mlcl_plugins.files.errors import InputError
 from mlcl_plugins.files.reading import read_lines
+from mlcl_plugins.workflows.dialog.sheets import _read_sheet
 
 SECONDS = 5
 PIECES = [

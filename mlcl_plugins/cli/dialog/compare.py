@@ -58,7 +58,7 @@ def reweigh(kind: str, data: Path, out: Path, **options: Any) -> None:
 @SEED
 def sheets(queries: Path, hypotheses: tuple[str, ...], out: Path, **options: Any) -> None:
     """Write blind, shuffled rating sheets from several systems' responses."""
-    from mlcl_plugins.dialog.evaluation.ratings import write_sheets
+    from mlcl_plugins.workflows.dialog.sheets import write_sheets
 
     items = write_sheets(queries, hypotheses, out, **options)
     note(f"wrote {options['raters']} sheets of {items:,} responses, and instructions, to {out}")
@@ -70,7 +70,7 @@ def sheets(queries: Path, hypotheses: tuple[str, ...], out: Path, **options: Any
 @click.option("--json", "as_json", is_flag=True, help="Print one object.")
 def ratings(folder: Path, filled: tuple[Path, ...], as_json: bool) -> None:
     """Read filled sheets (by default those in FOLDER); print the paper's Table 3 and kappa."""
-    from mlcl_plugins.dialog.evaluation.ratings import read_ratings
+    from mlcl_plugins.workflows.dialog.sheets import read_ratings
 
     result = read_ratings(folder, filled)
     if as_json:

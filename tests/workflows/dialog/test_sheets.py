@@ -6,7 +6,7 @@ import pytest
 from commands import mlcl, mlcl_error
 from pytest import approx
 
-from mlcl_plugins.dialog.evaluation.ratings import fleiss_kappa
+from mlcl_plugins.workflows.dialog.sheets import fleiss_kappa
 
 SYSTEMS = {"first": ["good", "=1+1", "same"], "second": ["poor", "poor", "same"]}
 
