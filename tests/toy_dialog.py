@@ -2,6 +2,7 @@
 
 import itertools
 
+import numpy as np
 from commands import fairseq, mlcl
 
 TOPICS = ["tea", "jazz", "chess", "snow", "cats", "maps", "boats", "soup", "poems", "trains"]
@@ -64,3 +65,13 @@ def hypotheses(printed, tag="D"):
             name, score, text = line.split("\t")
             found.setdefault(int(name[2:]), []).append((float(score), text))
     return dict(sorted(found.items()))
+
+
+def weighed(toy, out, *options):
+    """The stored scores, and what `weigh` printed."""
+    result = mlcl("dialog", "weigh", toy.model, toy.calibrator, toy.data, "--out", out, *options)
+    return np.load(out / "scores.npy"), result.stderr
+
+
+def generate(toy, *options, command="generate"):
+    return fairseq(command, toy.data, "--task", "contrastive_dialog", "--path", toy.model, *options)

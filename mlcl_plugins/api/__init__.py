@@ -6,18 +6,20 @@ from typing import TYPE_CHECKING, Any
 from mlcl_plugins.files.errors import InputError
 
 if TYPE_CHECKING:
-    from mlcl_plugins.dialog.evaluation.metrics import evaluate_responses
     from mlcl_plugins.workflows.clir.evaluate import evaluate_runs
     from mlcl_plugins.workflows.clir.forests import ScoredForest, read_forests
     from mlcl_plugins.workflows.clir.search import Retriever
-    from mlcl_plugins.workflows.dialog.respond import Calibrator, PairScore, Responder, Response
+    from mlcl_plugins.workflows.dialog.evaluate import evaluate_responses
+    from mlcl_plugins.workflows.dialog.respond import Responder, Response
+    from mlcl_plugins.workflows.dialog.score import Calibrator, PairScore
 
 _HOMES = {
     "workflows.clir.evaluate": ("evaluate_runs",),
     "workflows.clir.forests": ("ScoredForest", "read_forests"),
     "workflows.clir.search": ("Retriever",),
-    "workflows.dialog.respond": ("Calibrator", "PairScore", "Responder", "Response"),
-    "dialog.evaluation.metrics": ("evaluate_responses",),
+    "workflows.dialog.respond": ("Responder", "Response"),
+    "workflows.dialog.score": ("Calibrator", "PairScore"),
+    "workflows.dialog.evaluate": ("evaluate_responses",),
 }
 __all__ = [
     "Calibrator",

@@ -3,6 +3,7 @@
 from typing import Any
 
 import torch
+from fairseq.models import BaseFairseqModel
 from torch import Tensor
 
 from mlcl_plugins.dialog.data.tokens import EOS, PAD
@@ -18,7 +19,9 @@ def decoder_input(responses: Tensor) -> Tensor:
     return shifted
 
 
-def token_nll(model: Any, net_input: dict[str, Tensor], target: Tensor) -> tuple[Tensor, Any]:
+def token_nll(
+    model: BaseFairseqModel, net_input: dict[str, Tensor], target: Tensor
+) -> tuple[Tensor, dict[str, Any]]:
     """(batch, time) -log p of each target token, 0 at padding; and the decoder's extra output."""
     if getattr(model, "scores_targets", False):
         return model(**net_input, target=target)
@@ -28,10 +31,11 @@ def token_nll(model: Any, net_input: dict[str, Tensor], target: Tensor) -> tuple
 
 
 @torch.no_grad()
-def log_likelihoods(model: Any, sources: Tensor, targets: Tensor) -> Tensor:
+def log_likelihoods(model: BaseFairseqModel, sources: Tensor, targets: Tensor) -> Tensor:
     """log p(target | source) for each row of two padded batches, in natural logs."""
     source_lengths, target_lengths = (sources != PAD).sum(1), (targets != PAD).sum(1)
-    order = (target_lengths * (sources.size(1) + 1) + source_lengths).argsort(stable=True)
+    by_target_then_source = target_lengths * (sources.size(1) + 1) + source_lengths
+    order = by_target_then_source.argsort(stable=True)
     totals = torch.zeros(len(sources), device=sources.device)
     for part in chunks(target_lengths[order], _CPU_TOKENS if sources.is_cpu else _GPU_TOKENS):
         lengths, longest_first = source_lengths[order[part]].sort(descending=True, stable=True)

@@ -3,34 +3,26 @@
 from argparse import Namespace
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
-from fairseq.tasks import TASK_DATACLASS_REGISTRY, get_task
+from fairseq.models import BaseFairseqModel
+from fairseq.tasks import TASK_DATACLASS_REGISTRY, FairseqTask, get_task
 from omegaconf import OmegaConf
-from torch import Tensor
 
 from mlcl_plugins.dialog.calibrator.scorer import FrozenScorer
-from mlcl_plugins.dialog.data.tokens import Pairs
 from mlcl_plugins.files.checkpoints import read_checkpoint
 from mlcl_plugins.files.errors import InputError
 from mlcl_plugins.files.reading import PathLike
 
 
 class Loaded(NamedTuple):
-    task: Any
-    model: Any
+    task: FairseqTask
+    model: BaseFairseqModel
 
 
 def best_device(worker: int = 0) -> torch.device:
     if torch.cuda.is_available():
         return torch.device("cuda", worker % torch.cuda.device_count())
     return torch.device("cpu")
-
-
-def on_device(pairs: Pairs, rows: np.ndarray, device: torch.device) -> tuple[Tensor, Tensor]:
-    """The queries and the responses of these rows, padded."""
-    queries, responses = pairs.queries.padded(rows), pairs.responses.padded(rows)
-    return torch.from_numpy(queries).to(device), torch.from_numpy(responses).to(device)
 
 
 def load(path: PathLike, name: str, **options: Any) -> Loaded:
@@ -56,7 +48,7 @@ def load_generator(path: PathLike, *, reverse: bool = False, **options: Any) -> 
     return loaded
 
 
-def load_scorer(path: PathLike, reader: Any) -> FrozenScorer:
+def load_scorer(path: PathLike, reader: FairseqTask) -> FrozenScorer:
     """The calibrator at `path`, for text in the ids of the task `reader`."""
     task, model = load(path, "rank_calibration")
     if task.tokenizer != reader.tokenizer:

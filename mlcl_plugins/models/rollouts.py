@@ -4,10 +4,15 @@ import copy
 import itertools
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import torch
-from fairseq.models import FairseqIncrementalDecoder
+from fairseq.models import (
+    BaseFairseqModel,
+    FairseqDecoder,
+    FairseqEncoder,
+    FairseqIncrementalDecoder,
+)
+from fairseq.tasks import FairseqTask
 from torch import Tensor
 
 from mlcl_plugins.dialog.data.tokens import PAD
@@ -22,7 +27,7 @@ from mlcl_plugins.models.rc_ki_lstm import RcKiDecoder
 class FairseqPolicy:
     max_rows = 1024
 
-    def __init__(self, encoder: Any, decoder: Any) -> None:
+    def __init__(self, encoder: FairseqEncoder, decoder: FairseqDecoder) -> None:
         self._encoder = encoder
         self._decoder = decoder
 
@@ -57,7 +62,13 @@ class RolloutEngine:
     """Scores tokens with a frozen calibrator, and leaves the model in the mode it was in."""
 
     def __init__(
-        self, task: Any, calibrator: PathLike, *, mode: str, samples: int, precision: str = "auto"
+        self,
+        task: FairseqTask,
+        calibrator: PathLike,
+        *,
+        mode: str,
+        samples: int,
+        precision: str = "auto",
     ) -> None:
         self.scorer = load_scorer(calibrator, task)
         longest = max(task.stored["longest_response"], 1)
@@ -65,7 +76,9 @@ class RolloutEngine:
         self._precision = precision
 
     @torch.no_grad()
-    def __call__(self, model: Any, queries: Tensor, responses: Tensor, *, seed: int) -> Tensor:
+    def __call__(
+        self, model: BaseFairseqModel, queries: Tensor, responses: Tensor, *, seed: int
+    ) -> Tensor:
         """(batch, time, 3) each scorer's q_t. Queries come longest first."""
         dtype = self._dtype(next(model.parameters()))
         with _evaluating(model), torch.autocast(queries.device.type, enabled=False):
@@ -90,7 +103,7 @@ class RolloutEngine:
         return torch.bfloat16 if pays else weight.dtype
 
 
-def policy_for(model: Any, dtype: torch.dtype) -> Policy:
+def policy_for(model: BaseFairseqModel, dtype: torch.dtype) -> Policy:
     encoder, decoder = model.encoder, model.decoder
     if next(decoder.parameters()).dtype != dtype:
         encoder, decoder = (part.to(dtype) for part in copy.deepcopy((encoder, decoder)))
@@ -107,7 +120,7 @@ def has_fast_bf16(device: torch.device) -> bool:
 
 
 @contextmanager
-def _evaluating(model: Any) -> Iterator[None]:
+def _evaluating(model: BaseFairseqModel) -> Iterator[None]:
     training = model.training
     model.eval()
     try:

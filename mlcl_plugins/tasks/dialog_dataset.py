@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from fairseq.data import FairseqDataset
 
+from mlcl_plugins.dialog.data.batches import padded
 from mlcl_plugins.dialog.data.tokens import Ragged
 from mlcl_plugins.models.likelihood import decoder_input
 
@@ -63,7 +64,7 @@ class DialogDataset(SizedDataset):
         rows = np.array(samples)
         rows = rows[np.argsort(-self.queries.sizes[rows], kind="stable")]  # for fairseq's LSTM
         net_input = {
-            "src_tokens": torch.from_numpy(self.queries.padded(rows)),
+            "src_tokens": padded(self.queries, rows),
             "src_lengths": torch.from_numpy(self.queries.sizes[rows]),
         }
         batch: dict[str, Any] = {
@@ -75,7 +76,7 @@ class DialogDataset(SizedDataset):
             "split": self.split,
         }
         if self.responses is not None:
-            batch["target"] = torch.from_numpy(self.responses.padded(rows))
+            batch["target"] = padded(self.responses, rows)
             net_input["prev_output_tokens"] = decoder_input(batch["target"])
         if self.keywords is not None:
             batch["keywords"] = torch.from_numpy(self.keywords.padded(rows, fill=-1))

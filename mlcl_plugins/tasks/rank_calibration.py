@@ -16,6 +16,7 @@ from omegaconf import II, DictConfig
 from mlcl_plugins.dialog.calibrator.levels import LevelSampler
 from mlcl_plugins.dialog.calibrator.rating_prior import balanced_folds
 from mlcl_plugins.dialog.calibrator.teacher import Teacher
+from mlcl_plugins.dialog.data.batches import padded
 from mlcl_plugins.dialog.data.tokens import Pairs, Ragged, id_map
 from mlcl_plugins.dialog.data.vectors import starting_vectors
 from mlcl_plugins.files.errors import InputError
@@ -35,10 +36,6 @@ class RankCalibrationConfig(DialogDataConfig):
         default=None, metadata={"help": "also learn from this folder of `mlcl dialog teach`"}
     )
     seed: int = II("common.seed")
-
-
-def _padded(texts: list[np.ndarray]) -> torch.Tensor:
-    return torch.from_numpy(Ragged.of(texts).padded(np.arange(len(texts))))
 
 
 class ContrastDataset(SizedDataset):
@@ -72,10 +69,10 @@ class ContrastDataset(SizedDataset):
             "nsentences": len(samples),
             "ntokens": sum(map(len, contrasts.responses)),
             "net_input": {
-                "queries": _padded(contrasts.queries),
+                "queries": padded(Ragged.of(contrasts.queries)),
                 "folds": torch.tensor(contrasts.folds),
                 "owners": torch.tensor(contrasts.owners),
-                "responses": _padded(contrasts.responses),
+                "responses": padded(Ragged.of(contrasts.responses)),
             },
             "levels": torch.tensor(contrasts.levels, dtype=torch.float32),
             "sampled": torch.tensor(contrasts.sampled),

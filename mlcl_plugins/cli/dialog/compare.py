@@ -1,12 +1,11 @@
 """The `mlcl dialog` commands that compare systems."""
 
-import json
 from pathlib import Path
 from typing import Any
 
 import click
 
-from mlcl_plugins.cli.dialog.options import COUNT, ROLLOUT, SEED, VECTORS, out, paths
+from mlcl_plugins.cli.dialog.options import COUNT, ROLLOUT, SEED, VECTORS, json_text, out, paths
 from mlcl_plugins.files.errors import note
 
 _KINDS = (
@@ -73,15 +72,7 @@ def ratings(folder: Path, filled: tuple[Path, ...], as_json: bool) -> None:
     from mlcl_plugins.workflows.dialog.sheets import read_ratings
 
     result = read_ratings(folder, filled)
-    if as_json:
-        click.echo(json.dumps(result, indent=2, ensure_ascii=False))
-        return
-    width = max(map(len, result["systems"]))
-    click.echo(" " * width + "".join(f"{name:>9}" for name in ("+2 %", "+1 %", "0 %", "Avg.")))
-    for system, row in result["systems"].items():
-        click.echo(system.ljust(width) + "".join(f"{value:9.2f}" for value in row.values()))
-    kappa = "undefined" if result["kappa"] is None else f"{result['kappa']:.3f}"
-    click.echo(f"Fleiss' kappa {kappa}: {result['raters']} raters, {result['items']:,} responses")
+    click.echo(json_text(result._asdict()) if as_json else result.text())
 
 
 @click.command(hidden=True)

@@ -1,9 +1,12 @@
-"""Arguments and options that several dialogue commands share."""
+"""The arguments, options and output that several dialogue commands share."""
 
+import json
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import click
+
+Command = Callable[..., None]
 
 COUNT = click.IntRange(min=1)
 SEED = click.option("--seed", type=click.IntRange(0, 2**31), default=1, help="Random seed.")
@@ -18,10 +21,10 @@ VECTORS = click.option(
 )
 
 
-def paths(*names: str) -> Any:
+def paths(*names: str) -> Callable[[Command], Command]:
     """Positional arguments that are paths."""
 
-    def decorate(command: Any) -> Any:
+    def decorate(command: Command) -> Command:
         for name in reversed(names):
             command = click.argument(name, type=Path)(command)
         return command
@@ -29,5 +32,9 @@ def paths(*names: str) -> Any:
     return decorate
 
 
-def out(what: str) -> Any:
+def out(what: str) -> Callable[[Command], Command]:
     return click.option("--out", required=True, type=Path, help=what)
+
+
+def json_text(record: object) -> str:
+    return json.dumps(record, indent=2, ensure_ascii=False)

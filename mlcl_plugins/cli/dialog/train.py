@@ -23,11 +23,9 @@ from mlcl_plugins.cli.dialog.options import COUNT, ROLLOUT, SEED, out, paths
 @SEED
 def prepare(pairs: Path, out: Path, valid: Path | None, test: Path | None, **settings: Any) -> None:
     """Tokenise and split a table with the columns query, response, [quality, dialogue]."""
-    from mlcl_plugins.workflows.dialog import prepare as _prepare
+    from mlcl_plugins.workflows.dialog.prepare import Settings, prepare
 
-    summary = _prepare.prepare(
-        pairs, out, valid=valid, test=test, settings=_prepare.Settings(**settings)
-    )
+    summary = prepare(pairs, out, valid=valid, test=test, settings=Settings(**settings))
     click.echo("\n".join(summary))
 
 
@@ -37,21 +35,9 @@ def prepare(pairs: Path, out: Path, valid: Path | None, test: Path | None, **set
 @click.option("--encoder", default="sentence-transformers/all-MiniLM-L6-v2", help="Name or folder.")
 def teach(data: Path, out: Path, encoder: str) -> None:
     """Run a pretrained sentence encoder over the training pairs, as the calibrators' teacher."""
-    from mlcl_plugins.dialog.calibrator import teacher as _teacher
-    from mlcl_plugins.dialog.calibrator.encoder import SentenceEncoder
-    from mlcl_plugins.files.writing import protect_inputs
-    from mlcl_plugins.tasks.dialog_folder import DialogFolder
+    from mlcl_plugins.workflows.dialog.teach import teach
 
-    protect_inputs([out], [data])
-    folder = DialogFolder(data)
-    _teacher.teach(
-        out,
-        SentenceEncoder(encoder),
-        texts=(folder.raw_text("train", 0), folder.raw_text("train", 1)),
-        pairs=folder.pairs("train"),
-        quality=folder.quality("train"),
-        name=encoder,
-    )
+    teach(data, out, encoder=encoder)
 
 
 @click.command()
@@ -72,9 +58,9 @@ def weigh(
     model: Path, calibrator: Path, data: Path, out: Path, workers: int, **settings: Any
 ) -> None:
     """Store the score q_t of every training token. After a kill, it goes on where it stopped."""
-    from mlcl_plugins.workflows.dialog import weigh as _weigh
+    from mlcl_plugins.workflows.dialog.weigh import Settings, weigh
 
-    _weigh.weigh(model, calibrator, data, out, _weigh.Settings(**settings), workers=workers)
+    weigh(model, calibrator, data, out, Settings(**settings), workers=workers)
 
 
 @click.command("tune-mmi")
@@ -86,12 +72,9 @@ def tune_mmi(
     model: Path, reverse: Path, data: Path, out: Path, beam: int, max_queries: int
 ) -> None:
     """Choose λ and γ for the best validation BLEU-2, with length within 15% of the references'."""
-    from mlcl_plugins.files.errors import warn
     from mlcl_plugins.workflows.dialog.tune_mmi import tune_mmi
 
     tuned = tune_mmi(model, reverse, data, out, beam=beam, max_queries=max_queries)
-    if not tuned.fits:
-        warn("no weights bring the length within 15% of the references', so BLEU-2 alone chose")
     backward, bonus = tuned.weights
     click.echo(
         f"--mmi-weight {backward:g} --mmi-length-bonus {bonus:g}: "

@@ -1,6 +1,7 @@
 """The rank-aware calibrator (section 2.3): three CNN scorers over shared word embeddings."""
 
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from typing import NamedTuple, cast
 
 import torch
 import torch.nn.functional as F
@@ -50,9 +51,7 @@ class RankCalibrator(nn.Module):
         self.register_buffer("rarity", torch.ones(vocabulary))
         self.dropout = nn.Dropout(dropout)
         # One product serves the three scorers' separate filters.
-        self.filters: Any = nn.ModuleList(
-            nn.Linear(w * dim, len(SCORERS) * filters) for w in _WIDTHS
-        )
+        self.filters = nn.ModuleList(nn.Linear(w * dim, len(SCORERS) * filters) for w in _WIDTHS)
         self.joint_query = nn.Linear(features, filters)
         self.joint_response = nn.Linear(2 * features + _MATCH_FEATURES, filters, bias=False)
         self.joint_score = nn.Linear(filters, 1)
@@ -120,7 +119,7 @@ class RankCalibrator(nn.Module):
         lengths = present.sum(1)
         places, starts = torch.arange(len(words), device=words.device), lengths.cumsum(0) - lengths
         pooled = []
-        for layer in self.filters:
+        for layer in cast(Iterable[nn.Linear], self.filters):
             responses = F.linear(words[:, : layer.in_features], layer.weight)
             pooled.append(F.embedding_bag(places, responses, starts, mode="max") + layer.bias)
         by_scorer = [part.unflatten(1, (len(SCORERS), -1)) for part in pooled]

@@ -9,9 +9,9 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from scipy.sparse import csr_array, hstack
-from scipy.sparse.linalg import lsqr
 from torch import Tensor, nn
 
+from mlcl_plugins.dialog.data.batches import padded
 from mlcl_plugins.dialog.data.tokens import EOS, FOLDS, PAD, Pairs, Ragged
 
 QUERY, RESPONSE = range(2)
@@ -63,20 +63,10 @@ class RatingPrior(nn.Module):
         if len(rows) < LEAST_RATED or np.ptp(quality[rows]) == 0:
             return
         features = hstack([_design(side, rows) for side in (pairs.queries, pairs.responses)], "csr")
-        mean, folds = quality[rows].mean(), pairs.folds(rows)
+        mean = quality[rows].mean()
         targets = quality[rows] - mean
-
-        def solve(keep: np.ndarray, penalty: float) -> np.ndarray:
-            return lsqr(features[keep], targets[keep], damp=penalty**0.5, atol=1e-4, btol=1e-4)[0]
-
-        def error(fits: list[np.ndarray]) -> float:
-            misses = [features[folds == f] @ w - targets[folds == f] for f, w in enumerate(fits)]
-            return float((np.concatenate(misses) ** 2).sum())
-
-        held_out = {p: [solve(folds != fold, p) for fold in range(FOLDS)] for p in _PENALTIES}
-        penalty = min(_PENALTIES, key=lambda p: error(held_out[p]))
-        fits = [solve(np.arange(len(rows)), penalty), *held_out[penalty]]
-        tables = torch.from_numpy(np.stack(fits)).unflatten(1, (2, -1))
+        fits = _cross_fitted(features.astype(np.float64), targets, pairs.folds(rows))
+        tables = torch.from_numpy(fits).unflatten(1, (2, -1))
         self.weights.copy_(tables[0])
         self.held_out_weights.copy_(tables[1:])
         slopes = [0, 1 / max(mean * (1 - mean), 0.05), _PAIRWISE_GAIN / max(targets.std(), 0.05)]
@@ -108,6 +98,27 @@ class RatingPrior(nn.Module):
         super()._load_from_state_dict(state, prefix, *rest)
 
 
+def _cross_fitted(features: csr_array, targets: np.ndarray, folds: np.ndarray) -> np.ndarray:
+    """(1 + FOLDS, features): weights fitted to all the rows, and then without each fold."""
+    from sklearn.linear_model import ridge_regression  # slow to import, and only ratings need it
+
+    def solve(keep: np.ndarray, penalty: float) -> np.ndarray:
+        return ridge_regression(features[keep], targets[keep], penalty, solver="lsqr", tol=1e-4)
+
+    def error(fits: list[np.ndarray]) -> float:
+        misses = [
+            features[folds == fold] @ weights - targets[folds == fold]
+            for fold, weights in enumerate(fits)
+        ]
+        return float((np.concatenate(misses) ** 2).sum())
+
+    held_out = {
+        penalty: [solve(folds != fold, penalty) for fold in range(FOLDS)] for penalty in _PENALTIES
+    }
+    best = min(_PENALTIES, key=lambda penalty: error(held_out[penalty]))
+    return np.stack([solve(np.arange(len(targets)), best), *held_out[best]])
+
+
 def _ngrams(tokens: Tensor) -> tuple[Tensor, Tensor]:
     """Cells and values of the words, the bigrams and the intercept: (sentences, 2 * time + 1)."""
     previous = F.pad(tokens, (1, -1), value=EOS)
@@ -118,6 +129,6 @@ def _ngrams(tokens: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _design(side: Ragged, rows: np.ndarray) -> csr_array:
-    cells, values = (part.numpy() for part in _ngrams(torch.from_numpy(side.padded(rows))))
+    cells, values = (part.numpy() for part in _ngrams(padded(side, rows)))
     places = np.nonzero(values)
     return csr_array((values[places], (places[0], cells[places])), shape=(len(rows), _CELLS + 1))

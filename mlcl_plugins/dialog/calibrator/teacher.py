@@ -20,9 +20,10 @@ from mlcl_plugins.files.writing import read_manifest, whole_folder
 _KIND, _VERSION = "teacher vectors", 1
 _FITTED_PAIRS = 40_000
 _BLOCK = 4096
+_PENALTIES = np.logspace(-1, 3, 9)
 
 
-def teach(
+def write_teacher(
     out: PathLike,
     encode: Callable[[Sequence[str]], np.ndarray],
     *,
@@ -36,18 +37,9 @@ def teach(
         with open(folder / "vectors.f16", "wb") as stream:
             for start in tqdm(range(0, len(pairs), _BLOCK), "encoding", disable=None, leave=False):
                 block = slice(start, start + _BLOCK)
-                both = np.stack(np.split(encode(texts[0][block] + texts[1][block]), 2), axis=1)
-                stream.write(both.astype("<f2").tobytes())
-        vectors = _open_vectors(folder, len(pairs))
-
-        random = np.random.default_rng(0)
-        rows = random.permutation(len(pairs))[:_FITTED_PAIRS]
-        true, false = _features(vectors, rows, rows), _features(vectors, rows, np.roll(rows, 1))
-        heads = [_discriminant(true, false), np.full(true.shape[1], np.nan)]
-        rated = random.permutation(np.flatnonzero(~np.isnan(quality)))[:_FITTED_PAIRS]
-        if len(rated) >= LEAST_RATED:
-            heads[1] = ridge(_features(vectors, rated, rated), quality[rated])
-        np.save(folder / "heads.npy", np.stack(heads, axis=1))
+                queries, responses = np.split(encode(texts[0][block] + texts[1][block]), 2)
+                stream.write(np.stack([queries, responses], axis=1).astype("<f2").tobytes())
+        np.save(folder / "heads.npy", _fit_heads(_open_vectors(folder, len(pairs)), quality))
         manifest.update(data=pairs.fingerprint(), encoder=name)
 
 
@@ -67,22 +59,37 @@ class Teacher:
 
 
 def ridge(features: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """Weights with the penalty of least generalised cross-validation error; the last is a bias."""
+    """Weights with the penalty of least generalised cross-validation error; the last is a bias.
+
+    RidgeCV would take four times the memory, and a pass over the features for each penalty.
+    """
+    from sklearn.linear_model import Ridge  # slow to import, and every fairseq command comes here
+
     inputs = features[:, :-1].astype(np.float64)
-    centre, mean = inputs.mean(0), targets.mean()
+    centre = inputs.mean(0)
     inputs -= centre
-    energies, axes = np.linalg.eigh(inputs.T @ inputs)
-    projected = axes.T @ (inputs.T @ (targets - mean))
+    repeated = np.tile(targets[:, None], len(_PENALTIES))  # one fit serves all the penalties
+    fits = Ridge(_PENALTIES, copy_X=False).fit(inputs, repeated)
 
-    def solve(penalty: float) -> np.ndarray:
-        return axes @ (projected / (energies + penalty))
+    errors = ((fits.predict(inputs) - repeated) ** 2).sum(0)
+    energies = np.linalg.eigvalsh(inputs.T @ inputs)[:, None]
+    freedom = len(inputs) - 1 - (energies / (energies + _PENALTIES)).sum(0)
+    best = np.argmin(errors / freedom.clip(min=1e-6) ** 2)
+    return np.append(fits.coef_[best], fits.intercept_[best] - centre @ fits.coef_[best])
 
-    def error(penalty: float) -> float:
-        freedom = max(len(inputs) - 1 - (energies / (energies + penalty)).sum(), 1e-6)
-        return ((inputs @ solve(penalty) - targets + mean) ** 2).sum() / freedom**2
 
-    weights = solve(min(np.logspace(-1, 3, 9), key=error))
-    return np.append(weights, mean - centre @ weights)
+def _fit_heads(vectors: np.ndarray, quality: np.ndarray) -> np.ndarray:
+    """(features, 2): the head for relevance, and that for quality, NaN with too few ratings."""
+    random = np.random.default_rng(0)
+    rows = random.permutation(len(vectors))[:_FITTED_PAIRS]
+    true, false = _features(vectors, rows, rows), _features(vectors, rows, np.roll(rows, 1))
+    relevance_head = _discriminant(true, false)
+
+    quality_head = np.full_like(relevance_head, np.nan)
+    rated = random.permutation(np.flatnonzero(~np.isnan(quality)))[:_FITTED_PAIRS]
+    if len(rated) >= LEAST_RATED:
+        quality_head = ridge(_features(vectors, rated, rated), quality[rated])
+    return np.stack([relevance_head, quality_head], axis=1)
 
 
 def _discriminant(true: np.ndarray, false: np.ndarray) -> np.ndarray:

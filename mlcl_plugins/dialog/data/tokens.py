@@ -3,13 +3,15 @@
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 
 BOS, PAD, EOS, UNK = range(4)  # as in every fairseq dictionary
 NEVER_GENERATED = [BOS, PAD, UNK]
 FOLDS = 4
+
+Rows = TypeVar("Rows", int, np.ndarray)
 
 
 class Ragged:
@@ -35,7 +37,7 @@ class Ragged:
     def __len__(self) -> int:
         return len(self.sizes)
 
-    def __getitem__(self, index: Any) -> np.ndarray:
+    def __getitem__(self, index: int | np.integer) -> np.ndarray:
         return self.flat[self.starts[index] : self.starts[index] + self.sizes[index]]
 
     def __iter__(self) -> Iterator[np.ndarray]:
@@ -82,9 +84,11 @@ class Pairs:
                 digest.update(side.flat[start : start + 2**22].astype("<i4").tobytes())
         return digest.hexdigest()
 
-    def folds(self, rows: Any) -> Any:
+    def folds(self, rows: Rows) -> Rows:
         """Each row's fold: by default, which of FOLDS runs of neighbouring pairs it is in."""
-        return rows * FOLDS // len(self) if self.fold_table is None else self.fold_table[rows]
+        if self.fold_table is None:
+            return rows * FOLDS // len(self)
+        return self.fold_table[rows]
 
     def batches(self, size: int, rows: np.ndarray | None = None) -> Iterator[np.ndarray]:
         """Row numbers in batches of like length, longest query first as fairseq's LSTM needs."""

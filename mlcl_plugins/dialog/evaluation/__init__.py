@@ -1,1 +1,1 @@
-"""Metrics, intervals and rating sheets."""
+"""Metrics, intervals and raters' agreement."""

@@ -24,16 +24,23 @@ def relative_changes(
     the usual bootstrap. Drawing with replacement would repeat responses and sink Dist-n. Rows
     with the same query get the same response, so they are drawn together.
     """
-    numbers: dict[str, int] = {}
-    asked = [numbers.setdefault(q.lower(), len(numbers)) for q in queries[: len(system[0].overlap)]]
-    count, random = len(numbers), np.random.default_rng(0)
-    halves = [random.permutation(count)[asked] < (count + 1) // 2 for _ in range(_RESAMPLES)]
-    pairs = [(mean_metrics(system, h), mean_metrics(baseline, h)) for h in (None, *halves)]
+    halves = _random_halves(queries[: len(system[0].overlap)])
+    ours = [mean_metrics(system, chosen) for chosen in (None, *halves)]
+    theirs = [mean_metrics(baseline, chosen) for chosen in (None, *halves)]
     changes = {}
-    for key in pairs[0][0]:
-        ours, theirs = np.array([(first[key], second[key]) for first, second in pairs]).T
-        if (theirs > 0).all():
-            whole, *parts = ours / theirs - 1
+    for key in ours[0]:
+        values = np.array([metrics[key] for metrics in ours])
+        baselines = np.array([metrics[key] for metrics in theirs])
+        if (baselines > 0).all():
+            whole, *parts = values / baselines - 1
             low, high = whole + np.percentile(parts - np.mean(parts), [2.5, 97.5])
             changes[key] = {"change": float(whole), "low": float(low), "high": float(high)}
     return changes
+
+
+def _random_halves(queries: Sequence[str]) -> list[np.ndarray]:
+    """Masks over the rows, each of which chooses half of the distinct queries."""
+    numbers: dict[str, int] = {}
+    asked = [numbers.setdefault(query.lower(), len(numbers)) for query in queries]
+    count, random = len(numbers), np.random.default_rng(0)
+    return [random.permutation(count)[asked] < (count + 1) // 2 for _ in range(_RESAMPLES)]

@@ -1,7 +1,7 @@
 """The automatic metrics of section 3.3, from per-response statistics that resample cheaply."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +12,7 @@ from scipy.sparse import csr_array
 from mlcl_plugins import __version__
 from mlcl_plugins.dialog.data.vectors import WordVectors, read_vectors, unit
 from mlcl_plugins.files.errors import InputError
-from mlcl_plugins.files.reading import PathLike, require_equal_counts
+from mlcl_plugins.files.reading import PathLike
 from mlcl_plugins.text.chinese import segment_chinese
 from mlcl_plugins.text.tokenizer import guess_language, is_unspaced, join_subwords
 
@@ -33,13 +33,21 @@ LABELS = {
     "perplexity": "Perplexity",
     "relevance": "Relevance",
 }
+_DIGITS = {"length": 1, "perplexity": 1, "relevance": 4}
 _TOKENIZE_13A = Tokenizer13a()
 
 
+def columns_of(metrics: Collection[str], *, cumulative: bool = True) -> dict[str, str]:
+    """The labels of these metrics, in the order that tables show them."""
+    return {
+        key: label
+        for key, label in LABELS.items()
+        if key in metrics and (cumulative or not key.startswith("cumulative"))
+    }
+
+
 def shown(metric: str, value: float) -> str:
-    digits = (
-        2 if "bleu" in metric else {"length": 1, "perplexity": 1, "relevance": 4}.get(metric, 3)
-    )
+    digits = 2 if "bleu" in metric else _DIGITS.get(metric, 3)
     return f"{value:.{digits}f}"
 
 
@@ -109,22 +117,6 @@ class Evaluator:
             f"|dist:over-ngrams|vectors:{Path(vectors).name if vectors else 'none'}"
             f"|sacrebleu:{sacrebleu.__version__}|mlcl:{__version__}"
         )
-
-
-def evaluate_responses(
-    responses: Sequence[str],
-    *references: Sequence[str],
-    vectors: PathLike | None = None,
-    lang: str | None = None,
-) -> dict[str, float]:
-    """The metrics of `mlcl dialog evaluate`. Each list of references matches `responses`."""
-    if any(isinstance(texts, str) for texts in (responses, *references)):
-        raise TypeError("give lists of texts, not single strings")
-    if not (responses and references):
-        raise InputError("there is nothing to score. Give responses and a list of references.")
-    lists = {"responses": responses} | {f"references {n}": r for n, r in enumerate(references, 1)}
-    require_equal_counts({name: len(texts) for name, texts in lists.items()})
-    return Evaluator(references, lang=lang).statistics([responses], vectors=vectors)[0].metrics()
 
 
 def bleu(overlap: np.ndarray) -> dict[str, float]:

@@ -151,6 +151,9 @@ def score_by_length(
 
 def chunks(costs: Tensor, budget: int) -> Iterator[slice]:
     """Consecutive rows whose costs add up to about the budget."""
+    chunk_of_row = (costs.cumsum(0) - costs) // budget
+    _, counts = chunk_of_row.unique_consecutive(return_counts=True)
     start = 0
-    for count in ((costs.cumsum(0) - costs) // budget).unique_consecutive(return_counts=True)[1]:
-        yield slice(start, start := start + int(count))
+    for count in counts.tolist():
+        yield slice(start, start + count)
+        start += count

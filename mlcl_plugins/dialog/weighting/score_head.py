@@ -47,10 +47,8 @@ class ScoreHead:
     """Fitted on creation, to `features` (words, f) and their rolled-out `scores` (words, k)."""
 
     def __init__(self, features: Tensor, scores: Tensor, *, seed: int) -> None:
-        self._inputs = features.mean(0), features.std(0, correction=0) + 1e-3
-        self._outputs = scores.mean(0), scores.std(0, correction=0) + 1e-6
-        inputs = (features - self._inputs[0]) / self._inputs[1]
-        targets = (scores - self._outputs[0]) / self._outputs[1]
+        self._inputs, self._outputs = _Scale(features, floor=1e-3), _Scale(scores, floor=1e-6)
+        inputs, targets = self._inputs.standardise(features), self._outputs.standardise(scores)
         with torch.random.fork_rng(devices=[]), torch.enable_grad():
             torch.manual_seed(seed)
             self._layers = nn.Sequential(
@@ -67,5 +65,19 @@ class ScoreHead:
 
     @torch.no_grad()
     def __call__(self, features: Tensor) -> Tensor:
-        standard = self._layers((features - self._inputs[0]) / self._inputs[1])
-        return (standard * self._outputs[1] + self._outputs[0]).clamp(0, 1)
+        standard = self._layers(self._inputs.standardise(features))
+        return self._outputs.restore(standard).clamp(0, 1)
+
+
+class _Scale:
+    """The mean and the deviation of each column."""
+
+    def __init__(self, values: Tensor, *, floor: float) -> None:
+        self._mean = values.mean(0)
+        self._deviation = values.std(0, correction=0) + floor
+
+    def standardise(self, values: Tensor) -> Tensor:
+        return (values - self._mean) / self._deviation
+
+    def restore(self, standard: Tensor) -> Tensor:
+        return standard * self._deviation + self._mean

@@ -46,7 +46,7 @@ def writing_scores(
     pairs: Pairs,
     *,
     columns: int,
-    method: dict,
+    method: dict[str, object],
     final: bool = False,
     pair_columns: np.ndarray | None = None,
 ) -> Iterator[np.ndarray]:
@@ -59,14 +59,7 @@ def writing_scores(
         scores = np.load(file, mmap_mode="r+")
         yield scores
         scores.flush()
-        moments = np.zeros(3)
-        for start in range(0, len(tokens), _BLOCK):
-            block = slice(start, start + _BLOCK)
-            values = scores[block].mean(1, dtype=np.float64)[tokens[block] != EOS]
-            moments += len(values), values.sum(), (values**2).sum()
-        mean, square = moments[1:] / max(moments[0], 1)
-        deviation = max(square - mean**2, 0) ** 0.5
-        manifest.update(data=pairs.fingerprint(), mean=mean, deviation=deviation)
+        manifest.update(data=pairs.fingerprint(), **_spread_over_words(scores, tokens)._asdict())
         manifest.update(final=final, method=method, pair_scores=pair_columns is not None)
         if pair_columns is not None:
             np.save(folder / "pairs.npy", pair_columns.astype(np.float32))
@@ -83,6 +76,18 @@ def read_scores(path: PathLike, pairs: Pairs) -> TokenScores:
     pair_columns = _mapped(Path(path, "pairs.npy")) if manifest.get("pair_scores") else None
     spread = Spread(manifest["mean"], manifest["deviation"])
     return TokenScores(columns, pairs.responses.sizes, spread, manifest["final"], pair_columns)
+
+
+def _spread_over_words(scores: np.ndarray, tokens: np.ndarray) -> Spread:
+    count, total, squares = 0, 0.0, 0.0
+    for start in range(0, len(tokens), _BLOCK):
+        block = slice(start, start + _BLOCK)
+        values = scores[block].mean(1, dtype=np.float64)[tokens[block] != EOS]
+        count += len(values)
+        total += values.sum()
+        squares += (values**2).sum()
+    mean, mean_square = total / max(count, 1), squares / max(count, 1)
+    return Spread(mean, max(mean_square - mean**2, 0) ** 0.5)
 
 
 def _mapped(file: Path) -> np.ndarray:

@@ -3,18 +3,18 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 
 from mlcl_plugins.dialog.calibrator.encoder import SentenceEncoder
-from mlcl_plugins.dialog.evaluation.intervals import mean_metrics, relative_changes
-from mlcl_plugins.dialog.evaluation.metrics import Evaluator, Statistics, shown
+from mlcl_plugins.dialog.evaluation.intervals import Changes, mean_metrics, relative_changes
+from mlcl_plugins.dialog.evaluation.metrics import Evaluator, Statistics, columns_of, shown
 from mlcl_plugins.files.html import write_page
 from mlcl_plugins.files.reading import read_lines
 from mlcl_plugins.files.writing import write_json
 from mlcl_plugins.tasks.dialog_folder import DialogFolder
-from mlcl_plugins.workflows.dialog.report_parts import columns_of, evenly, perplexity, verdict
+from mlcl_plugins.workflows.dialog.report_parts import evenly, perplexity, verdict
 
 _NAMES = {
     "s2s": "S2S",
@@ -52,6 +52,15 @@ _CONTROLS = ("constant", "shuffled", "rarity")
 _NEED_RATINGS = ("gt", "df+")
 
 
+_Row = tuple[str, dict[str, float] | None]  # a label, and the metrics if the system applies
+
+
+class _Summary(TypedDict):
+    metrics: dict[str, float]  # the mean over seeds
+    seeds: list[dict[str, float]]
+    against_plain: Changes
+
+
 def write_comparison(
     run: Path,
     names: Sequence[str],
@@ -70,23 +79,25 @@ def write_comparison(
     if judge:
         _add_relevance(statistics, list(responses.values()), queries, SentenceEncoder(judge))
 
-    runs: dict[str, dict[str, list[Statistics]]] = {"": defaultdict(list), "mmi": defaultdict(list)}
+    runs: dict[str, list[Statistics]] = defaultdict(list)  # each system's seeds
+    mmi_runs: dict[str, list[Statistics]] = defaultdict(list)
     perplexities = defaultdict(list)
     for name, found in zip(names, statistics, strict=True):
-        system, _, *mmi = name.split(".")
-        runs["".join(mmi)][system].append(found)
-        if not mmi:
-            perplexities[system].append(
-                perplexity(run / name / "checkpoint_best.pt", data.pairs(split))
-            )
-    systems, with_mmi = _summarise(runs[""], queries), _summarise(runs["mmi"], queries)
+        system = name.partition(".")[0]
+        if name.endswith(".mmi"):
+            mmi_runs[system].append(found)
+        else:
+            runs[system].append(found)
+            checkpoint = run / name / "checkpoint_best.pt"
+            perplexities[system].append(perplexity(checkpoint, data.pairs(split)))
+    systems, with_mmi = _summarise(runs, queries), _summarise(mmi_runs, queries)
     for system, values in perplexities.items():
         systems[system]["metrics"]["perplexity"] = float(np.mean(values))
     controls = [name for name in _CONTROLS if name in systems and "default" in systems]
     against_controls = {
-        c: relative_changes(runs[""]["default"], runs[""][c], queries) for c in controls
+        name: relative_changes(runs["default"], runs[name], queries) for name in controls
     }
-    unrated = bool(np.isnan(data.quality("train")).all())
+    not_applicable = _NEED_RATINGS if np.isnan(data.quality("train")).all() else ()
 
     about = {
         "split": split,
@@ -96,14 +107,12 @@ def write_comparison(
         "judge": judge,
         "teacher": teacher,
         "signature": evaluator.signature(vectors),
-        "not_applicable": _NEED_RATINGS if unrated else (),
+        "not_applicable": not_applicable,
     }
     results = {"systems": systems, "mmi": with_mmi, "default_against": against_controls}
     write_json(run / "metrics.json", about | results)
 
-    tables = {
-        title: _rows(systems, keys, about["not_applicable"]) for title, keys in _TABLES.items()
-    }
+    tables = {title: _rows(systems, keys, not_applicable) for title, keys in _TABLES.items()}
     tables["With MMI (Table 2)"] = _rows(with_mmi, list(_NAMES), ())
     changes = [
         (_NAMES[s], systems[s]["against_plain"]) for s in _NAMES if s in systems and s != "plain"
@@ -130,7 +139,7 @@ def write_comparison(
     )
 
 
-def _summarise(runs: dict[str, list[Statistics]], queries: list[str]) -> dict[str, dict[str, Any]]:
+def _summarise(runs: dict[str, list[Statistics]], queries: list[str]) -> dict[str, _Summary]:
     compared = set(runs) - {"plain"} if "plain" in runs else set()
     return {
         system: {
@@ -155,14 +164,17 @@ def _add_relevance(
     The subtraction gives a response that suits every query equally a score of 0.
     """
     texts = [text.lower() for system in (queries, *systems) for text in system]
-    asked, *answers = np.split(judge(texts), np.cumsum([len(s) for s in (queries, *systems)])[:-1])
+    ends = np.cumsum([len(system) for system in (queries, *systems)])
+    asked, *answers = np.split(judge(texts), ends[:-1])
     for found, vectors in zip(statistics, answers, strict=True):
         own = asked[: len(vectors)]
         found.means["relevance"] = (vectors * (own - own.mean(0))).sum(1)
 
 
-def _rows(results: dict[str, dict], systems: Sequence[str], not_applicable: Any) -> list[tuple]:
-    rows: list[tuple] = []
+def _rows(
+    results: dict[str, _Summary], systems: Sequence[str], not_applicable: Sequence[str]
+) -> list[_Row]:
+    rows: list[_Row] = []
     for system in systems:
         if system in results:
             seeds = len(results[system]["seeds"])

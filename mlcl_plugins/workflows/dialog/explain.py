@@ -1,17 +1,61 @@
 """The paper's Figure 2: each token of a response, shaded by its score q_t."""
 
+import itertools
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from mlcl_plugins import _register  # noqa: F401  (checkpoints name their task and model)
+from mlcl_plugins.dialog.data.batches import on_device
+from mlcl_plugins.dialog.data.pairs import open_pairs
 from mlcl_plugins.dialog.data.tokens import EOS, Pairs, Ragged
-from mlcl_plugins.models.loading import best_device, load_generator, on_device
+from mlcl_plugins.files.errors import InputError, note
+from mlcl_plugins.files.html import write_page
+from mlcl_plugins.files.writing import protect_inputs
+from mlcl_plugins.models.loading import best_device, load_generator
 from mlcl_plugins.models.rollouts import RolloutEngine
 
 _SHOWN_TOKENS = 100
+
+
+class ShadedPair(NamedTuple):
+    query: str
+    tokens: list[tuple[str, float, float]]  # each with its q_t, and its shade in [0, 1]
+
+
+class HeatMap(NamedTuple):
+    """What the template `heat.html` draws."""
+
+    pairs: list[ShadedPair]
+    low: float
+    high: float
+    mode: str
+    samples: int
+
+
+def explain(
+    model: Path,
+    calibrator: Path,
+    pairs: Path,
+    out: Path,
+    *,
+    limit: int,
+    rollout: str,
+    rollouts: int,
+    seed: int,
+) -> None:
+    """Write a page that shows the first `limit` pairs."""
+    protect_inputs([out], [model, calibrator, pairs])
+    rows = list(itertools.islice(open_pairs(pairs), limit + 1))
+    if not rows:
+        raise InputError(f"{pairs} has a header and no pairs. Add some.")
+    if len(rows) > limit:
+        note(f"showing the first {limit} pairs; --limit shows more")
+    texts = [(row.cells["query"], row.cells["response"]) for row in rows[:limit]]
+    heat = heat_map(model, calibrator, texts, rollout=rollout, rollouts=rollouts, seed=seed)
+    write_page(out, "explain.html", heat=heat)
 
 
 def heat_map(
@@ -22,8 +66,8 @@ def heat_map(
     rollout: str = "token",
     rollouts: int = 16,
     seed: int = 1,
-) -> dict[str, Any]:
-    """What the template `heat.html` draws, for raw (query, response) pairs."""
+) -> HeatMap:
+    """Roll out each token of raw (query, response) pairs."""
     task, model = load_generator(model_path)
     engine = RolloutEngine(task, calibrator, mode=rollout, samples=rollouts)
     queries, responses = (
@@ -36,13 +80,14 @@ def heat_map(
     )
     rows, device = next(pairs.batches(len(pairs))), best_device()
     batch = on_device(pairs, rows, device)
-    scores = engine(model.to(device), *batch, seed=seed).mean(-1).cpu().numpy()[rows.argsort()]
+    by_scorer = engine(model.to(device), *batch, seed=seed)
+    scores = by_scorer.mean(-1).cpu().numpy()[rows.argsort()]  # back in the order of `texts`
 
     values = np.concatenate([row[: len(t)] for row, t in zip(scores, responses, strict=True)])
     low, high = np.percentile(values, [2, 98]) if len(values) else (0.0, 1.0)
     shades = ((scores - low) / max(high - low, 1e-6)).clip(0, 1)
     shown = [
-        {"query": text[0], "tokens": list(zip(tokens, row.tolist(), shade.tolist(), strict=False))}
-        for text, tokens, row, shade in zip(texts, responses, scores, shades, strict=True)
+        ShadedPair(query, list(zip(tokens, row.tolist(), shade.tolist(), strict=False)))
+        for (query, _), tokens, row, shade in zip(texts, responses, scores, shades, strict=True)
     ]
-    return {"pairs": shown, "low": low, "high": high, "mode": rollout, "samples": rollouts}
+    return HeatMap(shown, low, high, mode=rollout, samples=rollouts)

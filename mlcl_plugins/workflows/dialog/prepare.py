@@ -104,11 +104,7 @@ class _Corpus:
                 for row in tqdm(rows, "reading", unit=" pairs", disable=None, leave=False):
                     if record := self._tokenize(row, files[split]):
                         stream.write(json.dumps(record) + "\n")
-                        query = key_of(" ".join(record.query).lower().encode())
-                        dialogue = row.cells.get("dialogue")
-                        keys.extend(
-                            (query, key_of(dialogue.encode()) if dialogue else query, split)
-                        )
+                        keys.extend((*_split_keys(record, row.cells.get("dialogue")), split))
                 if len(keys) == before:
                     raise InputError(
                         f"{files[split]} has no usable pair: each needs a query and a response of "
@@ -164,6 +160,12 @@ class _Corpus:
                     "of their own."
                 )
         return splits
+
+
+def _split_keys(record: _Record, dialogue: str | None) -> tuple[int, int]:
+    """The keys of a pair's query and dialogue. Without a dialogue id, its query stands for one."""
+    query = key_of(" ".join(record.query).lower().encode())
+    return query, key_of(dialogue.encode()) if dialogue else query
 
 
 def _write_split(

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from mlcl_plugins.dialog.evaluation.intervals import relative_changes
-from mlcl_plugins.dialog.evaluation.metrics import Evaluator, shown
+from mlcl_plugins.dialog.evaluation.metrics import Evaluator, columns_of, shown
 from mlcl_plugins.files.html import write_page
 from mlcl_plugins.files.reading import read_parallel
 from mlcl_plugins.files.writing import write_json, write_lines
@@ -13,7 +13,6 @@ from mlcl_plugins.tasks.dialog_folder import DialogFolder
 from mlcl_plugins.workflows.dialog.explain import heat_map
 from mlcl_plugins.workflows.dialog.report_parts import (
     assess_calibrator,
-    columns_of,
     evenly,
     perplexity,
     verdict,

@@ -4,7 +4,7 @@ import dataclasses
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 import torch
@@ -12,14 +12,21 @@ from scipy.stats import spearmanr
 
 from mlcl_plugins import _register  # noqa: F401  (checkpoints name their task and model)
 from mlcl_plugins.dialog.calibrator.losses import preferences
+from mlcl_plugins.dialog.data.batches import on_device
 from mlcl_plugins.dialog.data.tokens import Pairs
 from mlcl_plugins.dialog.evaluation.intervals import Changes
-from mlcl_plugins.dialog.evaluation.metrics import LABELS
+from mlcl_plugins.dialog.evaluation.metrics import columns_of
 from mlcl_plugins.models.likelihood import log_likelihoods
-from mlcl_plugins.models.loading import best_device, load_generator, on_device
-from mlcl_plugins.workflows.dialog.respond import Calibrator, PairScore
+from mlcl_plugins.models.loading import best_device, load_generator
+from mlcl_plugins.workflows.dialog.score import SCORE_COLUMNS, Calibrator
 
 _NEGATIVES = 10
+
+
+class Assessment(TypedDict):
+    accuracy: dict[str, float] | None  # for each score
+    spearman: float | None
+    spearman_pt: float | None
 
 
 def perplexity(checkpoint: Path, pairs: Pairs) -> float:
@@ -33,16 +40,17 @@ def perplexity(checkpoint: Path, pairs: Pairs) -> float:
 
 def assess_calibrator(
     checkpoint: Path, queries: list[str], responses: list[str], quality: np.ndarray
-) -> dict[str, Any]:
+) -> Assessment:
     """How often each scorer prefers the true response, and the agreement with ratings."""
     calibrator = Calibrator(checkpoint)
-    names = [field.name for field in dataclasses.fields(PairScore)]
 
     def scores(rows: np.ndarray, answers: np.ndarray) -> torch.Tensor:
         found = calibrator.score(
             (queries[q], responses[r]) for q, r in zip(rows, answers, strict=True)
         )
-        return torch.tensor([dataclasses.astuple(score) for score in found]).view(-1, len(names))
+        return torch.tensor([dataclasses.astuple(score) for score in found]).view(
+            -1, len(SCORE_COLUMNS)
+        )
 
     everyone = np.arange(len(queries))
     true = scores(everyone, everyone)
@@ -52,11 +60,11 @@ def assess_calibrator(
     accuracy = None
     if apart.any():
         wins = preferences(true[rows[apart]], scores(rows[apart], others[apart])) / apart.sum()
-        accuracy = dict(zip(names, wins.tolist(), strict=True))
+        accuracy = dict(zip(SCORE_COLUMNS, wins.tolist(), strict=True))
     rated = ~np.isnan(quality)
 
     def agreement(name: str) -> float | None:
-        predicted = true[rated, names.index(name)]
+        predicted = true[rated, SCORE_COLUMNS.index(name)]
         varied = len(set(quality[rated])) > 1 and len(set(predicted.tolist())) > 1
         return float(spearmanr(predicted, quality[rated]).statistic) if varied else None
 
@@ -64,14 +72,6 @@ def assess_calibrator(
         "accuracy": accuracy,
         "spearman": agreement("predicted"),
         "spearman_pt": agreement("pt"),
-    }
-
-
-def columns_of(metrics: dict[str, Any], *, cumulative: bool = True) -> dict[str, str]:
-    return {
-        key: label
-        for key, label in LABELS.items()
-        if key in metrics and (cumulative or not key.startswith("cumulative"))
     }
 
 

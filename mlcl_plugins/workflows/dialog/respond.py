@@ -1,8 +1,8 @@
-"""Trained dialogue models at work on raw text."""
+"""Answer raw queries with a trained generator."""
 
-import itertools
+import sys
 from argparse import Namespace
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,14 +11,14 @@ import torch
 
 from mlcl_plugins import _register  # noqa: F401  (checkpoints name their task and model)
 from mlcl_plugins.dialog import RERANK_WEIGHT
-from mlcl_plugins.dialog.calibrator.scorer import FrozenScorer
-from mlcl_plugins.dialog.data.tokens import Ragged
-from mlcl_plugins.files.reading import PathLike
-from mlcl_plugins.models.loading import best_device, load, load_generator
+from mlcl_plugins.dialog.data.batches import batched
+from mlcl_plugins.files.errors import InputError
+from mlcl_plugins.files.reading import PathLike, numbered_lines
+from mlcl_plugins.models.loading import best_device, load_generator
 
 BEAM, MMI_BEAM = 5, 50
 _BEAM_ROWS = 800  # queries times beam size in one batch
-_SCORED_PAIRS, _SCORED_TOKENS = 256, 256
+_QUERIES_AT_ONCE = 4096
 
 
 @dataclass(frozen=True)
@@ -30,16 +30,6 @@ class Response:
     forward: float  # log p(response | query)
     backward: float | None  # log p(query | response), with MMI
     tokens: int
-
-
-@dataclass(frozen=True)
-class PairScore:
-    """Each calibrator's score in [0, 1], and their mean."""
-
-    ns: float
-    pt: float
-    pair: float
-    predicted: float
 
 
 class Responder:
@@ -90,7 +80,7 @@ class Responder:
                 results[row] = [self._response(hypothesis) for hypothesis in beam[:count]]
         return results
 
-    def _response(self, hypothesis: dict[str, Any]) -> Response:
+    def _response(self, hypothesis: dict[str, torch.Tensor]) -> Response:
         tokens = self._task.target_dictionary.string(hypothesis["tokens"].cpu())
         return Response(
             text=self._task.tokenizer.decode(tokens),
@@ -101,37 +91,19 @@ class Responder:
         )
 
 
-class Calibrator:
-    """The three scorers of response quality. They read the first 256 tokens of each side."""
-
-    def __init__(self, path: PathLike) -> None:
-        self._task, model = load(path, "rank_calibration")
-        self._device = best_device()
-        symbols = self._task.target_dictionary.symbols
-        self._scorer = FrozenScorer(
-            model.calibrator, symbols, query_symbols=symbols, response_symbols=symbols
-        ).to(self._device, torch.float32)
-
-    def score(self, pairs: Iterable[tuple[str, str]]) -> list[PairScore]:
-        """The scores of each (query, response), in order."""
-        results = []
-        for batch in batched(pairs, _SCORED_PAIRS):
-            queries, responses = (self._encode(side) for side in zip(*batch, strict=True))
-            owners = torch.arange(len(batch), device=self._device)
-            scores = self._scorer(queries)(owners, responses).tolist()
-            results += [PairScore(ns, pt, pair, (ns + pt + pair) / 3) for ns, pt, pair in scores]
-        return results
-
-    def _encode(self, texts: Sequence[str]) -> torch.Tensor:
-        dictionary, encode = self._task.target_dictionary, self._task.tokenizer.encode
-        rows = Ragged.of(
-            [*map(dictionary.index, encode(text).split()[:_SCORED_TOKENS]), dictionary.eos()]
-            for text in texts
-        )
-        return torch.from_numpy(rows.padded(np.arange(len(rows)))).to(self._device)
+def respond_to_file(
+    model: PathLike, source: PathLike, *, nbest: int, beam: int | None, **options: Any
+) -> Iterator[tuple[str, list[Response]]]:
+    """Each line of `source` with its best responses. `options` are those of `Responder`."""
+    beam = beam or max(nbest, MMI_BEAM if options.get("mmi_path") else BEAM)
+    if nbest > beam:
+        raise InputError(f"--nbest {nbest} is more than --beam {beam}. Raise the beam.")
+    responder = Responder(model, beam=beam, **options)
+    for queries in _query_batches(source):
+        yield from zip(queries, responder.nbest(queries, nbest), strict=True)
 
 
-def batched(items: Iterable[Any], size: int) -> Iterator[list[Any]]:
-    remaining = iter(items)
-    while batch := list(itertools.islice(remaining, size)):
-        yield batch
+def _query_batches(source: PathLike) -> Iterator[list[str]]:
+    if str(source) == "-" and sys.stdin.isatty():
+        return ([line.rstrip("\n")] for line in sys.stdin)
+    return batched((text for _, text in numbered_lines(source)), _QUERIES_AT_ONCE)

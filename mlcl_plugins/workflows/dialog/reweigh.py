@@ -11,13 +11,13 @@ from mlcl_plugins.dialog.calibrator.levels import L3, L4
 from mlcl_plugins.dialog.calibrator.network import SCORERS
 from mlcl_plugins.dialog.data.tokens import EOS, Pairs
 from mlcl_plugins.dialog.data.vectors import corpus_vectors, read_vectors
-from mlcl_plugins.dialog.weighting import baselines as baselines
+from mlcl_plugins.dialog.weighting import baselines
 from mlcl_plugins.dialog.weighting.losses import contrast_weights, pair_weights
 from mlcl_plugins.dialog.weighting.score_store import TokenScores, read_scores, writing_scores
 from mlcl_plugins.files.errors import InputError
 from mlcl_plugins.files.writing import protect_inputs
 from mlcl_plugins.tasks.dialog_folder import DialogFolder
-from mlcl_plugins.workflows.dialog.respond import Calibrator
+from mlcl_plugins.workflows.dialog.score import Calibrator
 
 # These are weights as they stand. The other kinds are scores, which --token-weights shapes.
 _FINAL = ("rw", "cn", "gt", "df", "df+", "constant")

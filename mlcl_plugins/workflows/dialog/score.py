@@ -1,66 +1,82 @@
-"""Score and filter tables of pairs, streamed."""
+"""A trained calibrator's scores of raw pairs, in lists or in a streamed table."""
 
 import dataclasses
-import gzip
-import io
-from collections.abc import Iterator
-from contextlib import ExitStack
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
 
-import numpy as np
+import torch
 
+from mlcl_plugins import _register  # noqa: F401  (checkpoints name their task and model)
+from mlcl_plugins.dialog.calibrator.scorer import FrozenScorer
+from mlcl_plugins.dialog.data.batches import batched, padded
 from mlcl_plugins.dialog.data.pairs import open_pairs
-from mlcl_plugins.dialog.weighting.baselines import best_share
+from mlcl_plugins.dialog.data.tokens import Ragged
 from mlcl_plugins.files.errors import InputError
+from mlcl_plugins.files.reading import PathLike
 from mlcl_plugins.files.tables import Row, tsv_line
-from mlcl_plugins.files.writing import protect_inputs, whole_file
-from mlcl_plugins.workflows.dialog.respond import Calibrator, PairScore, batched
+from mlcl_plugins.models.loading import best_device, load
 
-_SCORE_COLUMNS = [field.name for field in dataclasses.fields(PairScore)]
+_SCORED_PAIRS, _SCORED_TOKENS = 256, 256
+_ROWS_AT_ONCE = 4096
+
+
+@dataclass(frozen=True)
+class PairScore:
+    """Each calibrator's score in [0, 1], and their mean."""
+
+    ns: float
+    pt: float
+    pair: float
+    predicted: float
+
+
+SCORE_COLUMNS = [field.name for field in dataclasses.fields(PairScore)]
+
+
+class Calibrator:
+    """The three scorers of response quality. They read the first 256 tokens of each side."""
+
+    def __init__(self, path: PathLike) -> None:
+        self._task, model = load(path, "rank_calibration")
+        self._device = best_device()
+        symbols = self._task.target_dictionary.symbols
+        self._scorer = FrozenScorer(
+            model.calibrator, symbols, query_symbols=symbols, response_symbols=symbols
+        ).to(self._device, torch.float32)
+
+    def score(self, pairs: Iterable[tuple[str, str]]) -> list[PairScore]:
+        """The scores of each (query, response), in order."""
+        results = []
+        for batch in batched(pairs, _SCORED_PAIRS):
+            queries, responses = (self._encode(side) for side in zip(*batch, strict=True))
+            owners = torch.arange(len(batch), device=self._device)
+            scores = self._scorer(queries)(owners, responses).tolist()
+            results += [PairScore(ns, pt, pair, (ns + pt + pair) / 3) for ns, pt, pair in scores]
+        return results
+
+    def _encode(self, texts: Sequence[str]) -> torch.Tensor:
+        dictionary, encode = self._task.target_dictionary, self._task.tokenizer.encode
+        rows = Ragged.of(
+            [*map(dictionary.index, encode(text).split()[:_SCORED_TOKENS]), dictionary.eos()]
+            for text in texts
+        )
+        return padded(rows, device=self._device)
 
 
 def scored_table(calibrator: Path, pairs: Path) -> Iterator[str]:
     """TSV lines. A first pass finds every column, and any fault before a line is printed."""
     names = dict.fromkeys(name for row in _rows(pairs) for name in row.fields)
-    kept = [name for name in names if name not in _SCORE_COLUMNS]
-    scored = _scored_rows(Calibrator(calibrator), pairs)
-    yield tsv_line(kept + _SCORE_COLUMNS)
+    kept = [name for name in names if name not in SCORE_COLUMNS]
+    scored = scored_rows(Calibrator(calibrator), pairs)
+    yield tsv_line(kept + SCORE_COLUMNS)
     for row, score in scored:
         numbers = [f"{value:.6f}" for value in dataclasses.astuple(score)]
         yield tsv_line([row.fields.get(name, "") for name in kept] + numbers)
 
 
-def filter_table(
-    calibrator: Path, pairs: Path, *, share: float, by: str, out: Path, rejected: Path | None
-) -> tuple[int, int]:
-    """Return how many rows were kept, and of how many. Of equal scores, earlier rows win."""
-    protect_inputs([out, rejected], [calibrator, pairs])
-    scored = _scored_rows(Calibrator(calibrator), pairs)
-    scores = np.fromiter((getattr(score, by) for _, score in scored), float)
-    keep = best_share(scores, share)
-    table = open_pairs(pairs)
-    with ExitStack() as stack:
-        streams = {
-            kept: _open(stack, path) for kept, path in ((True, out), (False, rejected)) if path
-        }
-        for stream in streams.values():
-            stream.write(f"{table.header}\n" if table.header else "")
-        for row, kept in zip(table, keep.tolist(), strict=True):
-            if kept in streams:
-                streams[kept].write(row.raw + "\n")
-    return int(keep.sum()), len(keep)
-
-
-def _open(stack: ExitStack, path: Path) -> IO[str]:
-    if path.suffix != ".gz":
-        return stack.enter_context(whole_file(path))
-    zipped = gzip.GzipFile("", "wb", fileobj=stack.enter_context(whole_file(path, "wb")), mtime=0)
-    return stack.enter_context(io.TextIOWrapper(zipped, "utf-8", newline="\n"))
-
-
-def _scored_rows(calibrator: Calibrator, pairs: Path) -> Iterator[tuple[Row, PairScore]]:
-    for rows in batched(_rows(pairs), 4096):
+def scored_rows(calibrator: Calibrator, pairs: Path) -> Iterator[tuple[Row, PairScore]]:
+    for rows in batched(_rows(pairs), _ROWS_AT_ONCE):
         scores = calibrator.score((row.cells["query"], row.cells["response"]) for row in rows)
         yield from zip(rows, scores, strict=True)
 

@@ -5,10 +5,12 @@ import random
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
+from tabulate import tabulate
 
+from mlcl_plugins.dialog.evaluation.agreement import fleiss_kappa
 from mlcl_plugins.files.errors import InputError, excerpt, warn
 from mlcl_plugins.files.reading import parse_number, read_parallel
 from mlcl_plugins.files.tables import Table
@@ -22,6 +24,26 @@ _INSTRUCTIONS = """Give each response one rating, in the column `rating`. Change
 1  It would do as a reply, but it would do for many other queries too.
 0  It does not fit the query, or it is not fluent.
 """
+
+
+class Ratings(NamedTuple):
+    """Table 3: each system's percentage of each rating and its mean times 100; and kappa."""
+
+    systems: dict[str, dict[str, float]]
+    kappa: float | None
+    raters: int
+    items: int
+
+    def text(self) -> str:
+        table = tabulate(
+            [[system, *row.values()] for system, row in self.systems.items()],
+            ["", "+2 %", "+1 %", "0 %", "Avg."],
+            tablefmt="plain",
+            floatfmt=".2f",
+            disable_numparse=[0],
+        )
+        kappa = "undefined" if self.kappa is None else f"{self.kappa:.3f}"
+        return f"{table}\nFleiss' kappa {kappa}: {self.raters} raters, {self.items:,} responses"
 
 
 def write_sheets(
@@ -65,8 +87,8 @@ def write_sheets(
     return len(key)
 
 
-def read_ratings(folder: Path, sheets: Sequence[Path]) -> dict[str, Any]:
-    """Table 3: each system's percentage of each rating and its mean times 100; and kappa."""
+def read_ratings(folder: Path, sheets: Sequence[Path]) -> Ratings:
+    """Count the filled `sheets`, by default those in `folder`."""
     manifest = read_manifest(folder, kind=_KIND, version=_VERSION, made_by="mlcl dialog sheets")
     key = manifest["items"]
     sheets = sheets or sorted(folder.glob("*.csv"))
@@ -85,17 +107,7 @@ def read_ratings(folder: Path, sheets: Sequence[Path]) -> dict[str, Any]:
     kappa = fleiss_kappa(counts)
     if kappa is None:
         warn("kappa needs two raters or more, and more than one rating in use")
-    return {"systems": table, "kappa": kappa, "raters": len(sheets), "items": len(key)}
-
-
-def fleiss_kappa(counts: np.ndarray) -> float | None:
-    """Fleiss (1971), from (items, categories) counts of raters. None where it is undefined."""
-    raters = counts[0].sum()
-    by_chance = ((counts.sum(0) / counts.sum()) ** 2).sum()
-    if raters < 2 or by_chance == 1:
-        return None
-    observed = (counts * (counts - 1)).sum(1).mean() / (raters * (raters - 1))
-    return float((observed - by_chance) / (1 - by_chance))
+    return Ratings(table, kappa, raters=len(sheets), items=len(key))
 
 
 def _read_sheet(path: Path, key: dict[str, list[str]]) -> dict[str, int]:

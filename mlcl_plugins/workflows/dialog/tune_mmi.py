@@ -8,6 +8,7 @@ import torch
 from mlcl_plugins.dialog.evaluation.metrics import ORDERS, Evaluator
 from mlcl_plugins.dialog.evaluation.mmi_tuning import Tuned, tune
 from mlcl_plugins.files.checkpoints import read_checkpoint
+from mlcl_plugins.files.errors import warn
 from mlcl_plugins.files.writing import protect_inputs, whole_file
 from mlcl_plugins.tasks.dialog_folder import DialogFolder
 from mlcl_plugins.workflows.dialog.respond import Responder
@@ -21,18 +22,19 @@ def tune_mmi(
     folder = DialogFolder(data)
     count = len(folder.pairs("valid"))
     rows = np.linspace(0, count - 1, min(count, max_queries)).astype(int)
-    queries, references = (
-        np.array(folder.raw_text("valid", side), object)[rows] for side in (0, 1)
-    )
-    evaluator = Evaluator([references.tolist()], lang=folder.tokenizer.lang)
+    all_queries, all_references = folder.raw_text("valid", 0), folder.raw_text("valid", 1)
+    queries, references = [all_queries[row] for row in rows], [all_references[row] for row in rows]
+    evaluator = Evaluator([references], lang=folder.tokenizer.lang)
 
-    scores = np.zeros((len(rows), beam, 3))
-    scores[..., 0] = -np.inf
+    scores = np.zeros((len(rows), beam, 3))  # forward, backward and length
+    scores[..., 0] = -np.inf  # where a beam is short of candidates
     overlap = np.zeros((len(rows), beam, 2 * ORDERS + 2))
-    for index, candidates in enumerate(responder.nbest(queries.tolist(), beam)):
+    for index, candidates in enumerate(responder.nbest(queries, beam)):
         scores[index, : len(candidates)] = [(c.forward, c.backward, c.tokens) for c in candidates]
         overlap[index, : len(candidates)] = [evaluator.overlap(index, c.text) for c in candidates]
     tuned = tune(scores, overlap)
+    if not tuned.fits:
+        warn("no weights bring the length within 15% of the references', so BLEU-2 alone chose")
 
     state = read_checkpoint(reverse, task="contrastive_dialog")
     state["task_state"]["mmi"] = tuned.weights._asdict()

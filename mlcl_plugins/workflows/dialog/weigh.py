@@ -6,7 +6,7 @@ import json
 import multiprocessing
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -17,6 +17,7 @@ from torch import Tensor
 
 from mlcl_plugins import _register  # noqa: F401  (checkpoints name their task and model)
 from mlcl_plugins.dialog.calibrator.network import SCORERS
+from mlcl_plugins.dialog.data.batches import on_device
 from mlcl_plugins.dialog.data.tokens import Pairs
 from mlcl_plugins.dialog.weighting.losses import is_word
 from mlcl_plugins.dialog.weighting.rollout import with_sentence_ends
@@ -24,7 +25,7 @@ from mlcl_plugins.dialog.weighting.score_head import ScoreHead, word_features
 from mlcl_plugins.dialog.weighting.score_store import SCORES_KIND, writing_scores
 from mlcl_plugins.files.errors import note
 from mlcl_plugins.files.writing import protect_inputs, require_own_folder, whole_file
-from mlcl_plugins.models.loading import best_device, load_generator, on_device
+from mlcl_plugins.models.loading import best_device, load_generator
 from mlcl_plugins.models.rollouts import RolloutEngine
 
 _BLOCK_PAIRS = 512
@@ -46,8 +47,8 @@ def weigh(
 ) -> None:
     protect_inputs([out], [model, calibrator, data])
     require_own_folder(out, kind=SCORES_KIND)
-    arguments = (model, calibrator, data, out, settings)
-    job = _Job(*arguments)
+    new_job = functools.partial(_Job, model, calibrator, data, out, settings)
+    job = new_job()
     todo = [index for index in range(len(job.blocks)) if not job.part(index).exists()]
     if len(todo) < len(job.blocks):
         note(f"resuming: {len(job.blocks) - len(todo)} of {len(job.blocks)} blocks are done")
@@ -56,13 +57,13 @@ def weigh(
     else:
         with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
             shards = [todo[worker::workers] for worker in range(workers)]
-            list(pool.map(functools.partial(_work, arguments, shards), range(workers)))
-    _Job(*arguments).store()  # loaded anew, since rollouts in bf16 round the calibrator
+            list(pool.map(functools.partial(_work, new_job, shards), range(workers)))
+    new_job().store()  # loaded anew, since rollouts in bf16 round the calibrator
 
 
-def _work(arguments: tuple[Path, Path, Path, Path, Settings], shards: list, worker: int) -> None:
+def _work(new_job: Callable[..., "_Job"], shards: list[list[int]], worker: int) -> None:
     torch.set_num_threads(max(torch.get_num_threads() // len(shards), 1))
-    _Job(*arguments, worker=worker).roll_out(shards[worker])
+    new_job(worker=worker).roll_out(shards[worker])
 
 
 class _Job:

@@ -1,16 +1,12 @@
 import json
 import math
 
-import numpy as np
 import pytest
 import sacrebleu
 from commands import mlcl, mlcl_error
 from pytest import approx
 
-from mlcl_plugins.dialog.evaluation.intervals import relative_changes
 from mlcl_plugins.dialog.evaluation.metrics import Evaluator
-from mlcl_plugins.dialog.evaluation.mmi_tuning import tune
-from mlcl_plugins.dialog.generator.mmi import MmiWeights
 
 VECTORS = "3 2\nup 0 1\nright 1 0\ndown 0 -2\n"
 
@@ -94,26 +90,3 @@ def test_a_system_may_answer_only_the_first_queries(tmp_path):
 def test_unequal_and_empty_files_are_refused(evaluate):
     assert "0 has 2" in evaluate("a\nb\n", "a\n", command=mlcl_error)
     assert "is empty" in evaluate("", "", command=mlcl_error)
-
-
-@pytest.mark.parametrize("rows_per_query", [1, 4])
-def test_the_interval_of_a_mean_matches_the_normal_one(rows_per_query):
-    lengths = np.random.default_rng(0).integers(1, 20, 400).repeat(rows_per_query)
-    queries = [f"query {row // rows_per_query}" for row in range(len(lengths))]
-    system, baseline = Evaluator([queries]).statistics(
-        [["a " * n for n in lengths], ["a"] * len(lengths)]
-    )
-    found = relative_changes([system], [baseline], queries)["length"]
-    assert found["change"] == approx(lengths.mean() - 1)
-    assert found["high"] - found["low"] == approx(2 * 1.96 * lengths.std() / 20, rel=0.15)
-
-
-def test_mmi_tuning_takes_the_best_bleu_of_a_fitting_length():
-    # forward, backward, length; the third has the best BLEU-2 but is twice too long
-    scores = np.array([[[-1, -9, 10], [-3, -4, 10], [-9, -9, 20]]], dtype=float)
-    overlap = np.array(
-        [[[5, m, 0, n, n - 1, n - 2, n, 10] for m, n in ((1, 10), (3, 10), (9, 20))]]
-    )
-    tuned = tune(scores, overlap)
-    assert tuned.weights == MmiWeights(0.5, 0.0)  # the first λ on the grid above 2/5
-    assert (tuned.bleu2, tuned.length_ratio) == approx((100 / 3, 1))

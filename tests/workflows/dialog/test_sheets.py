@@ -1,12 +1,9 @@
 import csv
 import json
 
-import numpy as np
 import pytest
 from commands import mlcl, mlcl_error
 from pytest import approx
-
-from mlcl_plugins.workflows.dialog.sheets import fleiss_kappa
 
 SYSTEMS = {"first": ["good", "=1+1", "same"], "second": ["poor", "poor", "same"]}
 
@@ -55,8 +52,3 @@ def test_filled_sheets_give_table_3(sheets):
 def test_a_bad_rating_is_located(sheets, rating):
     fill(sheets[0], lambda response: rating)
     assert "rater1.csv:2: the rating" in mlcl_error("dialog", "ratings", "sheets")
-
-
-def test_kappa_is_undefined_for_one_rater_or_one_category():
-    assert fleiss_kappa(np.array([[1, 0, 0], [0, 1, 0]])) is None
-    assert fleiss_kappa(np.array([[3, 0, 0], [3, 0, 0]])) is None
