@@ -12,7 +12,7 @@ import click
 from mlcl_plugins import __version__
 from mlcl_plugins.cli.clir import commands as clir_commands
 from mlcl_plugins.cli.dialog import commands as dialog_commands
-from mlcl_plugins.cli.recipes import recipe, stage
+from mlcl_plugins.cli.recipes import recipe, script, stage
 from mlcl_plugins.files.decoding import ENCODING_VARIABLE
 from mlcl_plugins.files.errors import InputError, describe, note
 
@@ -55,5 +55,5 @@ for _command in (*dialog_commands.commands.values(), *clir_commands.commands.val
         expose_value=False,
         help="Encoding of the input files that are not Unicode, such as gb18030.",
     )(_command)
-for _command in (dialog_commands, clir_commands, recipe, stage):
+for _command in (dialog_commands, clir_commands, recipe, script, stage):
     main.add_command(_command)

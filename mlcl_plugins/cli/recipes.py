@@ -1,4 +1,4 @@
-"""`mlcl recipe`, and the hidden `mlcl stage` that the recipes are built from."""
+"""`mlcl recipe`, and the hidden `mlcl stage` and `mlcl script` that the recipes are built from."""
 
 import os
 import sys
@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Any
 
 import click
+
+from mlcl_plugins.files.errors import InputError, note
 
 
 def _recipes() -> dict[str, Path]:
@@ -39,3 +41,40 @@ def stage(run: Path, name: str, command: tuple[str, ...], **options: Any) -> Non
     from mlcl_plugins.workflows.stages.stage import Stage
 
     sys.exit(Stage(run, name, command, **options).go())
+
+
+@click.group(hidden=True)
+def script() -> None:
+    """What a recipe's script leaves to Python."""
+
+
+@script.command(context_settings={"allow_interspersed_args": False})
+@click.argument("name")
+@click.argument("bash")
+@click.argument("path")
+@click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
+def begin(name: str, bash: str, path: str, arguments: tuple[str, ...]) -> None:
+    """Check the options of the recipe NAME, and run the script at PATH with them."""
+    from mlcl_plugins.cli.recipe_options import RECIPES
+    from mlcl_plugins.workflows.stages.script import run_script
+
+    try:
+        variables = RECIPES[name].variables(Path(path), arguments)
+    except click.UsageError as error:
+        note(f"error: {error.format_message()} See --help.")
+        sys.exit(2)
+    except InputError as error:
+        note(f"error: {error}")
+        sys.exit(2)
+    run_script([bash, path], variables)
+
+
+@script.command()
+@click.argument("data", type=Path)
+@click.argument("plan")
+def schedule(data: Path, plan: str) -> None:
+    """Print, for bash, the options of fairseq-train that carry out PLAN on DATA."""
+    from mlcl_plugins.workflows.stages.schedule import Schedule
+    from mlcl_plugins.workflows.stages.script import as_shell
+
+    click.echo(as_shell({"schedule": Schedule.parse(plan).train_options(data)}))

@@ -62,13 +62,13 @@ def test_bad_input_leaves_the_earlier_result_in_place(stage, tmp_path):
 
 
 def test_a_checkpoint_cut_short_is_restored_from_the_newest_whole_one(tmp_path):
-    from mlcl_plugins.workflows.stages.stage import _drop_damaged_checkpoints
+    from mlcl_plugins.workflows.stages.resuming import mend_checkpoints
 
     with zipfile.ZipFile(tmp_path / "checkpoint_best.pt", "w") as archive:
         archive.writestr("data", "whole")
     whole = (tmp_path / "checkpoint_best.pt").read_bytes()
     (tmp_path / "checkpoint_last.pt").write_bytes(whole[:20])
-    _drop_damaged_checkpoints(tmp_path)
+    mend_checkpoints(tmp_path)
     assert (tmp_path / "checkpoint_last.pt").read_bytes() == whole
 
 

@@ -1,0 +1,71 @@
+"""The variables of recipes/clir.sh and recipes/clir_translator.sh."""
+
+import itertools
+import math
+import os
+from pathlib import Path
+
+from xopen import xopen
+
+from mlcl_plugins.files.errors import InputError
+from mlcl_plugins.workflows.stages.script import Options, Variables, reads
+
+# The settings that are tuned for each loss.
+SETTINGS = {
+    "svm": ("svm-frozen", "svm"),
+    "ramp": ("ramp-frozen", "ramp"),
+    "listwise": ("listwise", "listwise-grown"),
+}
+_BATCH_SIZE = 32  # over all workers
+_LANGUAGE_FLAGS = ("--query-lang", "--doc-lang", "--pretokenized")
+
+
+def clir_variables(options: Options) -> Variables:
+    if bool(options.parallel) == bool(options.candidates):
+        raise InputError("give either --parallel or --candidates.")
+    settings = [setting for loss in options.loss or SETTINGS for setting in SETTINGS[loss]]
+    if options.words_of("--no-grow"):
+        settings = [setting for setting in settings if not setting.endswith("-grown")]
+    return _shared_variables(options) | {
+        "family": "clir",
+        "settings": settings,
+        "batch_size": math.ceil(_BATCH_SIZE / options.workers),
+        "languages": options.words_of(*_LANGUAGE_FLAGS),
+        "prepare_options": options.words_except(*_LANGUAGE_FLAGS, "--encoding"),
+        "prepare_reads": reads([options.collection, *_handed_files(options), options.candidates]),
+    }
+
+
+def translator_variables(options: Options) -> Variables:
+    if len(options.parallel) > 1:
+        raise InputError("--parallel is given twice. Join each side's files with cat.")
+    return _shared_variables(options) | {"family": "clir_translator"}
+
+
+def _shared_variables(options: Options) -> Variables:
+    return {
+        "parallel": [word for files in options.parallel for word in ("--parallel", *files)],
+        "parallel_reads": reads(list(itertools.chain(*options.parallel))),
+        "encoding": options.words_of("--encoding"),
+    }
+
+
+def _handed_files(options: Options) -> list[Path]:
+    files = []
+    for option in options.handed:
+        if option.names_files:
+            files += map(Path, option.values)
+        if option.flag == "--weights":
+            files += _named_weight_files(files[-1])
+    return files
+
+
+def _named_weight_files(weights: Path) -> list[Path]:
+    """A moses.ini may name further files of weights."""
+    if not weights.is_file():
+        return []
+    with xopen(weights, "rb", threads=0) as stream:
+        lines = os.fsdecode(stream.read().replace(b"\0", b"")).splitlines()  # UTF-16 has zeros
+    section = list(itertools.dropwhile(lambda line: not line.startswith("[weight-file]"), lines))
+    names = itertools.takewhile(lambda line: not line.startswith("["), section[1:])
+    return [path for name in names if (path := weights.parent / name).is_file()]

@@ -1,0 +1,117 @@
+"""The variables of recipes/dialog.sh and recipes/compare.sh."""
+
+import functools
+import itertools
+import math
+from dataclasses import dataclass
+
+from mlcl_plugins.files.errors import InputError, warn
+from mlcl_plugins.workflows.dialog.systems import CONTROLS, OURS, SYSTEMS
+from mlcl_plugins.workflows.stages.schedule import Schedule
+from mlcl_plugins.workflows.stages.script import Options, Variables, reads
+
+
+@dataclass(frozen=True)
+class Preset:
+    arch: str
+    words: int
+    warm_rate: float
+    fine_rate: float
+    warm_epochs: int
+    epochs: int
+    calibrator_dim: int
+    calibrator_filters: int
+
+
+PRESETS = {
+    "tiny": Preset("rc_ki_lstm_tiny", 5000, 0.004, 0.002, 4, 1, 64, 32),
+    "small": Preset("rc_ki_lstm_small", 8000, 0.002, 0.001, 5, 1, 128, 50),
+    "paper": Preset("rc_ki_lstm", 30000, 0.0001, 0.0001, 10, 5, 300, 100),
+}
+_BATCH_SIZE = 64  # over all workers
+_CALIBRATOR_RATE = 0.002
+_DEFAULT_LOSS = "--token-weights contrast --contrast-temperature 1.5 --pair-contrast 0.5"
+# The calibrated model alone gets these. The warm start and the plain model get the other options
+# of fairseq-train too, since they must match it in architecture and updates.
+_LOSS_FLAGS = (
+    *("--token-weights", "--contrast-temperature", "--pair-contrast"),
+    *("--nll-weight", "--rc-weight", "--keyword-weight"),
+)
+_RESERVED_FLAGS = ("--calibrator-path", "--weights-path", "--save-dir")
+
+
+def dialog_variables(options: Options) -> Variables:
+    preset = PRESETS[options.preset]
+    shared, loss = _split_train_options(options.train_options)
+    has_subwords = bool(options.words_of("--bpe"))  # they bound the vocabulary already
+    files = [path for option in options.handed if option.names_files for path in option.values]
+    return _schedules(options, preset) | {
+        "family": "dialog",
+        "arch": preset.arch,
+        "words": options.words or (-1 if has_subwords else preset.words),
+        "calibrator_dim": preset.calibrator_dim,
+        "calibrator_filters": preset.calibrator_filters,
+        "prepare_options": options.words_except(),
+        "prepare_reads": reads([options.pairs, *files]),
+        "train_options": shared,
+        "plain_loss": ["--keyword-weight", "0"],
+        "default_loss": [*_DEFAULT_LOSS.split(), *loss],
+    }
+
+
+def compare_variables(options: Options) -> Variables:
+    if options.judge and options.judge == options.teacher:
+        raise InputError("the judge taught the calibrator. Choose another.")
+    shared, loss = _split_train_options(options.train_options)
+    if ("--token-weights", "paper") in itertools.pairwise(loss):
+        warn("the controls suit contrast weights only. The paper's form is the system eq12.")
+    default_loss = [*_DEFAULT_LOSS.split(), *loss]
+    contrast = [pair for pair in itertools.pairwise(default_loss) if _sets_contrast(pair[0])]
+    has_memory = "--arch" not in shared or any("rc_ki_lstm" in word for word in shared)
+    no_memory = ["--num-keywords", "0"] if has_memory else []
+    return dialog_variables(options) | {
+        "systems": options.systems if "plain" in options.systems else ["plain", *options.systems],
+        "weights_of": {name: system.weights for name, system in SYSTEMS.items()},
+        "loss_of": {name: system.loss for name, system in SYSTEMS.items()},
+        "needs_ratings": {name: system.needs_ratings for name, system in SYSTEMS.items()},
+        "seeds_of": {name: options.seeds if name in OURS + CONTROLS else 1 for name in SYSTEMS},
+        "with_mmi": {name: name in options.mmi for name in SYSTEMS},
+        "no_memory": no_memory,
+        "contrast": list(itertools.chain(*contrast)),
+        "s2s_loss": ["--keyword-weight", "0", *no_memory],
+        "paper_loss": ["--keyword-weight", "1"],
+        "token_loss": [*default_loss, "--pair-contrast", "0"],
+    }
+
+
+def _sets_contrast(flag: str) -> bool:
+    return flag in ("--contrast-temperature", "--pair-contrast")
+
+
+def _schedules(options: Options, preset: Preset) -> Variables:
+    batch_size = options.batch_size or math.ceil(_BATCH_SIZE / options.workers)
+    schedule = functools.partial(Schedule, batch_size=batch_size, workers=options.workers)
+    warm_epochs = options.warm_epochs or preset.warm_epochs
+    as_paper = options.preset == "paper"
+    return {
+        "calibrator_plan": schedule(options.calibrator_epochs, _CALIBRATOR_RATE, as_paper),
+        "warm_plan": schedule(warm_epochs, preset.warm_rate, stepped=True),
+        "fine_plan": schedule(options.epochs or preset.epochs, preset.fine_rate, as_paper),
+        "reverse_plan": schedule(options.reverse_epochs or warm_epochs, preset.warm_rate, as_paper),
+    }
+
+
+def _split_train_options(words: list[str]) -> tuple[list[str], list[str]]:
+    """Those for every generator, and those of the calibrated model's loss."""
+    shared, loss = [], []
+    remaining = iter(words)
+    for word in remaining:
+        if word in _RESERVED_FLAGS:
+            raise InputError(f"the recipe sets {word} itself. Drop it.")
+        if word not in _LOSS_FLAGS:
+            shared.append(word)
+        elif (value := next(remaining, None)) is None:
+            raise InputError(f"{word} needs a value. See --help.")
+        else:
+            loss += [word, value]
+    return shared, loss

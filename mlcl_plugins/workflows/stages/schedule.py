@@ -1,0 +1,44 @@
+"""How long a dialogue model trains, and at what rate."""
+
+import json
+import math
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """The rate is `stepped` down by 0.9 each epoch, as in the paper, or else annealed to nearly 0,
+    so that the last batches leave no mark of their own."""
+
+    epochs: float
+    rate: float
+    stepped: bool
+    batch_size: int  # on each worker
+    workers: int
+
+    def __str__(self) -> str:
+        """The script holds a schedule as text until the pairs are prepared and can be counted."""
+        return json.dumps(asdict(self))
+
+    @classmethod
+    def parse(cls, text: str) -> "Schedule":
+        return cls(**json.loads(text))
+
+    def updates(self, pairs: int) -> int:
+        batches = math.ceil(pairs / (self.batch_size * self.workers))
+        return math.ceil(self.epochs * batches)
+
+    def train_options(self, data: Path) -> list[str]:
+        with open(data / "train.query", "rb") as lines:
+            updates = self.updates(sum(1 for _ in lines))
+        length = (
+            f"--lr {self.rate} --max-update {updates} --batch-size {self.batch_size} "
+            "--required-batch-size-multiple 1 --log-interval 200 --no-epoch-checkpoints"
+        )
+        if self.stepped:
+            decay = "fixed --force-anneal 2 --lr-shrink 0.9"
+        else:
+            decay = f"polynomial_decay --total-num-update {updates} --end-learning-rate 1e-5"
+        optimizer = ["--optimizer", "adam", "--adam-betas", "(0.9, 0.98)"]
+        return [*optimizer, *length.split(), "--lr-scheduler", *decay.split()]
