@@ -1,12 +1,16 @@
 """Run mlcl's and fairseq's commands in this process, which saves seconds for each."""
 
+import atexit
 import contextlib
+import functools
 import importlib
 import io
+import os
 import re
 import shlex
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 from string import Template
 from unittest import mock
@@ -16,6 +20,7 @@ from click.testing import CliRunner
 from mlcl_plugins.cli import main
 
 ROOT = Path(__file__).parents[1]
+PRELOADED = ROOT / "tests" / "preloaded"
 
 
 def mlcl(*arguments, input=None):
@@ -52,10 +57,25 @@ def fairseq(command, *arguments):
     return printed.getvalue()
 
 
-def recipe(*arguments, cwd=None):
-    """A true command-line run."""
+def recipe(*arguments, cwd=None, preloaded=True):
+    """A true command-line run, whose slow commands start from a process that has torch loaded."""
     command = [Path(sys.executable).with_name("mlcl"), "recipe", *map(str, arguments)]
-    return subprocess.run(command, cwd=cwd, capture_output=True, text=True)
+    environment = dict(os.environ)
+    if preloaded:
+        paths = filter(None, [str(PRELOADED), os.environ.get("PYTHONPATH")])
+        environment |= {"PYTHONPATH": os.pathsep.join(paths), "MLCL_TEST_SOCKET": _server()}
+    return subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True)
+
+
+@functools.cache
+def _server():
+    resources = contextlib.ExitStack()
+    atexit.register(resources.close)
+    address = os.path.join(resources.enter_context(tempfile.TemporaryDirectory()), "socket")
+    command = [sys.executable, "-u", "-P", PRELOADED / "server.py", address]
+    server = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    assert resources.enter_context(server).stdout.readline() == b"ready\n"
+    return address
 
 
 def blocks(page, language):

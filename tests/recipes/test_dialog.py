@@ -13,6 +13,7 @@ from scipy.stats import spearmanr
 from toy_dialog import hypotheses, toy_pairs, write_table
 
 from mlcl_plugins.files.reading import read_lines
+from mlcl_plugins.workflows.dialog.systems import SYSTEMS
 
 QUICK = ["--preset", "tiny", "--warm-epochs", "8", "--reverse-epochs", "1", "--subset", "100"]
 
@@ -88,11 +89,15 @@ def test_the_dialogue_recipe(home):
     assert again.stdout == done.stdout and "took" not in again.stderr
 
 
-def test_the_comparison_recipe(home):
-    options = ["--systems", "gt", "--seeds", "1", "--mmi", "none", "--split", "valid"]
+def test_the_comparison_recipe_trains_every_system(home):
+    options = ["--seeds", "1", "--mmi", "default", "--mmi-queries", "5", "--split", "valid"]
     done = recipe("compare", "my chats.tsv", "compared", *QUICK, *options, cwd=home)
     assert done.returncode == 0, done.stderr
-    systems = json.loads((home / "compared" / "metrics.json").read_text())["systems"]
+    metrics = json.loads((home / "compared" / "metrics.json").read_text())
+    systems = metrics["systems"]
+    assert set(systems) == set(SYSTEMS) and list(metrics["mmi"]) == ["default"]
+    # Each system trained on a loss of its own.
+    assert len({system["metrics"]["perplexity"] for system in systems.values()}) == len(SYSTEMS)
     lengths = [systems[name]["metrics"]["length"] for name in ("gt", "plain")]
     assert systems["gt"]["against_plain"]["length"]["change"] == pytest.approx(
         lengths[0] / lengths[1] - 1
@@ -106,8 +111,10 @@ def test_the_comparison_recipe(home):
         (["missing.tsv", "r"], "missing.tsv: no such file"),
         (["my chats.tsv", "."], "would overwrite|mlcl made"),
         (["my chats.tsv", "run-12:30"], "a comma or a colon"),
-        (["my chats.tsv", "r", "--preset", "huge"], "Give tiny, small or paper"),
-        (["my chats.tsv", "r", "--epoch", "1"], "--epoch is not an option"),
+        (["my chats.tsv", "r", "--preset", "huge"], "not one of 'tiny', 'small', 'paper'"),
+        (["my chats.tsv", "r", "--epoch", "1"], "No such option"),
+        (["my chats.tsv", "r", "--", "--max-epoch=0"], "a number above 0"),
+        (["my chats.tsv", "r", "--", "--save-dir=x"], "sets --save-dir itself"),
         (["my chats.tsv", "r", "--quality-range", "0", "1"], "my chats.tsv:3: the quality 2"),
     ],
 )
