@@ -61,7 +61,7 @@ def recipe(*arguments, cwd=None, preloaded=True):
     """A true command-line run, whose slow commands start from a process that has torch loaded."""
     command = [Path(sys.executable).with_name("mlcl"), "recipe", *map(str, arguments)]
     environment = dict(os.environ)
-    if preloaded:
+    if preloaded and "--help" not in arguments:
         paths = filter(None, [str(PRELOADED), os.environ.get("PYTHONPATH")])
         environment |= {"PYTHONPATH": os.pathsep.join(paths), "MLCL_TEST_SOCKET": _server()}
     return subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True)

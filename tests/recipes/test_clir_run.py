@@ -2,9 +2,8 @@
 
 import json
 import shutil
-import subprocess
-import sys
-from pathlib import Path
+
+from commands import recipe
 
 from mlcl_plugins.clir.search.runs import read_run
 
@@ -13,27 +12,16 @@ def test_the_recipe_on_awkward_paths_and_again(shop, tmp_path):
     collection = shutil.copytree(shop.collection, tmp_path / "my $(collection)")
     run = tmp_path / "it's a run"
 
-    def recipe():
-        command = [
-            *(Path(sys.executable).with_name("mlcl"), "recipe", "clir", collection, run),
-            *(
-                "--candidates",
-                shop.candidates,
-                "--query-lang=de",
-                "--loss",
-                "listwise",
-                "--no-grow",
-            ),
-            *("--epochs", "4", "--", "--lr", "0.5"),
-        ]
-        finished = subprocess.run(command, capture_output=True, text=True)
-        assert finished.returncode == 0, finished.stderr
-        return finished.stderr
-
-    recipe()
+    arguments = [
+        *("clir", collection, run, "--candidates", shop.candidates, "--query-lang=de"),
+        *("--loss", "listwise", "--no-grow", "--epochs", "4", "--", "--lr", "0.5"),
+    ]
+    done = recipe(*arguments, preloaded=False)  # once as a user runs it, start-up and all
+    assert done.returncode == 0, done.stderr
     metrics = json.loads((run / "metrics.json").read_text())
     baseline, chosen = (metrics["systems"][n]["test"] for n in ("baseline", metrics["chosen"]))
     assert chosen["map"] > baseline["map"] + 0.2 and chosen["p_map"] < 0.05
     assert len(read_run(run / "tuned.trec")) == 32
     assert (run / "translations.txt").read_text().count("\nH-") == 32
-    assert "took" not in recipe()
+    again = recipe(*arguments)
+    assert again.returncode == 0 and "took" not in again.stderr

@@ -7,25 +7,11 @@ import click
 
 from mlcl_plugins.cli.dialog.options import COUNT, ROLLOUT, SEED, VECTORS, json_text, out, paths
 from mlcl_plugins.files.errors import note
-
-_KINDS = (
-    "rw",
-    "cn",
-    "gt",
-    "df",
-    "df+",
-    "ns",
-    "pt",
-    "pair",
-    "sentence",
-    "constant",
-    "shuffled",
-    "rarity",
-)
+from mlcl_plugins.workflows.dialog.systems import REWEIGHED
 
 
 @click.command()
-@click.argument("kind", type=click.Choice(_KINDS))
+@click.argument("kind", type=click.Choice(REWEIGHED))
 @paths("data")
 @out("The folder to write, for --weights-path.")
 @click.option(

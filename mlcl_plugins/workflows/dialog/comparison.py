@@ -15,42 +15,7 @@ from mlcl_plugins.files.reading import read_lines
 from mlcl_plugins.files.writing import write_json
 from mlcl_plugins.tasks.dialog_folder import DialogFolder
 from mlcl_plugins.workflows.dialog.report_parts import evenly, perplexity, verdict
-
-_NAMES = {
-    "s2s": "S2S",
-    "rw": "S2S-RW",
-    "cn": "S2S-CN",
-    "gt": "S2S-GT",
-    "df": "S2S-DF",
-    "df+": "S2S-DF+",
-    "eq12": "Eq. 12",
-    "plain": "Plain",
-    "default": "Default",
-    "eq12-no-ki": "Eq. 12 without KI",
-    "eq12-no-rc": "Eq. 12 without RC",
-    "ns": "Negative sampling alone",
-    "pt": "Pointwise alone",
-    "pair": "Pairwise alone",
-    "sentence": "One weight a sentence",
-    "token": "Token weights alone",
-    "constant": "Constant weights",
-    "shuffled": "Shuffled weights",
-    "rarity": "Word rarity",
-}
-_TABLES = {
-    "Baselines (Table 2)": ("s2s", "rw", "cn", "gt", "df", "df+", "eq12", "plain", "default"),
-    "The paper's ablations (Table 4); S2S is without both": (
-        "eq12",
-        "eq12-no-ki",
-        "eq12-no-rc",
-        "s2s",
-    ),
-    "Ablations of the default": ("default", "ns", "pt", "pair", "sentence", "token"),
-    "Controls": ("default", "constant", "shuffled", "rarity"),
-}
-_CONTROLS = ("constant", "shuffled", "rarity")
-_NEED_RATINGS = ("gt", "df+")
-
+from mlcl_plugins.workflows.dialog.systems import CONTROLS, NEED_RATINGS, SYSTEMS, TABLES
 
 _Row = tuple[str, dict[str, float] | None]  # a label, and the metrics if the system applies
 
@@ -93,11 +58,11 @@ def write_comparison(
     systems, with_mmi = _summarise(runs, queries), _summarise(mmi_runs, queries)
     for system, values in perplexities.items():
         systems[system]["metrics"]["perplexity"] = float(np.mean(values))
-    controls = [name for name in _CONTROLS if name in systems and "default" in systems]
+    controls = [name for name in CONTROLS if name in systems and "default" in systems]
     against_controls = {
         name: relative_changes(runs["default"], runs[name], queries) for name in controls
     }
-    not_applicable = _NEED_RATINGS if np.isnan(data.quality("train")).all() else ()
+    not_applicable = NEED_RATINGS if np.isnan(data.quality("train")).all() else ()
 
     about = {
         "split": split,
@@ -112,13 +77,15 @@ def write_comparison(
     results = {"systems": systems, "mmi": with_mmi, "default_against": against_controls}
     write_json(run / "metrics.json", about | results)
 
-    tables = {title: _rows(systems, keys, not_applicable) for title, keys in _TABLES.items()}
-    tables["With MMI (Table 2)"] = _rows(with_mmi, list(_NAMES), ())
+    tables = {title: _rows(systems, keys, not_applicable) for title, keys in TABLES.items()}
+    tables["With MMI (Table 2)"] = _rows(with_mmi, list(SYSTEMS), ())
     changes = [
-        (_NAMES[s], systems[s]["against_plain"]) for s in _NAMES if s in systems and s != "plain"
+        (SYSTEMS[s].label, systems[s]["against_plain"])
+        for s in SYSTEMS
+        if s in systems and s != "plain"
     ]
     changes += [
-        (f"{_NAMES[s]}, both with MMI", r["against_plain"])
+        (f"{SYSTEMS[s].label}, both with MMI", r["against_plain"])
         for s, r in with_mmi.items()
         if r["against_plain"]
     ]
@@ -131,9 +98,9 @@ def write_comparison(
         columns=columns_of(systems["plain"]["metrics"], cumulative=False),
         changed_columns=columns_of(statistics[0].metrics(), cumulative=False),
         changes=changes,
-        controls=[(_NAMES[name], found) for name, found in against_controls.items()],
+        controls=[(SYSTEMS[name].label, found) for name, found in against_controls.items()],
         shown=shown,
-        names=[_NAMES[system] for system in examples],
+        names=[SYSTEMS[system].label for system in examples],
         examples=evenly([queries, references, *(responses[f"{s}.1"] for s in examples)], 25),
         **about,
     )
@@ -178,8 +145,8 @@ def _rows(
     for system in systems:
         if system in results:
             seeds = len(results[system]["seeds"])
-            label = _NAMES[system] + (f" ({seeds} seeds)" if seeds > 1 else "")
+            label = SYSTEMS[system].label + (f" ({seeds} seeds)" if seeds > 1 else "")
             rows.append((label, results[system]["metrics"]))
         elif system in not_applicable:
-            rows.append((_NAMES[system], None))
+            rows.append((SYSTEMS[system].label, None))
     return rows

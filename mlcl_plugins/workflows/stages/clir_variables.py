@@ -51,7 +51,7 @@ def _shared_variables(options: Options) -> Variables:
 
 
 def _handed_files(options: Options) -> list[Path]:
-    files = []
+    files: list[Path] = []
     for option in options.handed:
         if option.names_files:
             files += map(Path, option.values)
