@@ -12,7 +12,7 @@ $(INSTALLED): setup.py
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet 'pip<24.1' wheel
 	$(BIN)/pip install --quiet torch==2.13.0
-	$(BIN)/pip install --quiet --editable '.[dev,pretrained]'
+	$(BIN)/pip install --quiet --editable '.[dev,korean,pretrained]'
 	touch $@
 
 demo-clir: $(INSTALLED)

@@ -10,7 +10,7 @@ from mlcl_plugins.files.errors import InputError
 from mlcl_plugins.files.reading import PathLike
 from mlcl_plugins.files.writing import require_known_version
 
-FORMAT_VERSION = 1  # of a checkpoint's `task_state`
+FORMAT_VERSION = 2  # of a checkpoint's `task_state`
 
 
 def load_plain_values(path: PathLike) -> dict[str, Any]:

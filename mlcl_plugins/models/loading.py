@@ -1,6 +1,7 @@
 """Dialogue checkpoints, each loaded alone with its own task."""
 
 from argparse import Namespace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import torch
@@ -12,6 +13,7 @@ from mlcl_plugins.dialog.calibrator.scorer import FrozenScorer
 from mlcl_plugins.files.checkpoints import read_checkpoint
 from mlcl_plugins.files.errors import InputError
 from mlcl_plugins.files.reading import PathLike
+from mlcl_plugins.text.versions import warn_of_mixed_versions
 
 
 class Loaded(NamedTuple):
@@ -51,11 +53,13 @@ def load_generator(path: PathLike, *, reverse: bool = False, **options: Any) -> 
 def load_scorer(path: PathLike, reader: FairseqTask) -> FrozenScorer:
     """The calibrator at `path`, for text in the ids of the task `reader`."""
     task, model = load(path, "rank_calibration")
-    if task.tokenizer != reader.tokenizer:
+    if replace(task.tokenizer, version=reader.tokenizer.version) != reader.tokenizer:
         raise InputError(
             f"{path} was trained on text that was tokenised another way (language, case or "
             "subwords). Train the calibrator and the generator on the same data."
         )
+    if task.tokenizer.lang:
+        warn_of_mixed_versions(str(path), task.tokenizer.version, reader.tokenizer.version)
     return FrozenScorer(
         model.calibrator,
         task.target_dictionary.symbols,

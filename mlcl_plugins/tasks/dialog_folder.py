@@ -41,7 +41,7 @@ class DialogFolder:
         if (self.path / MANIFEST).exists():
             made_by = "mlcl dialog prepare"
             manifest = read_manifest(path, kind=DATA_KIND, version=DATA_VERSION, made_by=made_by)
-            self.tokenizer = Tokenizer(**manifest["tokenizer"])
+            self.tokenizer = Tokenizer.from_settings(manifest["tokenizer"])
         elif self.languages == ("query", "response"):
             warn(
                 f"{path} has no {MANIFEST}, so models will expect tokenised text. If the text came "
@@ -114,7 +114,7 @@ class DialogFolder:
 
     @functools.cached_property
     def _ranks(self) -> dict[str, float]:
-        return text_rank(lambda: self._response_words("train"))
+        return text_rank(lambda: self._response_words("train"), self.tokenizer.is_word)
 
     def _response_words(self, split: str) -> Iterator[list[str]]:
         for row in self.pairs(split).responses:

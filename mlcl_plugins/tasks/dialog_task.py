@@ -1,7 +1,7 @@
 """What the two dialogue tasks share: the data folder, and a checkpoint that works without it."""
 
 import functools
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Optional
 
@@ -56,7 +56,7 @@ class DialogTask(FairseqTask):
 
     @functools.cached_property
     def tokenizer(self) -> Tokenizer:
-        return Tokenizer(**self.stored["tokenizer"])
+        return Tokenizer.from_settings(self.stored["tokenizer"])
 
     def symbols(self, side: str) -> list[str]:
         """The vocabulary of the `query` or the `response` side."""
@@ -125,5 +125,5 @@ class DialogTask(FairseqTask):
             languages=list(self.folder.languages),
             query_symbols=self.folder.query_symbols,
             response_symbols=self.folder.response_symbols,
-            tokenizer=asdict(self.folder.tokenizer),
+            tokenizer=self.folder.tokenizer.settings(),
         )

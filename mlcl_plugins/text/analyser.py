@@ -1,20 +1,24 @@
 """Text to words, and words to index terms. The proxy and search share one analyser."""
 
 import functools
-import unicodedata
-from collections.abc import Sequence
-from dataclasses import dataclass
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import regex
 import Stemmer
 
 from mlcl_plugins.files.errors import InputError
-from mlcl_plugins.text.chinese import segment_chinese
+from mlcl_plugins.text import version1
+from mlcl_plugins.text.characters import fold, lower, standardise
+from mlcl_plugins.text.languages import LANGUAGE_TAG, UNSPACED, language_code
+from mlcl_plugins.text.segmenters import separate_korean_stems, separate_words
+from mlcl_plugins.text.versions import stored_version, version_for_new_work, version_setting
 
-_WORD = regex.compile(r"[\p{L}\p{M}\p{N}]+")
-_KANA = regex.compile(r"[\p{Hiragana}\p{Katakana}]")
-_UNSPACED = regex.compile(r"([\p{Han}\p{Hiragana}\p{Katakana}ー]+)")
+_WORD = regex.compile(r"[\p{L}\p{N}][\p{L}\p{M}\p{N}]*")
+# コンピューター is also spelled コンピュータ. Short words keep the sign, as in Lucene.
+_FINAL_LONG_VOWEL = regex.compile(r"(?<=^[\p{Katakana}ー]{3,})ー$")
 _SENTENCE_END = regex.compile(r"[\n\r]|(?<=\w{3}[.!?])\s+(?=\p{Lu})|(?<=[。！？])(?=\w)")
 _STOP_LISTS = {
     "da": "DANISH",
@@ -30,26 +34,37 @@ _STOP_LISTS = {
     "sv": "SWEDISH",
     "tr": "TURKISH",
 }
-_THREE_LETTERS = {
-    **{"chi": "zh", "dan": "da", "deu": "de", "dut": "nl", "eng": "en", "fra": "fr", "fre": "fr"},
-    **{"ger": "de", "ita": "it", "jpn": "ja", "nld": "nl", "nor": "no", "por": "pt", "rus": "ru"},
-    **{"spa": "es", "swe": "sv", "tur": "tr", "zho": "zh"},
-}
-_LANGUAGE_CODE = regex.compile(r"([a-z]{2,3})([-_]\w+)*")
+_CACHED_STEMS = 200_000
 
 
 @dataclass(frozen=True)
 class Analyser:
+    """Safe to share between threads."""
+
     language: str = "und"  # an ISO 639 code, which picks the Snowball stemmer or the segmenter
     pretokenized: bool = False  # split on blanks, and change nothing
     stopwords: Sequence[str] = ()
+    version: int = field(default_factory=version_for_new_work)
 
     def __post_init__(self) -> None:
-        code = _LANGUAGE_CODE.fullmatch(self.language.lower())
-        if not code:
+        if not LANGUAGE_TAG.fullmatch(self.language):
             raise InputError(f"'{self.language}' is no language code. Give one such as de or zh.")
-        object.__setattr__(self, "language", _THREE_LETTERS.get(code[1], code[1]))
+        shorten = version1.language_code if self.version == 1 else language_code
+        object.__setattr__(self, "language", shorten(self.language))
         object.__setattr__(self, "stopwords", tuple(self.stopwords))
+
+    @classmethod
+    def from_settings(cls, settings: Mapping[str, Any]) -> "Analyser":
+        """The analyser that stored these `settings`, in the version that it had."""
+        return cls(**{**settings, "version": stored_version(settings)})
+
+    def settings(self) -> dict[str, Any]:
+        return {
+            "language": self.language,
+            "pretokenized": self.pretokenized,
+            "stopwords": list(self.stopwords),
+            **version_setting(self.version),
+        }
 
     def with_usual_stopwords(self) -> "Analyser":
         """With the list that bm25s has for the language. For English that is Lucene's."""
@@ -58,57 +73,45 @@ class Analyser:
         from bm25s import stopwords
 
         listed = getattr(stopwords, f"STOPWORDS_{_STOP_LISTS[self.language]}")
-        return Analyser(self.language, stopwords=sorted(listed))
+        return replace(self, stopwords=sorted(listed))
 
     @property
     def is_known(self) -> bool:
         """Whether the language has a stemmer or a segmenter, or was left undetermined."""
-        return self.language in ("und", "zh", "ja") or self._stemmer is not None
+        segmented = ("zh", "ja") if self.version == 1 else (*UNSPACED, "ko")
+        return self.language in ("und", *segmented) or _stemmer(self.language) is not None
 
     def words(self, text: str) -> list[str]:
-        """Lower-case surface words, without punctuation."""
+        """Lower-case words without punctuation. Japanese and Korean ones are uninflected."""
         if self.pretokenized:
             return text.split()
-        if text.isascii():
-            return _WORD.findall(text.lower())
-        text = unicodedata.normalize("NFKC", text).lower()
-        if not _UNSPACED.search(text):
-            return _WORD.findall(text)
-        japanese = self.language == "ja" or (self.language != "zh" and _KANA.search(text))
-        segment = _segment_japanese if japanese else segment_chinese
-        return [
-            word
-            for place, piece in enumerate(_UNSPACED.split(text))
-            for word in (segment(piece) if place % 2 else _WORD.findall(piece))
-        ]
+        if self.version == 1:
+            return version1.search_words(text, self.language)
+        text = lower(standardise(text), self.language)
+        if self.language == "ko":
+            text = separate_korean_stems(text)
+        return _WORD.findall(separate_words(text, self.language, base_forms=True))
 
     def term(self, word: str) -> str:
         """The stem of one of `words`; empty for a stop word."""
+        word = self._folded(word)
         if word in self._stopped:
             return ""
-        return self._stemmer.stemWord(word) if self._stemmer else word
+        stem = None if self.pretokenized else _stemmer(self.language)
+        return stem(word) if stem else word
 
     def terms(self, text: str) -> list[str]:
         return [term for term in map(self.term, self.words(text)) if term]
 
-    def settings(self) -> dict[str, Any]:
-        """Plain values from which `Analyser(**settings)` is this analyser again."""
-        return {
-            "language": self.language,
-            "pretokenized": self.pretokenized,
-            "stopwords": list(self.stopwords),
-        }
+    def _folded(self, word: str) -> str:
+        if word.isascii() or self.pretokenized or self.version == 1:
+            return word
+        return _FINAL_LONG_VOWEL.sub("", fold(word, self.language))
 
     @functools.cached_property
     def _stopped(self) -> frozenset[str]:
-        return frozenset(word for entry in self.stopwords for word in self.words(entry))
-
-    @functools.cached_property
-    def _stemmer(self) -> Any:
-        try:
-            return None if self.pretokenized else Stemmer.Stemmer(self.language, 200_000)
-        except KeyError:  # Snowball has no stemmer for this language
-            return None
+        words = (word for entry in self.stopwords for word in self.words(entry))
+        return frozenset(map(self._folded, words))
 
 
 def split_sentences(text: str) -> list[str]:
@@ -117,12 +120,17 @@ def split_sentences(text: str) -> list[str]:
     return [sentence for sentence in sentences if sentence] or [""]
 
 
-@functools.cache
-def _japanese_segmenter() -> Any:
-    from janome.tokenizer import Tokenizer
+@functools.lru_cache(16)
+def _stemmer(language: str) -> Callable[[str], str] | None:
+    try:
+        snowball = Stemmer.Stemmer(language, 0)
+    except KeyError:  # Snowball has no stemmer for this language
+        return None
+    lock = threading.Lock()  # a stemmer works in one buffer
 
-    return Tokenizer(wakati=True)
+    @functools.lru_cache(_CACHED_STEMS)
+    def stem(word: str) -> str:
+        with lock:
+            return snowball.stemWord(word)
 
-
-def _segment_japanese(text: str) -> list[str]:
-    return list(_japanese_segmenter().tokenize(text))
+    return stem

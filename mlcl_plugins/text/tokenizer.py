@@ -5,26 +5,24 @@ import functools
 import io
 import re
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
-from mlcl_plugins.text.chinese import segment_chinese
+import regex
 
-_UNSPACED_LANGUAGES = ("zh", "ja")
-_HAN_OR_KANA = re.compile("[\u3040-\u30ff\u3400-\u9fff]")
-_BLANK_BESIDE_NON_WORD = re.compile(r"(?<![A-Za-z0-9]) | (?![A-Za-z0-9])")
-_CONTROL = re.compile("\x1b\\[[0-9;]*m|[\x00-\x1f\x7f-\x9f\u200b\ufeff]")
+from mlcl_plugins.files.errors import warn
+from mlcl_plugins.text import moses, version1
+from mlcl_plugins.text.characters import lower, tidy
+from mlcl_plugins.text.languages import UNSPACED, guess_language, language_code
+from mlcl_plugins.text.segmenters import UNSPACED_LETTER, chinese_words, separate_words
+from mlcl_plugins.text.versions import stored_version, version_for_new_work, version_setting
 
-
-def guess_language(texts: Iterable[str]) -> str:
-    """`zh` for text that is not written with blanks, and otherwise `en`."""
-    sample = "".join(texts)
-    return "zh" if len(_HAN_OR_KANA.findall(sample)) > 0.2 * sum(map(str.isalpha, sample)) else "en"
-
-
-def is_unspaced(lang: str | None) -> bool:
-    return (lang or "").lower()[:2] in _UNSPACED_LANGUAGES
+_WORD = regex.compile(r"\p{L}[\p{L}\p{M}\p{Join_Control}]*")
+_SPACED_LETTER = rf"(?!{UNSPACED_LETTER})[\p{{L}}\p{{M}}\p{{Nd}}]"
+_BLANK_BESIDE_UNSPACED = regex.compile(rf"(?<!{_SPACED_LETTER}) | (?!{_SPACED_LETTER})")
+_BLANK_WITHIN_UNSPACED = regex.compile(rf"(?<={UNSPACED_LETTER}) (?={UNSPACED_LETTER})")
+_CACHED_WORDS = 200_000
 
 
 def join_subwords(text: str) -> str:
@@ -33,23 +31,53 @@ def join_subwords(text: str) -> str:
 
 @dataclass(frozen=True)
 class Tokenizer:
-    """Its fields are plain values, which a checkpoint carries. No `lang` means tokenised text."""
+    """Safe to share between threads. No `lang` means tokenised text."""
 
     lang: str | None = None
     lowercase: bool = False
     bpe_codes: str | None = None
+    version: int = field(default_factory=version_for_new_work)
+
+    @classmethod
+    def for_texts(cls, sample: Iterable[str], lang: str | None, *, lowercase: bool) -> "Tokenizer":
+        """A new tokeniser. Without `lang`, the sample's script decides."""
+        guess = version1.guess_language if version_for_new_work() == 1 else guess_language
+        guessed = guess(sample)
+        if lang and guessed in UNSPACED and language_code(lang) != guessed:
+            warn(f"the text looks {UNSPACED[guessed]}, and --lang is {lang}. Give {guessed}.")
+        return cls(lang or guessed, lowercase)
+
+    @classmethod
+    def from_settings(cls, settings: Mapping[str, Any]) -> "Tokenizer":
+        """The tokeniser that stored these `settings`, in the version that it had."""
+        return cls(**{**settings, "version": stored_version(settings)})
+
+    def settings(self) -> dict[str, Any]:
+        """Plain values, which a checkpoint can carry."""
+        named = {"lang": self.lang, "lowercase": self.lowercase, "bpe_codes": self.bpe_codes}
+        return {**named, **version_setting(self.version)}
 
     def words(self, text: str) -> list[str]:
         if self.lang is None:
             return text.split()
-        text = _CONTROL.sub(" ", text).replace("\u2019", "'")
-        text = text.lower() if self.lowercase else text
-        if is_unspaced(self.lang):
-            return segment_chinese(text)
-        return " ".join(self._moses[0].tokenize(text, escape=False)).split()
+        if self.version == 1:
+            return version1.tokenize(text, self.lang, lowercase=self.lowercase)
+        language, text = language_code(self.lang), tidy(text)
+        text = lower(text, language) if self.lowercase else text
+        if language == "zh":
+            return chinese_words(text)
+        return moses.tokenize(separate_words(text, language), language)
+
+    def is_word(self, token: str) -> bool:
+        """Whether a token is made of letters, and not of digits or punctuation."""
+        return token.isalpha() or (self.version > 1 and _WORD.fullmatch(token) is not None)
 
     def subwords(self, words: list[str]) -> list[str]:
-        return self._bpe.segment_tokens(words) if self.bpe_codes else words
+        if not self.bpe_codes:
+            return words
+        if len(self._bpe.cache) > _CACHED_WORDS:
+            self._bpe.cache = {}  # a new one, since another thread may be reading the old
+        return self._bpe.segment_tokens(words)
 
     def encode(self, text: str) -> str:
         return " ".join(self.subwords(self.words(text)))
@@ -58,21 +86,12 @@ class Tokenizer:
         text = join_subwords(tokens)
         if self.lang is None:
             return text
-        if is_unspaced(self.lang):
-            return _BLANK_BESIDE_NON_WORD.sub("", text)
-        return self._moses[1].detokenize(text.split(), unescape=False)
-
-    @functools.cached_property
-    def _moses(self) -> tuple[Any, Any]:
-        from sacremoses import MosesDetokenizer, MosesTokenizer
-
-        tokenizer = MosesTokenizer(self.lang)
-        # Moses leaves a full stop on its word before a lower-case one, which in chats is the rule.
-        tokenizer.islower = lambda text: False
-        # Its own test rebuilds the set of all letters at each call.
-        letters = frozenset(tokenizer.IsAlpha)
-        tokenizer.isanyalpha = lambda text: not letters.isdisjoint(text)
-        return tokenizer, MosesDetokenizer(self.lang)
+        if self.version == 1:
+            return version1.detokenize(text, self.lang)
+        language = language_code(self.lang)
+        if language in UNSPACED:
+            return _BLANK_BESIDE_UNSPACED.sub("", text)
+        return _BLANK_WITHIN_UNSPACED.sub("", moses.detokenize(text.split(), language))
 
     @functools.cached_property
     def _bpe(self) -> Any:

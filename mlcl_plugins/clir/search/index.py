@@ -20,11 +20,12 @@ from mlcl_plugins.clir.search.collection import read_texts
 from mlcl_plugins.files.errors import InputError, excerpt, warn
 from mlcl_plugins.files.writing import read_manifest, whole_folder
 from mlcl_plugins.text.analyser import Analyser
+from mlcl_plugins.text.versions import folder_version
 
 K1, B = 1.2, 0.75
 ABSENT = -1
 
-_KIND, _VERSION = "a search index", 1
+_KIND, _VERSION = "a search index", 2
 _CHUNK_DOCUMENTS = 10_000
 
 
@@ -52,7 +53,7 @@ class Index:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         about = read_manifest(folder, kind=_KIND, version=_VERSION, made_by="mlcl clir prepare")
-        self.analyser = Analyser(**about["analyser"])
+        self.analyser = Analyser.from_settings(about["analyser"])
         self.size: int = about["documents"]
         terms, self.surfaces = load_values(folder / "terms.json")  # a term's commonest word
         self.terms = Vocabulary(terms)
@@ -95,7 +96,8 @@ class Index:
 
 def build_index(corpus: Path, out: Path, analyser: Analyser) -> None:
     """Stream the corpus once. Postings go straight to disk, so they may exceed the memory."""
-    with whole_folder(out, kind=_KIND, version=_VERSION) as (folder, manifest):
+    version = folder_version(_VERSION, analyser.version)
+    with whole_folder(out, kind=_KIND, version=version) as (folder, manifest):
         counter = _TermCounter(analyser)
         ids, lengths, widths = [], [], []
         documents = read_texts(corpus, titles=True)

@@ -22,11 +22,12 @@ from mlcl_plugins.clir.translators.bigrams import BOUNDARY, UNKNOWN, Bigrams, lo
 from mlcl_plugins.clir.translators.lexicon import Lexicon
 from mlcl_plugins.files.writing import read_manifest, whole_folder
 from mlcl_plugins.text.analyser import Analyser
+from mlcl_plugins.text.versions import folder_version
 
 # An option has all of these but the last, which belongs to the step between two options.
 FEATURES = ("Forward", "Backward", "WordPenalty", "PassThrough", "LanguageModel")
 
-_KIND, _VERSION = "an embedded translator", 1
+_KIND, _VERSION = "an embedded translator", 2
 _COPY_LOG_PROBABILITY = math.log(0.01)
 
 
@@ -41,7 +42,8 @@ class Translator:
     width: int  # translations of a word that stay in the lattice
 
     def save(self, path: Path) -> None:
-        with whole_folder(path, kind=_KIND, version=_VERSION) as (folder, manifest):
+        version = folder_version(_VERSION, self.source.version)
+        with whole_folder(path, kind=_KIND, version=version) as (folder, manifest):
             save_values(folder / "lexicon.json", [vars(self.lexicon), self.words.strings])
             arrays = self.bigrams._asdict()
             for name, values in arrays.items():
@@ -59,8 +61,8 @@ class Translator:
         about = read_manifest(folder, kind=_KIND, version=_VERSION, made_by="mlcl clir lattices")
         lexicon, words = load_values(folder / "lexicon.json")
         return cls(
-            Analyser(**about["source"]),
-            Analyser(**about["target"]),
+            Analyser.from_settings(about["source"]),
+            Analyser.from_settings(about["target"]),
             Lexicon(**lexicon),
             Vocabulary(words),
             Bigrams._make(map_array(folder / n, *about["arrays"][n]) for n in Bigrams._fields),

@@ -16,7 +16,7 @@ from mlcl_plugins.files.reading import PathLike
 from mlcl_plugins.files.writing import read_manifest
 from mlcl_plugins.text.analyser import Analyser
 
-KIND, VERSION = "prepared retrieval data", 1
+KIND, VERSION = "prepared retrieval data", 2
 BATCH_SIZE = 32
 
 _NOT_GROWN = "the prepared data has no grown lexicon. Prepare it without --no-grow."
@@ -75,7 +75,7 @@ class PreparedData:
     def __init__(self, folder: PathLike) -> None:
         self.folder = Path(folder)
         about = read_manifest(folder, kind=KIND, version=VERSION, made_by="mlcl clir prepare")
-        self.query_analyser = Analyser(**about["query_analyser"])
+        self.query_analyser = Analyser.from_settings(about["query_analyser"])
         self.proxy = Proxy(**about["proxy"])
         self.sizes: dict[str, int] = about["queries"]
         self.has_translator = (self.folder / "translator").is_dir()

@@ -3,7 +3,7 @@
 import itertools
 import json
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,7 @@ from mlcl_plugins.clir.tuning.pairs import Pairing
 from mlcl_plugins.clir.tuning.queries import Batch, Batcher
 from mlcl_plugins.files.errors import InputError, warn
 from mlcl_plugins.text.analyser import Analyser
+from mlcl_plugins.text.versions import warn_of_mixed_versions
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,8 +55,8 @@ class Model:
         importance = zip(json.loads(task["terms"]), by_term, strict=True)
         return cls(
             weights=Weights(values, dict(task["vectors"])),
-            query_analyser=Analyser(**task["query_analyser"]),
-            document_analyser=Analyser(**task["document_analyser"]),
+            query_analyser=Analyser.from_settings(task["query_analyser"]),
+            document_analyser=Analyser.from_settings(task["document_analyser"]),
             posterior=task["posterior"],
             importance={term: value for term, value in importance if value},
             log_scale=log_scale,
@@ -90,11 +91,13 @@ class Rescorer:
     """Applies a model to forests that use `names`. A query is a list of forests."""
 
     def __init__(self, model: Model, index: Index, names: Names) -> None:
-        if model.document_analyser != index.analyser:
+        tuned_with = model.document_analyser
+        if replace(tuned_with, version=index.analyser.version) != index.analyser:
             raise InputError(
                 "the model was tuned with another --doc-lang, --pretokenized or --stopwords than "
                 "this index has. Prepare the data with the same ones."
             )
+        warn_of_mixed_versions("the model", tuned_with.version, index.analyser.version)
         self.model, self.index, self.names = model, index, names
         self._batcher = Batcher(index, names.words)
         self._weights = np.zeros(0)

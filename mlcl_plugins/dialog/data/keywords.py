@@ -12,12 +12,14 @@ _FUNCTION_WORDS = 100  # the commonest words stand in for a stop list, in any la
 _PER_RESPONSE = 3
 
 
-def text_rank(sentences: Callable[[], Iterable[Sequence[str]]]) -> dict[str, float]:
+def text_rank(
+    sentences: Callable[[], Iterable[Sequence[str]]], is_word: Callable[[str], bool] = str.isalpha
+) -> dict[str, float]:
     """Rank content words on one graph for the whole corpus; a response alone is too short.
 
     `sentences` is called twice, so that the corpus can be streamed.
     """
-    counts = Counter(word for words in sentences() for word in words if word.isalpha())
+    counts = Counter(word for words in sentences() for word in words if is_word(word))
     ranked = [word for word, _ in counts.most_common()]
     content = ranked[min(_FUNCTION_WORDS, len(ranked) // 10) :]
     ids = {word: index for index, word in enumerate(content)}

@@ -8,7 +8,7 @@ from mlcl_plugins.files.reading import PathLike, parse_number
 from mlcl_plugins.files.tables import Table
 
 PAIR_COLUMNS = ("query", "response", "quality", "dialogue")
-DATA_KIND, DATA_VERSION = "dialogue data", 1  # of a prepared folder
+DATA_KIND, DATA_VERSION = "dialogue data", 2  # of a prepared folder
 UNRATED = "-"  # in a .quality file
 
 

@@ -13,8 +13,10 @@ from mlcl_plugins import __version__
 from mlcl_plugins.dialog.data.vectors import WordVectors, read_vectors, unit
 from mlcl_plugins.files.errors import InputError
 from mlcl_plugins.files.reading import PathLike
-from mlcl_plugins.text.chinese import segment_chinese
-from mlcl_plugins.text.tokenizer import guess_language, is_unspaced, join_subwords
+from mlcl_plugins.text.characters import lower, tidy
+from mlcl_plugins.text.languages import UNSPACED, guess_language, language_code
+from mlcl_plugins.text.segmenters import chinese_words, separate_words
+from mlcl_plugins.text.tokenizer import join_subwords
 
 ORDERS = 3
 EMBEDDING_METRICS = ("average", "extrema", "greedy")
@@ -76,19 +78,20 @@ class Evaluator:
     """Scores raw text, in lower case, against one or more references for each query."""
 
     def __init__(self, references: Sequence[Sequence[str]], *, lang: str | None = None) -> None:
-        self._references = [[_plain(text) for text in row] for row in zip(*references, strict=True)]
-        self._unspaced = is_unspaced(lang or guess_language(references[0][:1000]))
+        self._language = language_code(lang or guess_language(references[0][:1000]))
+        self._chinese = self._language == "zh"
+        self._references = [list(map(self._plain, row)) for row in zip(*references, strict=True)]
         self._bleu = sacrebleu.BLEU(
-            tokenize="zh" if self._unspaced else "13a", max_ngram_order=ORDERS, effective_order=True
+            tokenize="zh" if self._chinese else "13a", max_ngram_order=ORDERS, effective_order=True
         )
 
     def words(self, text: str) -> list[str]:
-        text = _plain(text)
-        return segment_chinese(text) if self._unspaced else _TOKENIZE_13A(text).split()
+        text = self._plain(text)
+        return chinese_words(text) if self._chinese else _TOKENIZE_13A(text).split()
 
     def overlap(self, index: int, response: str) -> list[int]:
         references = [text for text in self._references[index] if text.strip()] or [""]
-        found = self._bleu.sentence_score(_plain(response), references)
+        found = self._bleu.sentence_score(self._plain(response), references)
         return [*found.counts, *found.totals, found.sys_len, found.ref_len]
 
     def statistics(
@@ -111,12 +114,19 @@ class Evaluator:
         return results
 
     def signature(self, vectors: PathLike | None = None) -> str:
-        tokenizers = "bleu-tok:zh|words:jieba" if self._unspaced else "bleu-tok:13a|words:13a"
+        words = {"zh": "jieba", "ja": "mecab-ipadic"}.get(self._language)
+        words = words or ("icu" if self._language in UNSPACED else "13a")
+        tokenizers = f"bleu-tok:{'zh' if self._chinese else words}|words:{words}"
         return (
             f"nrefs:{len(self._references[0])}|case:lower|{tokenizers}|bleu:order-n*bp|smooth:none"
             f"|dist:over-ngrams|vectors:{Path(vectors).name if vectors else 'none'}"
             f"|sacrebleu:{sacrebleu.__version__}|mlcl:{__version__}"
         )
+
+    def _plain(self, text: str) -> str:
+        """In lower case, with blanks between words. Chinese BLEU is on characters, as is usual."""
+        text = lower(tidy(join_subwords(text)), self._language)
+        return text if self._chinese else separate_words(text, self._language)
 
 
 def bleu(overlap: np.ndarray) -> dict[str, float]:
@@ -162,10 +172,6 @@ def _ngram_counts(responses: list[list[str]], order: int) -> csr_array:
     ]
     places = np.array(cells, dtype=int).reshape(-1, 2).T
     return csr_array((np.ones(len(cells)), tuple(places)), shape=(len(ids), len(responses)))
-
-
-def _plain(text: str) -> str:
-    return join_subwords(text).lower().replace("\u2019", "'")
 
 
 def _extrema(vectors: np.ndarray) -> np.ndarray:

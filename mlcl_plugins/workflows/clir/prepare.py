@@ -34,6 +34,7 @@ from mlcl_plugins.files.errors import InputError, excerpt, note, warn
 from mlcl_plugins.files.reading import read_lines
 from mlcl_plugins.files.writing import protect_inputs, whole_folder, write_lines
 from mlcl_plugins.text.analyser import Analyser, split_sentences
+from mlcl_plugins.text.versions import folder_version
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,7 +89,8 @@ def prepare_data(
 def _write_data(collection: Collection, candidates: Path, out: Path, settings: _Settings) -> None:
     splits = {name: collection.splits[name] for name in SPLITS if collection.splits[name]}
     sentences = {name: _sentences(candidates, name, collection) for name in splits}
-    with whole_folder(out, kind=KIND, version=VERSION) as (folder, manifest):
+    version = folder_version(VERSION, settings.query_analyser.version)
+    with whole_folder(out, kind=KIND, version=version) as (folder, manifest):
         build_index(collection.corpus, folder / "index", settings.document_analyser)
         writer = _Writer(folder, settings)
         for name, qrels in splits.items():

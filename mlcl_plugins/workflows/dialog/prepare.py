@@ -24,10 +24,11 @@ from mlcl_plugins.dialog.data.pairs import (
 )
 from mlcl_plugins.dialog.data.splits import DROPPED, SPLITS, TEST, TRAIN, VALID, assign_splits
 from mlcl_plugins.dialog.data.tokens import key_of
-from mlcl_plugins.files.errors import InputError, warn
+from mlcl_plugins.files.errors import InputError
 from mlcl_plugins.files.tables import Row
 from mlcl_plugins.files.writing import protect_inputs, whole_folder
-from mlcl_plugins.text.tokenizer import Tokenizer, guess_language, is_unspaced, learn_bpe
+from mlcl_plugins.text.tokenizer import Tokenizer, learn_bpe
+from mlcl_plugins.text.versions import folder_version, version_for_new_work
 
 _SUFFIXES = ("query", "response", "quality", "keywords", "raw.query", "raw.response")
 
@@ -58,21 +59,24 @@ def prepare(
     """Write the folder `out`, and return the lines of a summary."""
     protect_inputs([out], [pairs, valid, test])
     files = {split: path for split, path in enumerate((pairs, valid, test)) if path}
-    with whole_folder(out, kind=DATA_KIND, version=DATA_VERSION) as (folder, manifest):
+    version = folder_version(DATA_VERSION, version_for_new_work())
+    with whole_folder(out, kind=DATA_KIND, version=version) as (folder, manifest):
         corpus = _Corpus(folder / "spool", files, settings)
         tokenizer, merges = corpus.tokenizer, 0
         if settings.bpe:
             words = Counter(w for r in corpus.records(TRAIN) for w in (*r.query, *r.response))
             codes, merges = learn_bpe(words, merges=settings.bpe)
             tokenizer = dataclasses.replace(tokenizer, bpe_codes=codes)
-        ranks = text_rank(lambda: (record.response for record in corpus.records(TRAIN)))
+        ranks = text_rank(
+            lambda: (record.response for record in corpus.records(TRAIN)), tokenizer.is_word
+        )
         summary = corpus.summary()
         for split, name in enumerate(SPLITS):
             counts = _write_split(folder / name, corpus, split, tokenizer, ranks)
             summary.append(f"{name}: {counts['kept']:,} pairs, {counts['rated']:,} of them rated")
         if settings.bpe:
             summary.append(f"BPE: learned {merges:,} of the {settings.bpe:,} merges asked for")
-        manifest["tokenizer"] = dataclasses.asdict(tokenizer)
+        manifest["tokenizer"] = tokenizer.settings()
         corpus.spool.unlink()
     return summary
 
@@ -90,11 +94,10 @@ class _Corpus:
         tables = {split: iter(open_pairs(path)) for split, path in files.items()}
         head = list(itertools.islice(tables[TRAIN], 1000))
         tables[TRAIN] = itertools.chain(head, tables[TRAIN])
-        guessed = guess_language(row.cells["response"] for row in head)
-        lang = settings.lang or guessed
-        if is_unspaced(guessed) and not is_unspaced(lang):
-            warn(f"the text looks Chinese, and --lang {lang} does not find its words. Give zh.")
-        self.tokenizer = Tokenizer(lang, lowercase=not settings.keep_case)
+        sample = (row.cells["response"] for row in head)
+        self.tokenizer = Tokenizer.for_texts(
+            sample, settings.lang, lowercase=not settings.keep_case
+        )
         self._words = functools.lru_cache(8)(self.tokenizer.words)  # a response is the next query
 
         keys = array("q")
