@@ -31,7 +31,7 @@ setup(
     cmdclass={"build_py": BuildWithHook},
     entry_points={"console_scripts": ["mlcl = mlcl_plugins.cli:main"]},
     install_requires=[
-        "bm25s>=0.2.7",
+        "bm25s>=0.3.11",
         "chardet>=7",
         "click>=8.2",
         "fairseq==0.12.2",
