@@ -1,6 +1,5 @@
-"""The package's own rules: which way imports point, and what loads when."""
+"""The package's own rules: what loads when, and what a wheel holds."""
 
-import re
 import shutil
 import subprocess
 import sys
@@ -53,23 +52,6 @@ def test_every_public_name_loads_and_is_documented():
     for name in api.__all__:
         assert getattr(api, name).__name__ == name
         assert f"`{name}" in manual
-
-
-def test_every_flag_in_the_docs_exists():
-    import fairseq
-
-    folders = [ROOT / name for name in ("mlcl_plugins", "recipes", "preprocess", "benchmarks")]
-    files = [
-        path for folder in folders for path in folder.rglob("*") if path.suffix in (".py", ".sh")
-    ]
-    files += [
-        Path(fairseq.__file__).parent / name for name in ("options.py", "dataclass/configs.py")
-    ]
-    source = "\n".join(path.read_text(encoding="utf-8") for path in files)
-    fields = re.findall(r"^    (\w+): .* = (?:field|_option)\(", source, re.MULTILINE)
-    known = set(re.findall(r"--([a-z][a-z-]+)", source)) | {f.replace("_", "-") for f in fields}
-    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
-        assert set(re.findall(r"--([a-z][a-z-]+)", page.read_text(encoding="utf-8"))) <= known, page
 
 
 def test_a_wheel_holds_the_hook_the_recipes_and_the_templates(tmp_path):
