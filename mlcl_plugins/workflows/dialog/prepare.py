@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from tqdm import tqdm
 
+from mlcl_plugins.dialog.data.exact import EXACT_SUFFIX, exact_line
 from mlcl_plugins.dialog.data.keywords import keywords_of, text_rank
 from mlcl_plugins.dialog.data.pairs import (
     DATA_KIND,
@@ -24,13 +25,14 @@ from mlcl_plugins.dialog.data.pairs import (
 )
 from mlcl_plugins.dialog.data.splits import DROPPED, SPLITS, TEST, TRAIN, VALID, assign_splits
 from mlcl_plugins.dialog.data.tokens import key_of
+from mlcl_plugins.dialog.data.turns import ChatPair, alternating
 from mlcl_plugins.files.errors import InputError
 from mlcl_plugins.files.tables import Row
 from mlcl_plugins.files.writing import protect_inputs, whole_folder
 from mlcl_plugins.text.tokenizer import Tokenizer, learn_bpe
 from mlcl_plugins.text.versions import folder_version, version_for_new_work
 
-_SUFFIXES = ("query", "response", "quality", "keywords", "raw.query", "raw.response")
+_SUFFIXES = ("query", "response", "quality", "keywords", "raw.query", "raw.response", EXACT_SUFFIX)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -51,6 +53,7 @@ class _Record(NamedTuple):
     label: str
     raw_query: str
     raw_response: str
+    exact: str
 
 
 def prepare(
@@ -143,7 +146,9 @@ class _Corpus:
         elif overlong or max(len(query), len(response)) > limit:
             self._dropped[f"longer than {limit} words (--max-length)"] += 1
         else:
-            return _Record(query, response, label, *texts)
+            context, dialogue = alternating([row.cells["query"]]), row.cells.get("dialogue", "")
+            exact = exact_line(ChatPair(context, row.cells["response"], dialogue))
+            return _Record(query, response, label, texts[0], texts[1], exact)
         return None
 
     def _assign(self, keys: np.ndarray, files: dict[int, Path]) -> np.ndarray:
@@ -189,6 +194,7 @@ def _write_split(
                 " ".join(keywords_of(record.response, ranks)),
                 record.raw_query,
                 record.raw_response,
+                record.exact,
             )
             for stream, line in zip(streams, lines, strict=True):
                 stream.write(line + "\n")
