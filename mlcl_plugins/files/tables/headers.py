@@ -4,10 +4,10 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from mlcl_plugins.files.columns import Columns, plain
-from mlcl_plugins.files.delimited import split
 from mlcl_plugins.files.errors import InputError
 from mlcl_plugins.files.reading import PathLike
+from mlcl_plugins.files.tables.columns import Columns, plain
+from mlcl_plugins.files.tables.quoting import split
 
 Head = list[tuple[int, str]]  # a file's first numbered lines
 

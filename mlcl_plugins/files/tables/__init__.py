@@ -8,17 +8,17 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from mlcl_plugins.files.columns import Columns
-from mlcl_plugins.files.delimited import (
+from mlcl_plugins.files.errors import InputError, warn
+from mlcl_plugins.files.reading import PathLike, numbered_lines, parse_json, without_surrogates
+from mlcl_plugins.files.tables.columns import Columns
+from mlcl_plugins.files.tables.headers import Head, Layout, find_layout
+from mlcl_plugins.files.tables.quoting import (
     Lines,
     Record,
     plain_records,
     quoted_records,
     tsv_is_quoted,
 )
-from mlcl_plugins.files.errors import InputError, warn
-from mlcl_plugins.files.headers import Head, Layout, find_layout
-from mlcl_plugins.files.reading import PathLike, numbered_lines, parse_json, without_surrogates
 
 _SNIFF_LINES = 200
 
