@@ -15,6 +15,13 @@ from mlcl_plugins.cli.dialog import commands as dialog_commands
 from mlcl_plugins.cli.recipes import recipe, script, stage
 from mlcl_plugins.files.decoding import ENCODING_VARIABLE
 from mlcl_plugins.files.errors import InputError, describe, note
+from mlcl_plugins.files.tables.columns import chosen_columns
+
+# They take --column, so that a script can give it to every command, but their help leaves it out.
+_WITHOUT_TABLES = {
+    dialog_commands: {"evaluate", "respond", "reweigh", "sheets", "teach", "tune-mmi", "weigh"},
+    clir_commands: {"subwords", "translate"},
+}
 
 
 class _Group(click.Group):
@@ -48,12 +55,37 @@ def _set_encoding(ctx: click.Context, _: click.Parameter, name: str | None) -> N
     ctx.call_on_close(lambda: os.environ.pop(ENCODING_VARIABLE, None))
 
 
-for _command in (*dialog_commands.commands.values(), *clir_commands.commands.values()):
+def _set_columns(ctx: click.Context, _: click.Parameter, given: tuple[str, ...]) -> None:
+    choices = []
+    for text in given:
+        name, _equals, theirs = (part.strip() for part in text.partition("="))
+        if not name or not theirs:
+            raise click.BadParameter(f"{text} is not NAME=THEIRS, such as query=question.")
+        choices.append((name, theirs))
+    if choices:
+        ctx.with_resource(chosen_columns(choices))
+
+
+def _add_reading_options(command: click.Command, *, reads_tables: bool) -> None:
     click.option(
         "--encoding",
         callback=_set_encoding,
         expose_value=False,
         help="Encoding of the input files that are not Unicode, such as gb18030.",
-    )(_command)
+    )(command)
+    click.option(
+        "--column",
+        metavar="NAME=THEIRS",
+        multiple=True,
+        callback=_set_columns,
+        expose_value=False,
+        hidden=not reads_tables,
+        help="Read the column THEIRS (a name, or a number without a header) as NAME. Repeatable.",
+    )(command)
+
+
+for _group, _tableless in _WITHOUT_TABLES.items():
+    for _name, _command in _group.commands.items():
+        _add_reading_options(_command, reads_tables=_name not in _tableless)
 for _command in (dialog_commands, clir_commands, recipe, script, stage):
     main.add_command(_command)

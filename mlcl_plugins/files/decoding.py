@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import itertools
 import math
 import os
 import re
@@ -19,9 +20,11 @@ PathLike = str | Path
 
 ENCODING_VARIABLE = "MLCL_ENCODING"  # set by --encoding, so that it reaches child processes
 MAX_EXPANSION = 200  # text compresses about 5 to 1; past this ratio it is a bomb...
-FREE_EXPANSION_CHARACTERS = 256 * 2**20  # ...once it is also this large
+FREE_EXPANSION_BYTES = 256 * 2**20  # ...once it is also this large
+COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
 
 _BLOCK_BYTES = 2**16
+_OPENING_CHARACTERS = 1024
 _UNICODE = ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be")
 _BINARY_FORMATS = {
     b"PK\x03\x04": "a zip archive, a workbook or a checkpoint",
@@ -52,7 +55,7 @@ def open_bytes(path: PathLike) -> Iterator[io.BufferedReader]:
 
 
 class Text:
-    """The text of a file, a block at a time. A pipe's text comes as soon as it arrives.
+    """The text of a file, once, a block at a time. A pipe's text comes as soon as it arrives.
 
     A byte that the encoding does not explain becomes a lone surrogate, for `check` to report.
     """
@@ -60,17 +63,20 @@ class Text:
     def __init__(self, path: PathLike) -> None:
         self.path = path
         self._encoding = "utf-8"
+        self._unread = self._bounded_blocks()
 
     def __iter__(self) -> Iterator[str]:
-        budget = _expansion_budget(self.path)
-        for block in self._blocks():
-            budget -= len(block)
-            if budget < 0:
-                raise InputError(
-                    f"{self.path}: the file expands to more than {MAX_EXPANSION} times its size. "
-                    "If that is intended, decompress it first."
-                )
-            yield block
+        return self._unread
+
+    def opening(self) -> str:
+        """How the text starts, without the blanks before it. Nothing is used up."""
+        seen = ""
+        for block in self._unread:
+            seen += block
+            if len(seen.lstrip()) >= _OPENING_CHARACTERS or len(seen) > 16 * _BLOCK_BYTES:
+                break
+        self._unread = itertools.chain([seen], self._unread)
+        return seen.lstrip().lstrip("\ufeff")
 
     def check(self, piece: str, line: int) -> None:
         """Refuse a piece of this file that is not text."""
@@ -84,6 +90,17 @@ class Text:
                 "text. Save it as UTF-8, or name its encoding with --encoding "
                 "(gb18030 for Chinese, cp1252 for Western Windows)."
             )
+
+    def _bounded_blocks(self) -> Iterator[str]:
+        """Text that outgrows its file is measured first, since reading a bomb takes minutes."""
+        size = os.path.getsize(self.path) if os.path.isfile(self.path) else math.inf
+        read, measured = 0, False
+        for block in self._blocks():
+            read += len(block)
+            if read > size + _BLOCK_BYTES and not measured:
+                _refuse_bomb(self.path, max(FREE_EXPANSION_BYTES, MAX_EXPANSION * size))
+                measured = True
+            yield block
 
     def _blocks(self) -> Iterator[str]:
         with open_bytes(self.path) as stream:
@@ -170,7 +187,12 @@ def _utf8_or_named(path: PathLike, block: bytes) -> str:
     return "utf-8"
 
 
-def _expansion_budget(path: PathLike) -> float:
-    if not os.path.isfile(path):
-        return math.inf
-    return max(FREE_EXPANSION_CHARACTERS, MAX_EXPANSION * os.path.getsize(path))
+def _refuse_bomb(path: PathLike, budget: float) -> None:
+    with open_bytes(path) as stream:
+        while block := stream.read(16 * _BLOCK_BYTES):
+            budget -= len(block)
+            if budget < 0:
+                raise InputError(
+                    f"{path}: the file expands to more than {MAX_EXPANSION} times its size. "
+                    "If that is intended, decompress it first."
+                )

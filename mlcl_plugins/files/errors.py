@@ -1,6 +1,7 @@
 """How faults in a user's input are reported."""
 
 import sys
+from collections.abc import Sequence
 
 
 class InputError(Exception):
@@ -29,3 +30,8 @@ def describe(error: InputError | OSError) -> str:
 def excerpt(text: str, limit: int = 40) -> str:
     """Quote a value for a message, without flooding the terminal."""
     return repr(text if len(text) <= limit else text[:limit] + "...")
+
+
+def excerpts(texts: Sequence[str], limit: int = 12) -> str:
+    """Quote a row or a list of names."""
+    return ", ".join(map(excerpt, texts[:limit])) + (", ..." if len(texts) > limit else "")

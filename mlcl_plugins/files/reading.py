@@ -9,15 +9,33 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from mlcl_plugins.files.decoding import FREE_EXPANSION_CHARACTERS, Text
+from mlcl_plugins.files.decoding import Text
 from mlcl_plugins.files.errors import InputError, excerpt
 
 PathLike = str | Path
 
 MAX_LINE_CHARACTERS = 16 * 2**20
 
+_MAX_JSON_CHARACTERS = 256 * 2**20
+_ARCHIVED = (".bz2", ".xz", ".zst", ".parquet")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+
+
+class AmbiguousNumberError(InputError):
+    """Such as 2,000."""
+
+    as_decimal: float
+
+
+def only_copy(paths: Iterable[Path]) -> Path | None:
+    """The one file that has some role in a folder. An archived copy beside it is no rival."""
+    found = sorted(paths)
+    found = [path for path in found if path.suffix.lower() not in _ARCHIVED] or found
+    if len(found) > 1:
+        raise InputError(f"{found[0]} and {found[1]} have the same role. Keep one of them there.")
+    return found[0] if found else None
 
 
 def numbered_lines(
@@ -28,12 +46,16 @@ def numbered_lines(
     Only LF or CRLF ends a line, so a stray CR never shifts one file against another. The
     exception is a file with no LF at all, as old spreadsheets on the Mac save.
     """
-    text = Text(path)
+    return lines_of(Text(path), max_characters)
+
+
+def lines_of(text: Text, max_characters: int = MAX_LINE_CHARACTERS) -> Iterator[tuple[int, str]]:
+    """`numbered_lines`, for a text that is open already."""
     for number, raw in enumerate(_split_lines(text, max_characters), 1):
         line = raw.rstrip("\r\n")
         if len(raw) > max_characters + 1 or len(line) > max_characters:
             raise InputError(
-                f"{path}:{number}: the line is longer than {max_characters:,} characters. "
+                f"{text.path}:{number}: the line is longer than {max_characters:,} characters. "
                 "Put one record on each line."
             )
         text.check(line, number)
@@ -109,25 +131,47 @@ def parse_number_quickly(text: str, place: str, *, what: str) -> float:
     return parse_number(text, place, what=what)
 
 
-def parse_number(text: str, place: str, *, what: str = "value") -> float:
-    """A finite number, with a decimal point or a decimal comma."""
+def parse_number(text: str, place: str, *, what: str = "value", at_most: float = math.inf) -> float:
+    """A finite number, with a decimal point or a decimal comma.
+
+    `2,000` is ambiguous, unless two thousand is more than the value can be (`at_most`).
+    """
     spelled = unicodedata.normalize("NFKC", text).strip().replace("\u2212", "-")
-    if _NUMBER.fullmatch(spelled) and math.isfinite(value := float(spelled.replace(",", "."))):
+    whole, decimal = spelled.replace(",", ""), spelled.replace(",", ".")
+    if _THOUSANDS.fullmatch(spelled) and abs(int(whole)) <= at_most:
+        error = AmbiguousNumberError(
+            f"{place}: the {what} {excerpt(text)} is ambiguous, since the comma may mark "
+            f"thousands or decimals. Write {whole} or {float(decimal):g}."
+        )
+        error.as_decimal = float(decimal)
+        raise error
+    if _NUMBER.fullmatch(spelled) and math.isfinite(value := float(decimal)):
         return value
     raise InputError(f"{place}: the {what} {excerpt(text)} is not a finite number. Correct it.")
+
+
+def is_number(text: str) -> bool:
+    return bool(_NUMBER.fullmatch(text.strip()))
 
 
 def parse_json(text: str, place: str, **options: Any) -> Any:
     try:
         return json.loads(text, **options)
-    except RecursionError:
-        raise InputError(f"{place}: the JSON is nested too deeply. Flatten it.") from None
-    except ValueError as error:
-        raise InputError(f"{place}: this is not valid JSON ({error}). Correct it.") from None
+    except (RecursionError, ValueError) as error:
+        raise json_fault(error, place) from None
+
+
+def json_fault(error: RecursionError | ValueError, place: str, *, detail: str = "") -> InputError:
+    """Python refuses some JSON that is valid, which must not be called invalid."""
+    if isinstance(error, RecursionError):
+        return InputError(f"{place}: the JSON is nested too deeply. Flatten it.")
+    if "integer string conversion" in str(error):
+        return InputError(f"{place}: a number has too many digits. Put it in quotes.")
+    return InputError(f"{place}: this is not valid JSON ({detail or error}). Correct it.")
 
 
 def read_json(path: PathLike) -> Any:
-    lines = numbered_lines(path, max_characters=FREE_EXPANSION_CHARACTERS)
+    lines = numbered_lines(path, max_characters=_MAX_JSON_CHARACTERS)
     return parse_json("\n".join(line for _, line in lines), str(path))
 
 

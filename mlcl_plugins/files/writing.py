@@ -1,5 +1,6 @@
 """The one way out: outputs appear whole or not at all, and never replace what is not ours."""
 
+import io
 import json
 import os
 import shutil
@@ -8,6 +9,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
+from xopen import xopen
+
+from mlcl_plugins.files.decoding import COMPRESSED_SUFFIXES
 from mlcl_plugins.files.errors import InputError
 from mlcl_plugins.files.reading import PathLike, read_json
 
@@ -51,6 +55,19 @@ def whole_file(path: PathLike, mode: str = "w") -> Iterator[IO[Any]]:
         os.replace(partial, target)
     finally:
         partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def whole_text(path: Path) -> Iterator[IO[str]]:
+    """`whole_file`, compressed if the name ends in .gz, .bz2, .xz or .zst."""
+    if path.suffix not in COMPRESSED_SUFFIXES:
+        with whole_file(path) as stream:
+            yield stream
+        return
+    with whole_file(path, "wb") as file:
+        packed = xopen(file, "wb", compresslevel=6, threads=0, format=path.suffix[1:])
+        with io.TextIOWrapper(packed, "utf-8", newline="\n") as stream:
+            yield stream
 
 
 def write_lines(path: PathLike, lines: Iterable[str]) -> None:

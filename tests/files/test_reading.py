@@ -4,7 +4,10 @@ import sys
 
 import pytest
 from commands import mlcl, mlcl_error
+from xopen import xopen
 
+from mlcl_plugins.clir.search.runs import read_run
+from mlcl_plugins.dialog.data.pairs import QualityScale
 from mlcl_plugins.files import decoding, reading
 from mlcl_plugins.files.errors import InputError
 from mlcl_plugins.files.reading import numbered_lines, parse_json, parse_number, read_lines
@@ -75,7 +78,7 @@ def test_blank_lines_at_the_end_count_only_where_the_other_file_has_them(file, t
 def test_limits(file, monkeypatch):
     with pytest.raises(InputError, match="f:2: the line is longer than 9 "):
         list(numbered_lines(file(b"123456789\n" + b"x" * 99), max_characters=9))
-    monkeypatch.setattr(decoding, "FREE_EXPANSION_CHARACTERS", 1000)
+    monkeypatch.setattr(decoding, "FREE_EXPANSION_BYTES", 1000)
     with pytest.raises(InputError, match="expands to more than 200 times"):
         read_lines(file(gzip.compress(b"\n" * 10**6)))
     with pytest.raises(InputError, match="nested too deeply"):
@@ -118,3 +121,44 @@ def test_a_line_of_a_pipe_comes_before_the_next_is_written(monkeypatch, encoding
         for number, line in enumerate(["a", "今天天气很好", ""], 1):
             pipe.write(f"{line}\n".encode(encoding))
             assert next(lines) == (number, line)
+
+
+@pytest.mark.parametrize("suffix", decoding.COMPRESSED_SUFFIXES)
+def test_every_compression_is_read_and_its_damage_reported(file, tmp_path, suffix):
+    with xopen(tmp_path / f"t{suffix}", "wb", threads=0) as stream:
+        stream.write(TEXT.encode("utf-16"))
+    content = (tmp_path / f"t{suffix}").read_bytes()
+    assert read_lines(file(content)) == TEXT.splitlines()
+    for damaged in (content[:-9], content[:7] + bytes(range(99, 199))):
+        with pytest.raises(InputError, match="damaged or cut short"):
+            read_lines(file(damaged))
+
+
+def test_a_bomb_is_refused_before_its_lines_are_gone_through(file):
+    lines = numbered_lines(file(gzip.compress(b"\n" * 2**20) * 300))
+    with pytest.raises(InputError, match="expands to more than 200 times"):
+        for number, _ in lines:
+            assert number < 2**20
+
+
+def test_a_comma_before_three_digits_is_ambiguous():
+    for text in ("2,000", "-12,345", "２，０００"):
+        with pytest.raises(InputError, match=r"f:1: the grade .* is ambiguous"):
+            parse_number(text, "f:1", what="grade")
+    clear = [parse_number(text, "") for text in ("0,125", "2,00", "2,0005", "1234,500", "2.000")]
+    assert clear == [0.125, 2, 2.0005, 1234.5, 2]
+
+
+def test_a_scale_tells_what_a_comma_means_if_it_can():
+    five = QualityScale()
+    five.check("3,500", "f:1")
+    assert five.value("3,500") == 0.625
+    with pytest.raises(InputError, match=r"Write 3500 or 3.5"):
+        QualityScale((0, 5000)).check("3,500", "f:1")
+
+
+def test_other_scores_of_a_run_tell_what_a_comma_means(file):
+    run = "q Q0 a 1 2,125 x\nq Q0 b 2 {} x\n"
+    assert read_run(file(run.format("0,5").encode())) == {"q": {"a": 2.125, "b": 0.5}}
+    with pytest.raises(InputError, match="f:1: the score '2,125' is ambiguous"):
+        read_run(file(run.format("999").encode()))

@@ -58,7 +58,6 @@ def test_quoting_that_starts_late_in_a_tsv_is_understood(read):
         ("t.csv", 'query,response\na,"b\nc,d\n', "t.csv:2: a quote opens"),
         ("t.tsv", "query\tresponse\tQuery\n", "t.tsv:1: 'query' is named twice"),
         ("t.txt", "query,reply\na,b\n", "t.txt:1: the header has no column 'response'"),
-        ("t.json", '[\n{"query": "a"}]', "t.json:1: this is a JSON array"),
         (
             "t.jsonl",
             '{"query": "a", "response": "b"}\n{"query": "a"}',
@@ -109,3 +108,26 @@ def test_a_long_field_is_read_and_the_callers_limit_stays(read):
     limit = csv.field_size_limit()
     assert read(f'query,response\na,"{"x" * (limit + 1)}"\n', "t.csv") == [("a", "x" * (limit + 1))]
     assert csv.field_size_limit() == limit
+
+
+@pytest.mark.parametrize("quoted", ['"two\nlines"', '"a ""b"""', '"a\tb"'])
+def test_one_stray_quote_in_a_quoted_tsv_is_named(read, capsys, quoted):
+    start = f"query\tresponse\nx\t{quoted}\n" + "a\tb\n" * 300
+    line = start.count("\n") + 1
+    with pytest.raises(InputError, match=f"t.tsv:{line}: a quote opens"):
+        read(start + 'c\t"oops\nd\te\n')
+    rows = read(start + 'c\t"Hi" she said\n')
+    assert rows[0] == ("x", next(csv.reader([quoted]))[0])
+    assert rows[-1] == ("c", '"Hi" she said')
+    assert f"t.tsv:{line}: a stray quote" in capsys.readouterr().err
+
+
+def test_a_stray_quote_does_not_hide_the_quoted_field_after_it(read):
+    with pytest.raises(InputError, match=r"t.tsv:2: a quote opens"):
+        read('query\tresponse\na\t"oops\nb\t"c ""d"""\n')
+
+
+def test_prose_with_many_quotes_stays_text_and_a_doubt_is_said(read, capsys):
+    rows = [("a", '"Hi" she said'), ("b", '"""doc"""'), ("c", '"No" he said')]
+    assert read("query\tresponse\n" + "".join(f"{q}\t{r}\n" for q, r in rows)) == rows
+    assert "though line 3 looks quoted" in capsys.readouterr().err

@@ -38,12 +38,21 @@ def respond(model: Path, source: Path, nbest: int, as_json: bool, **options: Any
 
 @click.command()
 @paths("calibrator", "pairs")
-def score(calibrator: Path, pairs: Path) -> None:
+@click.option(
+    "--out",
+    type=Path,
+    help="Write to this file. A .csv is for spreadsheets, where its text cannot run as a formula.",
+)
+def score(calibrator: Path, pairs: Path, out: Path | None) -> None:
     """Print the table as TSV, with the columns ns, pt, pair and predicted (their mean)."""
-    from mlcl_plugins.workflows.dialog.score import scored_table
+    from mlcl_plugins.files.tables import tsv_line
+    from mlcl_plugins.workflows.dialog.score import scored_table, write_scored_table
 
-    for line in scored_table(calibrator, pairs):
-        click.echo(line)
+    if out:
+        write_scored_table(calibrator, pairs, out)
+        return
+    for row in scored_table(calibrator, pairs):
+        click.echo(tsv_line(row))
 
 
 @click.command("filter")

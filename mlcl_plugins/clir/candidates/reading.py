@@ -31,9 +31,9 @@ from mlcl_plugins.clir.forest.store import (
     save_forests,
     save_names,
 )
-from mlcl_plugins.files.decoding import open_bytes
+from mlcl_plugins.files.decoding import COMPRESSED_SUFFIXES, open_bytes
 from mlcl_plugins.files.errors import InputError, warn
-from mlcl_plugins.files.reading import PathLike, numbered_lines
+from mlcl_plugins.files.reading import PathLike, numbered_lines, only_copy
 from mlcl_plugins.files.writing import MANIFEST, read_manifest, whole_folder
 
 READERS = {
@@ -49,7 +49,7 @@ _SIGNS = {
     "moses-hypergraph": r"# target \|\|\|",
     "fairseq": r"[SHD]-\d+\t|[HD]-\d+ +-?\d+\.\d|\d{4}-\d\d-\d\d [\d:]+ \| INFO \| fairseq",
     "cdec-json": r'\s*\{?\s*"(rules|features|edges|node)"\s*:\s*(\[|\{|null|$)',
-    "jsonl": r'\s*(\[\s*)?\{\s*"|\[$',  # an array gets the table reader's advice
+    "jsonl": r'\s*(\[\s*)?\{\s*"|\[$|\s*"[^"]*"\s*:\s*\[\s*(\{|$)',
     "nbest": r"[^|]*\|\|\|",
     "plf": r"""\s*\(\s*(\(\s*\)\s*,\s*)*\(\s*\(\s*['"]|\s*\(\s*\)\s*$""",
 }
@@ -78,15 +78,14 @@ def detect_format(path: PathLike) -> str:
 
 
 def candidates_in(folder: Path, split: str) -> Path:
-    plain, gzipped = (folder / f"{split}.candidates{suffix}" for suffix in ("", ".gz"))
-    if plain.exists() and gzipped.exists():
-        raise InputError(f"{plain} and {gzipped} have the same role. Keep one of them there.")
-    return gzipped if gzipped.exists() else plain
+    paths = [folder / f"{split}.candidates{suffix}" for suffix in ("", *COMPRESSED_SUFFIXES)]
+    return only_copy(path for path in paths if path.exists()) or paths[0]
 
 
 def beside(candidates: Path, suffix: str) -> Path:
     """X.ids or X.source, for X.candidates or X.candidates.gz."""
-    return candidates.parent / (Path(candidates.name.removesuffix(".gz")).stem + suffix)
+    name = candidates.stem if candidates.suffix in COMPRESSED_SUFFIXES else candidates.name
+    return candidates.parent / (Path(name).stem + suffix)
 
 
 def read_candidates(path: PathLike, reading: Reading, format: str | None = None) -> Sentences:

@@ -10,11 +10,12 @@ from mlcl_plugins.files.errors import InputError, excerpt, note, warn
 from mlcl_plugins.files.reading import (
     PathLike,
     numbered_lines,
+    only_copy,
     parse_number,
     read_lines,
     require_equal_counts,
 )
-from mlcl_plugins.files.tables import Table
+from mlcl_plugins.files.tables import Table, is_parquet
 from mlcl_plugins.files.writing import write_lines
 from mlcl_plugins.text.analyser import split_sentences
 
@@ -31,7 +32,7 @@ _QRELS_ALIASES = (
     | dict.fromkeys(("doc_id", "docno", "document", "document_id", "doc", "pid"), "corpus-id")
     | dict.fromkeys(("relevance", "rel", "grade", "label"), "score")
 )
-_SUFFIX = r"(\.(jsonl?|ndjson|tsv|csv|txt|trec|qrels))?(\.gz)?"
+_SUFFIX = r"(\.(jsonl?|ndjson|tsv|csv|txt|trec|qrels|parquet))?(\.(gz|bz2|xz|zst))?"
 _MAX_GRADE = 10**9
 
 
@@ -50,10 +51,12 @@ def opaque_id(text: str, place: str) -> str:
     return key
 
 
-def read_texts(path: PathLike, *, titles: bool) -> Iterator[tuple[str, str, str]]:
+def read_texts(
+    path: PathLike, *, titles: bool, quiet: bool = False
+) -> Iterator[tuple[str, str, str]]:
     """Yield (place, id, text) for documents or queries."""
     columns = ("id", "text", "title") if titles else ("id", "text")
-    for row in Table(path, columns, required=2, aliases=_TEXT_ALIASES):
+    for row in Table(path, columns, required=2, aliases=_TEXT_ALIASES, quiet=quiet):
         place, title, text = f"{path}:{row.line}", row.cells.get("title"), row.cells["text"]
         yield place, opaque_id(row.cells["id"], place), f"{title}\n{text}" if title else text
 
@@ -176,6 +179,9 @@ def read_triples(path: PathLike) -> Iterator[tuple[int, str, str, str]]:
 
 
 def _judgements(path: PathLike) -> Iterator[tuple[int, str, str, str]]:
+    if is_parquet(path):
+        yield from read_triples(path)
+        return
     width = None
     for number, line in numbered_lines(path):
         if not line.strip() or line.startswith("# "):
@@ -195,7 +201,7 @@ def _judgements(path: PathLike) -> Iterator[tuple[int, str, str, str]]:
 
 def _is_trec_judgement(line: str) -> bool:
     fields = line.split()
-    if line.lstrip()[0] in '{"' or not re.fullmatch(r"[-+]?\d+([.,]\d+)?", fields[-1]):
+    if line.lstrip()[0] in '[{"' or not re.fullmatch(r"[-+]?\d+([.,]\d+)?", fields[-1]):
         return False
     if len(fields) == 4:  # and not three columns and a fourth, or an id with a blank
         return line.count("\t") != 2 and bool(re.fullmatch(r"Q?[\d.]{1,4}", fields[1]))
@@ -204,10 +210,7 @@ def _is_trec_judgement(line: str) -> bool:
 
 def _find(folder: Path, stems: str) -> Path | None:
     pattern = re.compile(f"({stems}){_SUFFIX}", re.IGNORECASE)
-    found = sorted(p for p in folder.glob("*") if pattern.fullmatch(p.name) and p.is_file())
-    if len(found) > 1:
-        raise InputError(f"{found[0]} and {found[1]} have the same role. Keep one of them there.")
-    return found[0] if found else None
+    return only_copy(p for p in folder.glob("*") if pattern.fullmatch(p.name) and p.is_file())
 
 
 def _known(qrels: Qrels, queries: dict[str, str], path: Path) -> Qrels:

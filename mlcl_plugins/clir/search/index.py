@@ -171,7 +171,7 @@ def _save_ids(folder: Path, ids: np.ndarray, corpus: Path) -> str:
 
 
 def _from(corpus: Path, number: int) -> Iterator[tuple[str, str, str]]:
-    return itertools.islice(read_texts(corpus, titles=True), number, None)
+    return itertools.islice(read_texts(corpus, titles=True, quiet=True), number, None)
 
 
 def _invert(folder: Path, start: np.ndarray, lengths: np.ndarray, num_terms: int) -> None:

@@ -10,11 +10,16 @@ import numpy as np
 from mlcl_plugins.clir.search.collection import Qrels, read_triples
 from mlcl_plugins.clir.search.measures import Run, average_precision, compare, per_query, ranked
 from mlcl_plugins.files.errors import InputError, excerpt, warn
-from mlcl_plugins.files.reading import PathLike, numbered_lines, parse_number_quickly
+from mlcl_plugins.files.reading import (
+    AmbiguousNumberError,
+    PathLike,
+    is_number,
+    numbered_lines,
+    parse_number_quickly,
+)
+from mlcl_plugins.files.tables import is_parquet
 
 DEPTH = 1000
-
-_TABLE_HEADER = re.compile(r"(?=.*[\t,;])(?=.*\bscore\b)(q0|\D)*+", re.IGNORECASE)
 
 
 def read_run(path: PathLike) -> dict[str, dict[str, float]]:
@@ -23,19 +28,27 @@ def read_run(path: PathLike) -> dict[str, dict[str, float]]:
     Ranks and the order of lines don't count.
     """
     run: dict[str, dict[str, float]] = defaultdict(dict)
-    for number, query, document, text in _results(path):
-        score = parse_number_quickly(text, f"{path}:{number}", what="score")
+    results = read_triples(path) if is_parquet(path) else _results(path)
+    doubt, has_decimal_commas = None, False  # one 0,5 tells what every 2,000 means
+    for number, query, document, text in results:
+        try:
+            score = parse_number_quickly(text, f"{path}:{number}", what="score")
+            has_decimal_commas |= "," in text
+        except AmbiguousNumberError as error:
+            score, doubt = error.as_decimal, doubt or error
         if document in run[query]:
             raise InputError(
                 f"{path}:{number}: {excerpt(document)} is listed twice for its query. Keep one."
             )
         run[query][document] = score
+    if doubt and not has_decimal_commas:
+        raise doubt
     return dict(run)
 
 
 def _results(path: PathLike) -> Iterator[tuple[int, str, str, str]]:
     for number, line in numbered_lines(path):
-        if number == 1 and _TABLE_HEADER.fullmatch(line):
+        if number == 1 and _opens_a_table(line):
             yield from read_triples(path)
             return
         fields = line.replace('"', "").split() if line.startswith('"') else line.split()
@@ -47,6 +60,14 @@ def _results(path: PathLike) -> Iterator[tuple[int, str, str, str]]:
                 "Write a result as QUERY Q0 DOCUMENT RANK SCORE TAG."
             )
         yield number, fields[0], fields[2], fields[4]
+
+
+def _opens_a_table(line: str) -> bool:
+    """A header or JSON. A line of a TREC run has a number for its rank."""
+    if re.match(r'\s*(\[\s*)?(\{\s*("|$)|(?<=\[)$)', line):
+        return True
+    is_delimited = bool(re.search("[\t,;]", line)) and not line.startswith("# ")
+    return is_delimited and not any(map(is_number, re.split(r'[\s,;"]+', line)))
 
 
 def run_lines(results: Iterable[tuple[str, Iterable[tuple[str, float]]]]) -> Iterator[str]:

@@ -4,7 +4,7 @@ import math
 import re
 
 from mlcl_plugins.files.errors import InputError, excerpt
-from mlcl_plugins.files.reading import PathLike, parse_number
+from mlcl_plugins.files.reading import AmbiguousNumberError, PathLike, parse_number
 from mlcl_plugins.files.tables import Table
 
 PAIR_COLUMNS = ("query", "response", "quality", "dialogue")
@@ -12,9 +12,12 @@ DATA_KIND, DATA_VERSION = "dialogue data", 2  # of a prepared folder
 UNRATED = "-"  # in a .quality file
 
 
-def open_pairs(path: PathLike) -> Table:
+def open_pairs(path: PathLike, *, labelled: bool = True, quiet: bool = False) -> Table:
+    """`labelled` says that quality and dialogue will be used, if the table has them."""
     aliases = {"dialog": "dialogue", "dialogue_id": "dialogue", "dialog_id": "dialogue"}
-    return Table(path, PAIR_COLUMNS, required=2, aliases=aliases)
+    return Table(
+        path, PAIR_COLUMNS, required=2, aliases=aliases, names_unused=labelled, quiet=quiet
+    )
 
 
 class QualityScale:
@@ -31,14 +34,16 @@ class QualityScale:
     def check(self, label: str, place: str) -> None:
         if not label or _level(label):
             return
+        low, high = self._given or (0, 5)
         try:
-            value = parse_number(label, place)
+            value = self._number(label, place)
+        except AmbiguousNumberError:
+            raise
         except InputError:
             raise InputError(
                 f"{place}: the quality {excerpt(label)} is not a level. Give L1 to L5 or a "
                 "number, or leave it blank for an unrated pair."
             ) from None
-        low, high = self._given or (0, 5)
         if not low <= value <= high:
             expected = f"{low:g} to {high:g}" if self._given else "both 1 to 5 and 0 to 1"
             raise InputError(
@@ -72,7 +77,11 @@ class QualityScale:
         if level := _level(label):
             return (level - 1) / 4
         low, high = self.bounds()
-        return (parse_number(label, "") - low) / (high - low)
+        return (self._number(label, "") - low) / (high - low)
+
+    def _number(self, label: str, place: str) -> float:
+        largest = max(map(abs, self._given or (0, 5)))
+        return parse_number(label, place, what="quality", at_most=largest)
 
 
 def parse_stored_quality(text: str, place: str) -> float:

@@ -8,6 +8,8 @@ SPLITS = ("train", "valid", "test")
 TRAIN, VALID, TEST = range(3)
 DROPPED = -1
 
+_OVERFILL = 1.2
+
 
 def assign_splits(
     queries: np.ndarray,
@@ -43,11 +45,35 @@ def assign_splits(
 
     order = np.random.default_rng(seed).permutation(np.flatnonzero(spare))
     for split, size in sizes.items():
-        count = int(np.searchsorted(np.cumsum(worth[order]), size)) + 1
-        chosen = np.isin(units, order[:count])
+        taken = _fill(size, worth[order])
+        chosen = np.isin(units, order[taken])
         splits[pool[chosen]] = np.where(confined[chosen], split, DROPPED)
-        order = order[count:]
+        order = order[~taken]
     return splits
+
+
+def _fill(size: int, worth: np.ndarray) -> np.ndarray:
+    """Which of the shuffled units make a split of about `size` rows: (units,) bool.
+
+    The first that fit are taken. One that would be most of the split, or overfill it, is a last
+    resort, since a split of one query or one dialogue measures little.
+    """
+    taken = np.zeros(len(worth), bool)
+    total = 0
+    for unit in np.flatnonzero(worth <= max(size / 2, 1)):
+        if total >= size:
+            break
+        if total + worth[unit] <= size * _OVERFILL:
+            taken[unit] = True
+            total += worth[unit]
+    for unit in np.argsort(worth, kind="stable"):
+        is_nearer = total + worth[unit] - size <= size - total
+        if total >= size or (total and not is_nearer):
+            break
+        if not taken[unit]:
+            taken[unit] = True
+            total += worth[unit]
+    return taken
 
 
 def _numbered(keys: np.ndarray) -> np.ndarray:

@@ -1,9 +1,46 @@
 """The columns that a table should have, and which of a file's names stands for which."""
 
+import json
+import os
 import re
-from collections.abc import Mapping, Sequence
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
-from mlcl_plugins.files.errors import InputError
+from mlcl_plugins.files.errors import InputError, warn
+
+COLUMNS_VARIABLE = "MLCL_COLUMNS"  # set by --column, so that it reaches child processes
+
+Choice = tuple[str, str]  # NAME and THEIRS
+
+_followed: set[Choice] = set()  # by some table, since `chosen_columns` began
+
+
+@contextmanager
+def chosen_columns(choices: Sequence[Choice]) -> Iterator[None]:
+    """Apply --column to every table that is read inside.
+
+    One command reads several tables, so a choice holds only for those that have THEIRS.
+    """
+    before = os.environ.get(COLUMNS_VARIABLE)
+    os.environ[COLUMNS_VARIABLE] = json.dumps(choices)
+    _followed.clear()
+    try:
+        yield
+    finally:
+        if before is None:
+            del os.environ[COLUMNS_VARIABLE]
+        else:
+            os.environ[COLUMNS_VARIABLE] = before
+    for choice in choices:
+        if choice not in _followed:
+            warn(f"{column_flag(*choice)} fits no table that this command read. Check both names.")
+
+
+def column_flag(name: str, theirs: str) -> str:
+    """The option, as it is typed in a shell."""
+    is_one_word = re.fullmatch(r"[\w.-]+", theirs)
+    return f"--column {name}={theirs if is_one_word else shlex.quote(theirs)}"
 
 
 class Columns:
@@ -18,23 +55,67 @@ class Columns:
     def __init__(self, names: Sequence[str], required: int, aliases: Mapping[str, str]) -> None:
         self.names = list(names)
         self.required = self.names[:required]
-        self.wanted = f"the columns {', '.join(self.required)}"
+        self.wanted = f"the columns {', '.join(self.required or self.names)}"
         spellings = {name: name for name in names} | dict(aliases)
         self._column_of = {plain(name): column for name, column in spellings.items()}
         self._preference = {name: rank for rank, name in enumerate(self._column_of)}
+        self._choices: dict[Choice, str] = {
+            (name, theirs): self._column_of[plain(name)]
+            for name, theirs in json.loads(os.environ.get(COLUMNS_VARIABLE) or "[]")
+            if plain(name) in self._column_of
+        }
 
     def places(self, names: Sequence[str]) -> dict[str, int]:
-        """Where each known column is among a file's names. Its own name beats an alias."""
+        """Where each known column is among a file's names.
+
+        --column beats the column's own name, which beats an alias.
+        """
 
         def rank(place: int) -> tuple[int, bool]:
             is_beir_id = names[place].startswith("_")  # `_id` beats any other `id`
-            return self._preference[plain(names[place])], not is_beir_id
+            return self._preference.get(plain(names[place]), 0), not is_beir_id
 
         return {column: min(places, key=rank) for column, places in self._claims(names).items()}
+
+    def take(self, names: Sequence[str]) -> dict[str, int]:
+        """`places`, for names that are known to be a header or a record's keys."""
+        _followed.update(self._chosen(names))
+        return self.places(names)
+
+    def numbered(self, width: int) -> dict[str, int]:
+        """The places that --column gives by number, for a table without a header."""
+        places = {}
+        for choice, column in self._choices.items():
+            if choice[1] in map(str, range(1, width + 1)):
+                places[column] = int(choice[1]) - 1
+                _followed.add(choice)
+        return places
 
     def missing(self, names: Sequence[str]) -> list[str]:
         claims = self._claims(names)
         return [column for column in self.required if column not in claims]
+
+    def lacking(self, names: Sequence[str]) -> list[str]:
+        """What names that do not fit should have."""
+        return self.missing(names) or self.names[:1]
+
+    def fit(self, names: Sequence[str]) -> bool:
+        return bool(self._claims(names)) and not self.missing(names)
+
+    def are_chosen(self, names: Sequence[str]) -> bool:
+        return bool(self._chosen(names))
+
+    def unused(self, names: Sequence[str]) -> list[str]:
+        taken = self.places(names).values()
+        return [name for index, name in enumerate(names) if index not in taken and name.strip()]
+
+    def advice(self, names: Sequence[str]) -> str:
+        """The options that would give the missing columns, were they the unused ones in order."""
+        missing = self.lacking(names)
+        spare = [name.strip() for name in self.unused(names)]
+        if len(spare) != len(missing):
+            spare = ["THEIRS"] * len(missing)
+        return " ".join(map(column_flag, missing, spare))
 
     def refuse_rivals(self, names: Sequence[str], place: str) -> None:
         """Beside `id`, a `topic` is an extra column, but a `query_id` may be the one meant."""
@@ -46,15 +127,28 @@ class Columns:
                 first, second = (alike or rivals)[:2]
                 raise InputError(
                     f"{place}: '{column}' is named twice, as '{first}' and '{second}'. "
-                    "Drop or rename one."
+                    f"Rename one, or choose with {column_flag(column, second.strip())}."
                 )
 
+    def _chosen(self, names: Sequence[str]) -> dict[Choice, list[int]]:
+        """Where the names that --column gives are. An exact spelling tells `id` from `_id`."""
+        chosen = {}
+        for choice in self._choices:
+            theirs = choice[1]
+            exact = [index for index, name in enumerate(names) if name.strip() == theirs]
+            alike = [index for index, name in enumerate(names) if plain(name) == plain(theirs)]
+            if alike and not theirs.isdecimal():
+                chosen[choice] = exact or alike
+        return chosen
+
     def _claims(self, names: Sequence[str]) -> dict[str, list[int]]:
+        chosen = {self._choices[choice]: places for choice, places in self._chosen(names).items()}
+        taken = {index for places in chosen.values() for index in places}
         claims: dict[str, list[int]] = {}
         for index, name in enumerate(names):
-            if column := self._column_of.get(plain(name)):
+            if index not in taken and (column := self._column_of.get(plain(name))):
                 claims.setdefault(column, []).append(index)
-        return claims
+        return claims | chosen
 
 
 def plain(name: str) -> str:

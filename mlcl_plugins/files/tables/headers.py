@@ -4,39 +4,76 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from mlcl_plugins.files.errors import InputError
-from mlcl_plugins.files.reading import PathLike
-from mlcl_plugins.files.tables.columns import Columns, plain
+from mlcl_plugins.files.errors import InputError, excerpts
+from mlcl_plugins.files.reading import PathLike, is_number
+from mlcl_plugins.files.tables.columns import Columns, column_flag
 from mlcl_plugins.files.tables.quoting import split
 
 Head = list[tuple[int, str]]  # a file's first numbered lines
 
 _HEADER_WITHIN = 10  # a title may stand above the header
 _DELIMITERS = ("\t", ",", ";", "|")
-# A first row of these is a header with the wrong names, and not data.
-_HEADER_WORDS = {"question", "answer", "prompt", "reply", "input", "output", "source", "target"}
+# A first row that is made of these is a header with other names, and not data.
+_HEADER_WORDS = re.compile(
+    "q|question|answer|prompt|completion|reply|response|query|querie|input|output|instruction"
+    "|source|src|target|tgt|context|history|utterance|message|msg|post|comment|sentence|turn"
+    "|user|human|customer|assistant|agent|bot|system|speaker|role|conversation|conv|dialog|dialogue"
+    "|text|content|body|title|description|narrative|abstract|passage|doc|document|topic|url"
+    "|id|qid|docid|key|index|num|number|name|col|column|field|unnamed|date|time|timestamp"
+    "|label|rating|score|quality|grade|rank|rel|relevance|lang|language"
+)
+_DATE = r"\d{4}-\d\d-\d\d|\d\d?[./]\d\d?[./]\d{4}"
 
 
 @dataclass(frozen=True)
 class Layout:
     delimiter: str
     names: list[str]  # the header's, or else the known columns
+    places: dict[str, int]  # of the known columns
     header: str | None = None  # its line
     header_line: int = 0
+    passed_over: tuple[int, str] | None = None  # a line above the header that may be data
 
 
 def find_layout(path: PathLike, head: Head, columns: Columns) -> Layout:
-    for number, line in head[:_HEADER_WITHIN]:
+    if layout := _by_header(path, head, columns):
+        return layout
+    delimiter = _guess_delimiter(path, head)
+    width = len(split(head[0][1], delimiter))
+    if places := columns.numbered(width):
+        return _by_number(path, delimiter, places, width, columns)
+    _refuse_unknown_header(path, head, delimiter, columns)
+    return Layout(delimiter, columns.names, {name: i for i, name in enumerate(columns.names)})
+
+
+def _by_header(path: PathLike, head: Head, columns: Columns) -> Layout | None:
+    for index, (number, line) in enumerate(head[:_HEADER_WITHIN]):
         for delimiter in _DELIMITERS:
             names = split(line, delimiter)
-            if not columns.missing(names):
-                columns.refuse_rivals(names, f"{path}:{number}")
-                return Layout(delimiter, names, line, number)
-    delimiter = _guess_delimiter(path, head)
-    number, line = head[0]
-    for candidate in [delimiter] if delimiter in line else _DELIMITERS:
-        _refuse_partial_header(split(line, candidate), columns, f"{path}:{number}")
-    return Layout(delimiter, columns.names)
+            if not columns.fit(names):
+                continue
+            above = head[:index]
+            if not all(_is_title(text, names, delimiter) for _, text in above):
+                return None  # data that happens to hold the columns' names
+            columns.refuse_rivals(names, f"{path}:{number}")
+            doubtful = (row for row in above if len(_filled(split(row[1], delimiter))) > 1)
+            return Layout(delimiter, names, columns.take(names), line, number, next(doubtful, None))
+    return None
+
+
+def _by_number(
+    path: PathLike, delimiter: str, chosen: dict[str, int], width: int, columns: Columns
+) -> Layout:
+    places = {name: index for index, name in enumerate(columns.required)} | chosen
+    names = [f"column_{number}" for number in range(1, max(width, len(places)) + 1)]
+    for column, index in places.items():
+        if names[index] in places:
+            raise InputError(
+                f"{path}: column {index + 1} would be both '{names[index]}' and '{column}'. "
+                "Give each its own number with --column."
+            )
+        names[index] = column
+    return Layout(delimiter, names, places)
 
 
 def _guess_delimiter(path: PathLike, head: Head) -> str:
@@ -51,11 +88,64 @@ def _guess_delimiter(path: PathLike, head: Head) -> str:
     return max(("\t", ";", ","), key=agreeing_lines)
 
 
-def _refuse_partial_header(names: list[str], columns: Columns, place: str) -> None:
-    familiar = len({plain(name) for name in names} & _HEADER_WORDS) > 1
-    are_short = all(re.fullmatch(r"[\w -]{0,30}", name) for name in names)
-    if are_short and (familiar or columns.places(names)):
-        raise InputError(
-            f"{place}: the header has no column '{columns.missing(names)[0]}', only "
-            f"{', '.join(names[:30])}. Name {columns.wanted}."
-        )
+def _refuse_unknown_header(path: PathLike, head: Head, guessed: str, columns: Columns) -> None:
+    for index, (number, line) in enumerate(head[:_HEADER_WITHIN]):
+        following = head[index + 1][1] if index + 1 < len(head) else ""
+        for delimiter in [guessed] if guessed in line else _DELIMITERS:
+            names = split(line, delimiter)
+            if _is_header(names, split(following, delimiter), columns):
+                raise InputError(_unknown_header(f"{path}:{number}", names, columns))
+        if len(_filled(split(line, guessed))) > 1:
+            return  # the first row, after any title
+
+
+def _unknown_header(place: str, names: list[str], columns: Columns) -> str:
+    in_order = enumerate(columns.required or columns.names[:1], 1)
+    numbers = " ".join(column_flag(name, str(number)) for number, name in in_order)
+    return (
+        f"{place}: the header has no column '{columns.lacking(names)[0]}', only {excerpts(names)}. "
+        f"Say which is which, as in {columns.advice(names)}. If this row is data, give {numbers}."
+    )
+
+
+def _is_header(cells: list[str], below: list[str], columns: Columns) -> bool:
+    """Whether a row that lacks some column's name is a header all the same."""
+    if columns.are_chosen(cells):
+        return True
+    if not all(re.fullmatch(r"[\w -]{0,30}", cell) for cell in cells):
+        return False
+    if _are_header_words(cells):
+        return True
+    if any(map(is_number, cells)) or any(map(_are_like_ids, cells, below)):
+        return False
+    return bool(columns.places(cells))
+
+
+def _are_header_words(cells: list[str]) -> bool:
+    """Such as `Q`, `conversation_id` and `userMessage`. Digits are for ids: `q1`, `doc_1`."""
+    names = [name for name in _filled(cells) if name not in ("A", "a")]  # alone, it is an answer
+    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\W_]", " ".join(names))
+    return (
+        bool(words)
+        and len(set(_filled(cells))) > 1
+        and all(_HEADER_WORDS.fullmatch(word.lower().removesuffix("s")) for word in words)
+    )
+
+
+def _are_like_ids(first: str, second: str) -> bool:
+    """Such as `q1` and `q2`."""
+    return first != second and re.sub(r"\d+", "0", first) == re.sub(r"\d+", "0", second)
+
+
+def _is_title(line: str, header: list[str], delimiter: str) -> bool:
+    """Whether a line above a header can be anything but a row of data."""
+    cells = _filled(split(line, delimiter))
+    if len(cells) < max(len(_filled(header)), 2) or _are_header_words(cells):
+        return True
+    is_prose = delimiter != "\t" and f"{delimiter} " in line and '"' not in line
+    is_remark = cells[0].startswith("#") or cells[0].endswith(":")
+    return is_prose or is_remark or bool(re.match(_DATE, cells[-1]))
+
+
+def _filled(cells: list[str]) -> list[str]:
+    return [cell.strip() for cell in cells if cell.strip()]

@@ -2,13 +2,16 @@
 
 import importlib.util
 import re
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from types import ModuleType
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from mlcl_plugins.files.reading import MAX_LINE_CHARACTERS
 
 Lines = Iterable[tuple[int, str]]
+
+_DECISIVE_STRAYS = 100
 
 
 class Record(NamedTuple):
@@ -17,6 +20,30 @@ class Record(NamedTuple):
     fields: list[str]
     stray_quote: bool = False  # its quotes are not CSV's (`"Hi" she said`), and are kept as text
     unclosed: bool = False  # and one of them opens a field that runs on past its line
+
+
+class Quoting(NamedTuple):
+    """How a tab-separated file uses quotes."""
+
+    is_quoted: bool
+    doubts: tuple[int, int] | None = None  # a line that looks quoted, and one that says otherwise
+
+
+class _Rereadable:
+    """Lines, of which those that a stray quote ran over can be put back."""
+
+    def __init__(self, lines: Lines) -> None:
+        self._lines = iter(lines)
+        self._again: deque[tuple[int, str]] = deque()
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> tuple[int, str]:
+        return self._again.popleft() if self._again else next(self._lines)
+
+    def put_back(self, lines: list[tuple[int, str]]) -> None:
+        self._again.extendleft(reversed(lines))
 
 
 def _private_csv() -> ModuleType:
@@ -39,10 +66,10 @@ def plain_records(lines: Lines, delimiter: str) -> Iterator[Record]:
 
 def quoted_records(lines: Lines, delimiter: str) -> Iterator[Record]:
     """Records as spreadsheets write them: a quoted field may hold delimiters and span lines."""
-    remaining = iter(lines)
-    for number, line in remaining:
+    source = _Rereadable(lines)
+    for number, line in source:
         if '"' in line:
-            yield _quoted_record(number, line, remaining, delimiter)
+            yield _quoted_record(number, line, source, delimiter)
         else:
             yield Record(number, line, line.split(delimiter))
 
@@ -52,34 +79,58 @@ def split(line: str, delimiter: str) -> list[str]:
     return next(quoted_records([(0, line)], delimiter)).fields
 
 
-def tsv_is_quoted(lines: Lines, width: int) -> bool:
+def tsv_quoting(lines: Lines, width: int) -> Quoting:
     """Whether a tab-separated file quotes as spreadsheets do. In most, a quote is just text.
 
-    No quote may break the rules, and the evidence must be a field that needed quoting or a quote
-    at the start of every record. A field whose lines are each a full row is no evidence.
+    The evidence is a field that needed quoting, or a quote at the start of every record. A field
+    whose lines are each a full row is no evidence. Stray quotes count against it, one for one.
     """
-    needed, all_quoted = False, True
+    counts: Counter[str] = Counter()
+    first_line: dict[str, int] = {}
     for record in quoted_records(lines, "\t"):
-        if record.stray_quote:
-            return False
-        if _spans_full_rows(record, width):
-            all_quoted = False
-            continue
-        all_quoted &= record.raw.startswith('"') or not record.raw.strip()
-        needed = needed or _needed_quoting(record)
-    return needed or all_quoted
+        for sign in _signs(record, width):
+            counts[sign] += 1
+            first_line.setdefault(sign, record.line)
+        if record.stray_quote and counts["stray"] > counts["needed in a row"] + _DECISIVE_STRAYS:
+            break
+    always_opens = not counts["bare"]
+    if not counts["stray"]:
+        return Quoting(counts["needed"] > 0 or always_opens)
+    if counts["needed in a row"] >= counts["stray"]:
+        return Quoting(True)
+    if always_opens and counts["opens"] > counts["stray"]:
+        return Quoting(True)
+    if counts["needed in a row"]:
+        return Quoting(False, (first_line["needed in a row"], first_line["stray"]))
+    return Quoting(False)
 
 
-def _quoted_record(number: int, first: str, following: Lines, delimiter: str) -> Record:
-    taken = [first]
+def _signs(record: Record, width: int) -> list[str]:
+    """What a record says about its file's quotes."""
+    if record.stray_quote:
+        return ["stray"]
+    if '"' not in record.raw:
+        return ["bare"] if record.raw.strip() else []
+    if _spans_full_rows(record, width):
+        return ["bare"]
+    signs = ["opens" if record.raw.startswith('"') else "bare"]
+    if _needed_quoting(record):
+        signs.append("needed")
+        if len(record.fields) == width:  # two stray quotes that happen to pair seldom give a row
+            signs.append("needed in a row")
+    return signs
+
+
+def _quoted_record(number: int, first: str, following: _Rereadable, delimiter: str) -> Record:
+    taken: list[tuple[int, str]] = []
     runs_on = False
 
     def lines_on_demand() -> Iterator[str]:
         nonlocal runs_on
         yield first
         runs_on, size = True, len(first)
-        for _, line in following:
-            taken.append(line)
+        for later, line in following:
+            taken.append((later, line))
             yield line
             size += len(line) + 1
             if size >= MAX_LINE_CHARACTERS:
@@ -91,11 +142,12 @@ def _quoted_record(number: int, first: str, following: Lines, delimiter: str) ->
     try:
         fields = _read(tidy_lines, delimiter, strict=True)
     except _csv.Error:
-        raw = "\n".join(taken)
-        return Record(number, raw, raw.split(delimiter), stray_quote=True, unclosed=runs_on)
-    if any(map(trailing_blanks.search, taken)):  # some of them may be inside a field
-        fields = _read(taken, delimiter, strict=False)
-    return Record(number, "\n".join(taken), fields)
+        following.put_back(taken)
+        return Record(number, first, first.split(delimiter), stray_quote=True, unclosed=runs_on)
+    lines = [first, *(line for _, line in taken)]
+    if any(map(trailing_blanks.search, lines)):  # some of them may be inside a field
+        fields = _read(lines, delimiter, strict=False)
+    return Record(number, "\n".join(lines), fields)
 
 
 def _read(lines: Iterable[str], delimiter: str, *, strict: bool) -> list[str]:
@@ -111,8 +163,6 @@ def _spans_full_rows(record: Record, width: int) -> bool:
 
 
 def _needed_quoting(record: Record) -> bool:
-    if '"' not in record.raw:
-        return False
     if any("\t" in field or "\n" in field for field in record.fields):
         return True
     as_written = record.raw.split("\t")

@@ -48,7 +48,7 @@ def explain(
 ) -> None:
     """Write a page that shows the first `limit` pairs."""
     protect_inputs([out], [model, calibrator, pairs])
-    rows = list(itertools.islice(open_pairs(pairs), limit + 1))
+    rows = list(itertools.islice(open_pairs(pairs, labelled=False), limit + 1))
     if not rows:
         raise InputError(f"{pairs} has a header and no pairs. Add some.")
     if len(rows) > limit:

@@ -14,7 +14,8 @@ from mlcl_plugins.dialog.data.pairs import open_pairs
 from mlcl_plugins.dialog.data.tokens import Ragged
 from mlcl_plugins.files.errors import InputError
 from mlcl_plugins.files.reading import PathLike
-from mlcl_plugins.files.tables import Row, tsv_line
+from mlcl_plugins.files.tables import Row, write_table
+from mlcl_plugins.files.writing import protect_inputs
 from mlcl_plugins.models.loading import best_device, load
 
 _SCORED_PAIRS, _SCORED_TOKENS = 256, 256
@@ -64,28 +65,35 @@ class Calibrator:
         return padded(rows, device=self._device)
 
 
-def scored_table(calibrator: Path, pairs: Path) -> Iterator[str]:
-    """TSV lines. A first pass finds every column, and any fault before a line is printed."""
+def write_scored_table(calibrator: Path, pairs: Path, out: Path) -> None:
+    protect_inputs([out], [calibrator, pairs])
+    write_table(out, scored_table(calibrator, pairs))
+
+
+def scored_table(calibrator: Path, pairs: Path) -> Iterator[list[str]]:
+    """The header and the rows. A first pass finds every column, and any fault before a row."""
     names = dict.fromkeys(name for row in _rows(pairs) for name in row.fields)
     kept = [name for name in names if name not in SCORE_COLUMNS]
-    scored = scored_rows(Calibrator(calibrator), pairs)
-    yield tsv_line(kept + SCORE_COLUMNS)
+    scored = scored_rows(Calibrator(calibrator), pairs, quiet=True)
+    yield kept + SCORE_COLUMNS
     for row, score in scored:
         numbers = [f"{value:.6f}" for value in dataclasses.astuple(score)]
-        yield tsv_line([row.fields.get(name, "") for name in kept] + numbers)
+        yield [row.fields.get(name, "") for name in kept] + numbers
 
 
-def scored_rows(calibrator: Calibrator, pairs: Path) -> Iterator[tuple[Row, PairScore]]:
-    for rows in batched(_rows(pairs), _ROWS_AT_ONCE):
+def scored_rows(
+    calibrator: Calibrator, pairs: Path, *, quiet: bool = False
+) -> Iterator[tuple[Row, PairScore]]:
+    for rows in batched(_rows(pairs, quiet=quiet), _ROWS_AT_ONCE):
         scores = calibrator.score((row.cells["query"], row.cells["response"]) for row in rows)
         yield from zip(rows, scores, strict=True)
 
 
-def _rows(pairs: Path) -> Iterator[Row]:
+def _rows(pairs: Path, *, quiet: bool = False) -> Iterator[Row]:
     if str(pairs) == "-" or pairs.is_fifo():
         raise InputError(f"{pairs} is a pipe, and the table is read twice. Save it to a file.")
     row = None
-    for row in open_pairs(pairs):
+    for row in open_pairs(pairs, labelled=False, quiet=quiet):
         yield row
     if row is None:
         raise InputError(f"{pairs} has a header and no pairs. Add some.")

@@ -1,6 +1,5 @@
 """The human evaluation of the paper's Table 3: blind sheets out, filled sheets in."""
 
-import csv
 import random
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -13,7 +12,7 @@ from tabulate import tabulate
 from mlcl_plugins.dialog.evaluation.agreement import fleiss_kappa
 from mlcl_plugins.files.errors import InputError, excerpt, warn
 from mlcl_plugins.files.reading import parse_number, read_parallel
-from mlcl_plugins.files.tables import Table
+from mlcl_plugins.files.tables import Table, write_table
 from mlcl_plugins.files.writing import protect_inputs, read_manifest, whole_folder
 
 _KIND, _VERSION = "rating sheets", 1
@@ -70,20 +69,16 @@ def write_sheets(
         for response in chance.sample(list(authors), len(authors)):
             item = f"item{len(key) + 1}"
             key[item] = authors[response]
-            groups[-1].append((item, _inert(texts[line]), _inert(response), ""))
+            groups[-1].append((item, texts[line], response, ""))
 
     with whole_folder(out, kind=_KIND, version=_VERSION) as (folder, manifest):
         manifest.update(systems=list(systems), items=key)
         (folder / "instructions.txt").write_text(_INSTRUCTIONS, encoding="utf-8")
         for rater in range(1, raters + 1):
-            # The byte-order mark makes spreadsheets read UTF-8.
-            with open(
-                folder / f"rater{rater}.csv", "w", encoding="utf-8-sig", newline=""
-            ) as stream:
-                sheet = csv.writer(stream, quoting=csv.QUOTE_ALL)
-                sheet.writerow(("item", "query", "response", "rating"))
-                for group in chance.sample(groups, len(groups)):
-                    sheet.writerows(chance.sample(group, len(group)))
+            rows: list[tuple[str, ...]] = [("item", "query", "response", "rating")]
+            for group in chance.sample(groups, len(groups)):
+                rows += chance.sample(group, len(group))
+            write_table(folder / f"rater{rater}.csv", rows)
     return len(key)
 
 
@@ -118,14 +113,10 @@ def _read_sheet(path: Path, key: dict[str, list[str]]) -> dict[str, int]:
         seen[item] += 1
         if item not in key or seen[item] > 1:
             raise InputError(f"{place}: {excerpt(item)} is unknown or repeated. Restore the row.")
-        if not text or (rating := parse_number(text, place, what="rating")) not in (0, 1, 2):
+        rating = parse_number(text, place, what="rating", at_most=2) if text else None
+        if rating is None or rating not in (0, 1, 2):
             raise InputError(f"{place}: the rating is {excerpt(text)}. Give 0, 1 or 2.")
         ratings[item] = int(rating)
     if missing := [item for item in key if item not in ratings]:
         raise InputError(f"{path} lacks {len(missing)} rows, such as {missing[0]}. Restore them.")
     return ratings
-
-
-def _inert(text: str) -> str:
-    """A spreadsheet would run text that starts like a formula."""
-    return f"'{text}" if text.lstrip().startswith(tuple("=+-@＝＋－＠")) else text

@@ -1,0 +1,73 @@
+"""The rows of a table whose records are JSON objects."""
+
+import functools
+import itertools
+import json
+from collections.abc import Collection, Iterable, Iterator
+
+from mlcl_plugins.files.errors import InputError, excerpts
+from mlcl_plugins.files.reading import PathLike, without_surrogates
+from mlcl_plugins.files.tables.columns import Columns
+from mlcl_plugins.files.tables.json_records import SHAPES, JsonRecord
+from mlcl_plugins.files.tables.rows import Frame, Row, Warnings, empty_table
+
+
+def json_rows(
+    path: PathLike,
+    records: Iterator[JsonRecord],
+    columns: Columns,
+    warnings: Warnings,
+    nested: Collection[str],
+) -> tuple[Frame, Iterator[Row]]:
+    if not (first := next(records, None)):
+        raise empty_table(path, columns)
+    rows = _rows(path, itertools.chain([first], records), columns, warnings, nested)
+    return _frame(first.within), rows
+
+
+def _frame(keys: tuple[str, ...] | None) -> Frame:
+    if keys is None:
+        return Frame()
+    wrappers = "".join(f"{{{json.dumps(key)}: " for key in keys)
+    return Frame(f"{wrappers}[", ",", "]" + "}" * len(keys))
+
+
+def _rows(
+    path: PathLike,
+    records: Iterable[JsonRecord],
+    columns: Columns,
+    warnings: Warnings,
+    nested: Collection[str],
+) -> Iterator[Row]:
+    line = 0
+
+    @functools.lru_cache(64)  # most records have the same keys
+    def keys_of_columns(keys: tuple[str, ...]) -> dict[str, str]:
+        if not columns.fit(keys):
+            raise InputError(
+                f"{path}:{line}: there is no '{columns.lacking(keys)[0]}', only "
+                f"{excerpts(keys) or '{}'}. Say which is which, as in {columns.advice(keys)}. "
+                f"JSON is read as {SHAPES}."
+            )
+        warnings.name_unused(keys, columns, line)
+        return {column: keys[index] for column, index in columns.take(keys).items()}
+
+    for line, raw, record, _ in records:
+        keys = keys_of_columns(tuple(record))
+        values = {column: record[key] for column, key in keys.items()}
+        for column, value in values.items():
+            if isinstance(value, list | dict) and column not in nested:
+                raise InputError(
+                    f"{path}:{line}: '{keys[column]}' is nested. Give text or a number. "
+                    f"JSON is read as {SHAPES}."
+                )
+        texts = {key: _as_text(value) for key, value in record.items()}
+        cells = {column: texts[key].strip() for column, key in keys.items()}
+        yield Row(line, cells, raw, {_as_text(key): text for key, text in texts.items()}, values)
+
+
+def _as_text(value: object) -> str:
+    if value is None:
+        return ""
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return (text if text.isascii() else without_surrogates(text)).replace("\0", " ")

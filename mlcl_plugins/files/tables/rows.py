@@ -1,0 +1,57 @@
+"""What reading a table gives, whatever its format: rows, their frame, and warnings."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from mlcl_plugins.files.errors import InputError, excerpts, warn
+from mlcl_plugins.files.reading import PathLike
+from mlcl_plugins.files.tables.columns import Columns, column_flag
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    line: int
+    cells: dict[str, str]  # the known columns that this row has, stripped
+    raw: str  # as it stood in the file
+    fields: dict[str, str]  # every column, under the file's own names
+    values: Mapping[str, Any]  # the cells as JSON gave them; in any other table, the cells
+
+
+class Frame(NamedTuple):
+    """What stands around a file's rows, line breaks aside: a header, or an array's brackets."""
+
+    opening: str = ""
+    separator: str = ""
+    closing: str = ""
+
+
+class Warnings:
+    """What a user should know of how one table was read. Each kind is said once."""
+
+    def __init__(self, path: PathLike, *, names_unused: bool, quiet: bool) -> None:
+        self._path = path
+        self._quiet = quiet
+        self._said = set() if names_unused else {"unused"}
+
+    def say(self, kind: str, line: int, message: str) -> None:
+        if not self._quiet and kind not in self._said:
+            warn(f"{self._path}:{line}: {message}")
+        self._said.add(kind)
+
+    def name_unused(self, names: Sequence[str], columns: Columns, line: int) -> None:
+        places, unused = columns.places(names), columns.unused(names)
+        absent = [column for column in columns.names if column not in places]
+        if unused and absent:
+            verb, subject = ("is", "it") if len(unused) == 1 else ("are", "one")
+            flag = column_flag(absent[0], unused[0].strip() if len(unused) == 1 else "THEIRS")
+            self.say(
+                "unused",
+                line,
+                f"{excerpts(unused)} {verb} unused. If {subject} is the {' or the '.join(absent)}, "
+                f"say so, as in {flag}.",
+            )
+
+
+def empty_table(path: PathLike, columns: Columns) -> InputError:
+    return InputError(f"{path} is empty. Give a table with {columns.wanted}.")
