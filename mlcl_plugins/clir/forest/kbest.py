@@ -4,8 +4,8 @@ import heapq
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
+from mlcl_plugins.clir.forest.compiling import compiled
 from mlcl_plugins.clir.forest.packed import EMPTY_WORD, Forest, Names, make_forest
 
 _HASH_BASE = np.uint64(0x9E3779B97F4A7C15)
@@ -57,7 +57,7 @@ def as_list(forest: Forest, found: Derivations) -> Forest:
     )
 
 
-@njit(cache=True)
+@compiled()
 def _search(forest: Forest, scores: np.ndarray, k: int, unique: bool) -> tuple:
     """A derivation is an edge and, for each of its symbols, the derivation of that child."""
     edge_start, symbol_start, symbols = forest.edge_start, forest.symbol_start, forest.symbols
@@ -144,7 +144,7 @@ def _search(forest: Forest, scores: np.ndarray, k: int, unique: bool) -> tuple:
     )
 
 
-@njit(cache=True)
+@compiled()
 def _expand(
     forest: Forest,
     best: np.ndarray,

@@ -7,8 +7,8 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
+from mlcl_plugins.clir.forest.compiling import compiled
 from mlcl_plugins.clir.forest.packed import Forest
 
 _MAX_COUNT = 10**4000  # Python prints no longer integer
@@ -26,7 +26,7 @@ def infer(forest: Forest, scores: np.ndarray, goals: np.ndarray, *, viterbi: boo
     return Inference(inside, choices, _downward(forest, choices, goals))
 
 
-@njit(cache=True)
+@compiled()
 def edge_scores(forest: Forest, weights: np.ndarray) -> np.ndarray:
     """w · h for each edge."""
     start, ids, values = forest.feature_start, forest.feature_ids, forest.feature_values
@@ -37,7 +37,7 @@ def edge_scores(forest: Forest, weights: np.ndarray) -> np.ndarray:
     return scores
 
 
-@njit(cache=True)
+@compiled()
 def feature_totals(forest: Forest, counts: np.ndarray, size: int) -> np.ndarray:
     """The sum over edges of count times h: the transpose of `edge_scores`."""
     start, ids, values = forest.feature_start, forest.feature_ids, forest.feature_values
@@ -49,7 +49,7 @@ def feature_totals(forest: Forest, counts: np.ndarray, size: int) -> np.ndarray:
     return totals
 
 
-@njit(cache=True)
+@compiled()
 def _upward(forest: Forest, scores: np.ndarray, viterbi: bool) -> tuple[np.ndarray, np.ndarray]:
     edge_start, symbol_start, symbols = forest.edge_start, forest.symbol_start, forest.symbols
     inside = np.zeros(len(edge_start) - 1)
@@ -82,7 +82,7 @@ def _upward(forest: Forest, scores: np.ndarray, viterbi: bool) -> tuple[np.ndarr
     return inside, choices
 
 
-@njit(cache=True)
+@compiled()
 def _downward(forest: Forest, choices: np.ndarray, goals: np.ndarray) -> np.ndarray:
     edge_start, symbol_start, symbols = forest.edge_start, forest.symbol_start, forest.symbols
     visits = np.zeros(len(edge_start) - 1)
@@ -100,7 +100,7 @@ def _downward(forest: Forest, choices: np.ndarray, goals: np.ndarray) -> np.ndar
     return counts
 
 
-@njit(cache=True)
+@compiled()
 def covariances(forest: Forest, inference: Inference, rewards: np.ndarray) -> np.ndarray:
     """The gradient of sum(counts * rewards) with respect to the edge scores.
 

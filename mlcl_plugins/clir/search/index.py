@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
+from mlcl_plugins.clir.forest.compiling import compiled
 from mlcl_plugins.clir.forest.packed import Vocabulary, starts
 from mlcl_plugins.clir.forest.store import load_values, map_array, save_array, save_values
 from mlcl_plugins.clir.search.collection import read_texts
@@ -211,7 +211,7 @@ def _map_postings(stem: Path, rows: int, size: int) -> Postings:
     )
 
 
-@njit(cache=True)
+@compiled()
 def _tally(terms: np.ndarray, num_terms: int) -> np.ndarray:
     counts = np.zeros(num_terms, np.int64)
     for term in terms:
@@ -219,7 +219,7 @@ def _tally(terms: np.ndarray, num_terms: int) -> np.ndarray:
     return counts
 
 
-@njit(cache=True)
+@compiled()
 def _weigh(by_document: Postings, by_term: Postings, idf: np.ndarray, norms: np.ndarray) -> None:
     """`by_term.start` serves as each term's cursor."""
     for document in range(len(norms)):
@@ -231,7 +231,7 @@ def _weigh(by_document: Postings, by_term: Postings, idf: np.ndarray, norms: np.
             by_term.start[term] += 1
 
 
-@njit(cache=True)
+@compiled()
 def _accumulate(by_term: Postings, terms: np.ndarray, weights: np.ndarray, size: int) -> np.ndarray:
     """In single precision, so that every release of trec_eval sees the same ties as we do."""
     scores = np.zeros(size, np.float32)

@@ -4,8 +4,8 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
+from mlcl_plugins.clir.forest.compiling import compiled
 from mlcl_plugins.clir.translators.lexicon import Texts
 
 UNKNOWN, BOUNDARY = 0, 1  # the first two words of the vocabulary
@@ -38,7 +38,7 @@ def learn_bigrams(texts: Texts, size: int) -> Bigrams:
     )
 
 
-@njit(cache=True)
+@compiled()
 def log_probability(model: Bigrams, before: int, word: int) -> float:
     begin, end = model.start[before], model.start[before + 1]
     at = begin + np.searchsorted(model.words[begin:end], word)

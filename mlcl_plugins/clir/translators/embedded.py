@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from mlcl_plugins.clir.candidates.features import pair_name
+from mlcl_plugins.clir.forest.compiling import compiled
 from mlcl_plugins.clir.forest.packed import (
     UNALIGNED,
     Forest,
@@ -135,7 +135,7 @@ class Decoder:
         return float(self._dense @ (*values, unigram)) + self._weights.get(pair, 0.0)
 
 
-@njit(cache=True)
+@compiled()
 def _connect(
     column_start: np.ndarray,
     ids: np.ndarray,

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from scipy.sparse import csr_array
 
+from mlcl_plugins.clir.forest.compiling import compiled
 from mlcl_plugins.clir.forest.packed import starts
 from mlcl_plugins.text.analyser import Analyser
 
@@ -146,7 +146,7 @@ def _train(
     return csr_array((table, pattern.indices, pattern.indptr), pattern.shape), alone
 
 
-@njit(cache=True, fastmath=True)
+@compiled(fastmath=True)
 def _expect(
     rows: np.ndarray,
     columns: np.ndarray,

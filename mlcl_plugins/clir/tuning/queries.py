@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
+from mlcl_plugins.clir.forest.compiling import compiled
 from mlcl_plugins.clir.forest.packed import Forest, Vocabulary, concatenate, starts
 from mlcl_plugins.clir.forest.programme import Inference, infer
 from mlcl_plugins.clir.search.index import ABSENT, Index, Postings, Query, Ranking
@@ -143,7 +143,7 @@ class Batcher:
         return Batch(self._index, forest, goals, *slots)
 
 
-@njit(cache=True)
+@compiled()
 def _find_slots(
     forest: Forest, last_edges: np.ndarray, start: np.ndarray, terms: np.ndarray, num_terms: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
@@ -172,7 +172,7 @@ def _find_slots(
     return slot_start, slot_terms[:slots], use_edges, use_slots
 
 
-@njit(cache=True)
+@compiled()
 def _match(
     by_document: Postings,
     list_start: np.ndarray,
