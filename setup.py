@@ -49,6 +49,7 @@ setup(
         "numpy>=1.26",
         "opencc>=1.1.9",
         "platformdirs>=4",
+        "psutil>=5.9",
         "pyarrow>=15",
         "PyStemmer>=2.2",
         "regex>=2024.4",

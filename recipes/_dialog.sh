@@ -21,7 +21,8 @@ after() {
 prepare_data() {
   stage prepare "${prepare_reads[@]}" --makes data -- \
     mlcl dialog prepare "$pairs" --out "$data" --seed "$seed" "${prepare_options[@]}"
-  stage binarize --after prepare --afresh --makes data/dict.query.txt --makes data/dict.response.txt -- \
+  stage binarize --after prepare --afresh --makes data/dict.query.txt --makes data/dict.response.txt \
+    --makes 'data/*.query-response.*' -- \
     fairseq-preprocess -s query -t response --joined-dictionary --nwordssrc "$words" \
     --trainpref "$data/train" --validpref "$data/valid" --testpref "$data/test" --destdir "$data"
 }

@@ -10,18 +10,18 @@ begin clir "$@"
 if [[ ! $candidates ]]; then
   candidates=$run/candidates prepare_reads+=(--after lattices)
   stage queries --reads "$collection" --makes queries -- \
-    mlcl clir queries "$collection" --out "$run/queries" "${encoding[@]}"
+    mlcl clir queries "$collection" --out "$run/queries" "${table_options[@]}"
   stage lattices --after queries "${parallel_reads[@]}" --makes candidates -- \
     mlcl clir lattices "$run/queries" "${parallel[@]}" --out "$candidates" \
     "${languages[@]}" "${encoding[@]}"
 fi
 stage prepare "${prepare_reads[@]}" --makes data -- \
   mlcl clir prepare "$collection" --candidates "$candidates" --out "$data" \
-  "${languages[@]}" "${prepare_options[@]}" "${encoding[@]}"
+  "${languages[@]}" "${prepare_options[@]}" "${table_options[@]}"
 
 splits=(--trainpref "$data/train" --validpref "$data/valid") last_split=valid
 if [[ -e $data/test.source ]]; then splits+=(--testpref "$data/test") last_split=test; fi
-stage binarise --afresh --after prepare --makes data/dict.source.txt -- \
+stage binarise --afresh --after prepare --makes data/dict.source.txt --makes 'data/*.source-None.*' -- \
   fairseq-preprocess --only-source -s source "${splits[@]}" --destdir "$data"
 
 checkpoints=() after=()

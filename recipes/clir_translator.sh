@@ -15,7 +15,7 @@ binarise() {
 }
 
 stage queries --reads "$collection" --makes queries -- \
-  mlcl clir queries "$collection" --out "$run/queries" "${encoding[@]}"
+  mlcl clir queries "$collection" --out "$run/queries" "${table_options[@]}"
 stage subwords --after queries "${parallel_reads[@]}" --makes candidates -- \
   mlcl clir subwords "$run/queries" "${parallel[@]}" --out "$run/candidates" \
   --query-lang "$query_lang" --doc-lang "$doc_lang" --merges "$merges" "${encoding[@]}"
@@ -29,6 +29,7 @@ stage model --after data --makes model -- \
   --warmup-updates 400 --max-tokens 3000 --skip-invalid-size-inputs-valid-test \
   --max-epoch "$epochs" --seed "$seed" --keep-last-epochs 1 --save-dir "$run/model" \
   "${train_options[@]}"
+cp "$run"/data/dict.{source,target}.txt "$run/model/" # so that it stays usable if it is replaced
 
 for split in train dev test; do
   [[ -e $text/$split-queries.source ]] || continue

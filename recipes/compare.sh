@@ -79,6 +79,7 @@ for system in "${systems[@]}"; do
   fi
 done
 
+mlcl script keep-report "$run" compare
 stage report "${report_needs[@]}" ${vectors:+--reads "$vectors"} \
   --makes report.html --makes metrics.json -- \
   mlcl dialog compare "$run" "${names[@]}" --split "$split" ${vectors:+--vectors "$vectors"} \

@@ -30,6 +30,7 @@ respond plain plain prepare "$queries"
 respond model model prepare "$queries"
 respond plain-mmi plain tune-mmi-plain "$queries" --mmi-path "$run/mmi-plain.pt"
 respond model-mmi model tune-mmi "$queries" --mmi-path "$run/mmi.pt"
+mlcl script keep-report "$run" dialog
 stage report "${report_needs[@]}" ${vectors:+--reads "$vectors"} \
   --makes report.html --makes metrics.json --makes summary.txt -- \
   mlcl dialog report "$run" --rollout "$rollout" ${vectors:+--vectors "$vectors"}

@@ -127,6 +127,7 @@ _TRANSLATOR = [
 _DIALOGUE_ABSORBS = {
     "--max-epoch": ("--warm-epochs", "--epochs"),
     "--batch-size": ("--batch-size",),
+    "--max-sentences": ("--batch-size",),
     "--rollout": ("--rollout",),
     "--rollouts": ("--rollouts",),
 }

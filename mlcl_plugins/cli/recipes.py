@@ -33,7 +33,7 @@ def recipe(name: str, arguments: tuple[str, ...]) -> None:
 @click.option("--family", help="Recipes of different families may not share a RUN.")
 @click.option("--after", multiple=True, help="An earlier stage whose result this one uses.")
 @click.option("--reads", multiple=True, type=Path, help="A user's file or folder that it reads.")
-@click.option("--makes", multiple=True, help="What it writes, relative to RUN; cleared if stale.")
+@click.option("--makes", multiple=True, help="What it writes in RUN, perhaps with a *.")
 @click.option("--stdout", help="Keep standard output in this file, relative to RUN.")
 @click.option("--afresh", is_flag=True, help="The command cannot resume, so clear what it left.")
 def stage(run: Path, name: str, command: tuple[str, ...], **options: Any) -> None:
@@ -66,7 +66,17 @@ def begin(name: str, bash: str, path: str, arguments: tuple[str, ...]) -> None:
     except InputError as error:
         note(f"error: {error}")
         sys.exit(2)
-    run_script([bash, path], variables)
+    sys.exit(run_script(bash, path, variables))
+
+
+@script.command("keep-report")
+@click.argument("run", type=Path)
+@click.argument("name")
+def keep_report(run: Path, name: str) -> None:
+    """Keep a report that the recipe NAME is about to replace, if another recipe wrote it."""
+    from mlcl_plugins.workflows.stages.run_folder import keep_other_report
+
+    keep_other_report(run, name)
 
 
 @script.command()

@@ -16,6 +16,7 @@ from mlcl_plugins.files.errors import InputError
 from mlcl_plugins.files.reading import PathLike, read_json
 
 MANIFEST = "mlcl.json"
+LOCK = ".mlcl.lock"
 RUN_KIND = "recipe results"
 
 
@@ -112,8 +113,8 @@ def whole_folder(path: PathLike, *, kind: str, version: int) -> Iterator[tuple[P
 def require_own_folder(path: PathLike, *, kind: str) -> None:
     """Pass if `path` is absent, an empty folder, or a folder of this kind."""
     folder = Path(path)
-    unfinished = folder / f".{MANIFEST}.partial"
-    if not folder.exists() or (folder.is_dir() and set(folder.iterdir()) <= {unfinished}):
+    unfinished = {folder / f".{MANIFEST}.partial", folder / LOCK}
+    if not folder.exists() or (folder.is_dir() and set(folder.iterdir()) <= unfinished):
         return
     if _manifest(folder).get("kind") != kind:
         raise InputError(
@@ -122,11 +123,11 @@ def require_own_folder(path: PathLike, *, kind: str) -> None:
         )
 
 
-def claim_folder(path: PathLike, *, kind: str) -> dict[str, Any]:
+def claim_folder(path: PathLike, *, kind: str, **if_new: object) -> dict[str, Any]:
     """Make or reopen a folder whose files are written one by one, and return its manifest."""
     require_own_folder(path, kind=kind)
     if not Path(path, MANIFEST).exists():
-        write_json(Path(path, MANIFEST), {"kind": kind, "format_version": 1})
+        write_json(Path(path, MANIFEST), {"kind": kind, "format_version": 1, **if_new})
     return _manifest(Path(path))
 
 

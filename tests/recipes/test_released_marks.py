@@ -52,9 +52,9 @@ MLCL = f"""#!/usr/bin/env bash
 [[ $1 == stage ]] || exit 0
 echo "${{@@Q}}" >>stages
 [[ ! -e run/summary.txt ]] || exit 0
-mkdir -p run/{{data,candidates/subwords,dev-queries,test-queries}}
+mkdir -p run/{{data,model,candidates/subwords,dev-queries,test-queries}}
 seq 1001 | tee run/data/train.query >run/data/train.quality
-touch run/{{summary.txt,data/{{test.source,dict.target.txt}}}}
+touch run/{{summary.txt,data/{{test.source,dict.source.txt,dict.target.txt}}}}
 touch run/candidates/subwords/{{dev,test}}-queries.source
 """
 OTHERS = ("fairseq-train", "fairseq-preprocess", "fairseq-generate", "torchrun", "head")

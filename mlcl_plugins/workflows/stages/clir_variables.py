@@ -8,6 +8,7 @@ from pathlib import Path
 from xopen import xopen
 
 from mlcl_plugins.files.errors import InputError
+from mlcl_plugins.workflows.stages.fingerprint import require_input
 from mlcl_plugins.workflows.stages.script import Options, Variables, reads
 
 # The settings that are tuned for each loss.
@@ -18,6 +19,7 @@ SETTINGS = {
 }
 _BATCH_SIZE = 32  # over all workers
 _LANGUAGE_FLAGS = ("--query-lang", "--doc-lang", "--pretokenized")
+_TABLE_FLAGS = ("--encoding", "--column")
 
 
 def clir_variables(options: Options) -> Variables:
@@ -31,7 +33,7 @@ def clir_variables(options: Options) -> Variables:
         "settings": settings,
         "batch_size": math.ceil(_BATCH_SIZE / options.workers),
         "languages": options.words_of(*_LANGUAGE_FLAGS),
-        "prepare_options": options.words_except(*_LANGUAGE_FLAGS, "--encoding"),
+        "prepare_options": options.words_except(*_LANGUAGE_FLAGS, *_TABLE_FLAGS),
         "prepare_reads": reads([options.collection, *_handed_files(options), options.candidates]),
     }
 
@@ -39,6 +41,7 @@ def clir_variables(options: Options) -> Variables:
 def translator_variables(options: Options) -> Variables:
     if len(options.parallel) > 1:
         raise InputError("--parallel is given twice. Join each side's files with cat.")
+    require_input(Path(options.collection))
     return _shared_variables(options) | {"family": "clir_translator"}
 
 
@@ -47,6 +50,7 @@ def _shared_variables(options: Options) -> Variables:
         "parallel": [word for files in options.parallel for word in ("--parallel", *files)],
         "parallel_reads": reads(list(itertools.chain(*options.parallel))),
         "encoding": options.words_of("--encoding"),
+        "table_options": options.words_of(*_TABLE_FLAGS),
     }
 
 

@@ -7,8 +7,10 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from mlcl_plugins import __version__
 from mlcl_plugins.files.errors import InputError
+
+# The release that began this scheme, not the current one: an upgrade makes no stage stale.
+_SCHEME = "0.2.0"
 
 
 def fingerprint_of(
@@ -16,7 +18,7 @@ def fingerprint_of(
 ) -> str:
     """`earlier` holds the fingerprints of the stages whose results this one uses."""
     contents = [line for source in inputs for line in _contents(source, run)]
-    described = json.dumps([__version__, _placeless(command, run, inputs), contents, earlier])
+    described = json.dumps([_SCHEME, _placeless(command, run, inputs), contents, earlier])
     return hashlib.sha256(described.encode()).hexdigest()
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from mlcl_plugins.files.errors import note
 from mlcl_plugins.files.writing import whole_file
+from mlcl_plugins.workflows.stages.processes import end_with_parent
 
 _LOG_RECORD = re.compile(r"\d{4}-\d\d-\d\d [\d:]+ \| \w+ \| (\S+) \| (.*)")
 _WORKER_PREFIX = re.compile(r"^\[rank\d+\]: ")
@@ -21,7 +22,9 @@ _UNINFORMATIVE = re.compile(
 )
 
 
-def run_logged(command: Sequence[str], *, log_path: Path, stdout: Path | None) -> None:
+def run_logged(
+    command: Sequence[str], environment: dict[str, str], *, log_path: Path, stdout: Path | None
+) -> None:
     """Raises CalledProcessError, once the user has been told why."""
     log_path.parent.mkdir(exist_ok=True)
     terminal = _Terminal(Path(command[0]).name.startswith(("fairseq", "torchrun")))
@@ -35,7 +38,8 @@ def run_logged(command: Sequence[str], *, log_path: Path, stdout: Path | None) -
             stderr=subprocess.PIPE if kept else subprocess.STDOUT,
             encoding="utf-8",
             errors="replace",
-            env=os.environ | {"PYTHONUNBUFFERED": "1"},
+            env=os.environ | environment | {"PYTHONUNBUFFERED": "1"},
+            preexec_fn=end_with_parent,
         )
         stack.enter_context(process)
         for line in process.stdout or process.stderr or ():

@@ -1,14 +1,35 @@
-"""RUN as a whole: whose it is."""
+"""RUN as a whole: whose it is, who works in it now, and what it keeps."""
 
+import itertools
+import os
+import socket
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
-from mlcl_plugins.files.errors import InputError
-from mlcl_plugins.files.writing import MANIFEST, RUN_KIND, claim_folder, write_json
+from filelock import FileLock, Timeout
+
+from mlcl_plugins.files.errors import InputError, note, warn
+from mlcl_plugins.files.reading import read_json
+from mlcl_plugins.files.writing import (
+    LOCK,
+    MANIFEST,
+    RUN_KIND,
+    claim_folder,
+    copy_whole,
+    require_own_folder,
+    write_json,
+    write_lines,
+)
+from mlcl_plugins.text import versions
+
+_PATIENCE = 3  # seconds: a recipe that was just killed holds the lock until its processes end
 
 
-def claim_run(run: Path, family: str | None) -> None:
-    """Make or reopen RUN. Recipes of different families would overwrite each other's results."""
-    manifest = claim_folder(run, kind=RUN_KIND)
+def claim_run(run: Path, family: str | None) -> dict[str, str]:
+    """Make or reopen RUN, and return the environment that its stages need."""
+    manifest = claim_folder(run, kind=RUN_KIND, text_version=versions.version_for_new_work())
     if family and "family" not in manifest:
         write_json(run / MANIFEST, manifest | {"family": family})
     elif family and manifest["family"] != family:
@@ -16,3 +37,53 @@ def claim_run(run: Path, family: str | None) -> None:
             f"{run} holds results of the {manifest['family']} recipe, which this one "
             "would overwrite. Choose another RUN."
         )
+    # The first release named no version. A stage that is redone must fit the models that stay.
+    return {versions.VARIABLE: str(manifest.get("text_version", 1))}
+
+
+@contextmanager
+def working_in(run: Path, *, family: str, recipe: str, pid: int) -> Iterator[None]:
+    """Hold RUN's lock. The system releases it with the process, so it is never left behind."""
+    require_own_folder(run, kind=RUN_KIND)
+    run.mkdir(parents=True, exist_ok=True)
+    holder = run / ".stages" / "holder"
+    try:
+        lock = FileLock(run / LOCK).acquire(timeout=_PATIENCE)
+    except Timeout:
+        who = holder.read_text(encoding="utf-8").strip() if holder.exists() else "another recipe"
+        raise InputError(
+            f"{run} is in use by {who}. Wait for it, stop it, or choose another RUN."
+        ) from None
+    with lock:
+        _tell_of_text_version(run, claim_run(run, family)[versions.VARIABLE])
+        since = time.strftime("%Y-%m-%d %H:%M:%S")
+        write_lines(holder, [f"{recipe} (process {pid} on {socket.gethostname()}, since {since})"])
+        yield
+
+
+def _tell_of_text_version(run: Path, kept: str) -> None:
+    if (asked := os.environ.get(versions.VARIABLE, "").strip()) not in ("", kept):
+        warn(f"{run} keeps its text version {kept}. For version {asked}, choose a new RUN.")
+
+
+def keep(run: Path, output: Path, name: str) -> Path:
+    """Move an earlier result to RUN/replaced, under its name with the first free number."""
+    places = (run / "replaced" / f"{number}-{name}" for number in itertools.count(1))
+    place = next(place for place in places if not place.exists())
+    place.parent.mkdir(exist_ok=True)
+    return output.rename(place)
+
+
+def keep_other_report(run: Path, recipe: str) -> None:
+    """dialog.sh and compare.sh can share a RUN, and give their reports the same names."""
+    try:
+        author = "compare" if "default_against" in read_json(run / "metrics.json") else "dialog"
+    except (InputError, FileNotFoundError):
+        return
+    if author == recipe:
+        return
+    files = filter(Path.exists, (run / "report.html", run / "metrics.json"))
+    copies = {path: path.with_stem(f"{path.stem}.{author}") for path in files}
+    for path, copy in copies.items():
+        copy_whole(path, copy)
+    note(f"The report of {author}.sh is kept as {' and '.join(map(str, copies.values()))}.")

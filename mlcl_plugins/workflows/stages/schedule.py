@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -16,6 +17,7 @@ class Schedule:
     stepped: bool
     batch_size: int  # on each worker
     workers: int
+    update_freq: Sequence[int] = (1,)  # batches in an update, by epoch; the last one stays
 
     def __str__(self) -> str:
         """The script holds a schedule as text until the pairs are prepared and can be counted."""
@@ -27,7 +29,12 @@ class Schedule:
 
     def updates(self, pairs: int) -> int:
         batches = math.ceil(pairs / (self.batch_size * self.workers))
-        return math.ceil(self.epochs * batches)
+        *first, usual = (math.ceil(batches / frequency) for frequency in self.update_freq)
+        updates, left = 0.0, self.epochs
+        for in_epoch in first:
+            updates += min(left, 1) * in_epoch
+            left = max(left - 1, 0)
+        return math.ceil(updates + left * usual)
 
     def train_options(self, data: Path) -> list[str]:
         with open(data / "train.query", "rb") as lines:

@@ -10,6 +10,9 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from mlcl_plugins.files.errors import InputError
+from mlcl_plugins.workflows.stages.fingerprint import require_input
+from mlcl_plugins.workflows.stages.processes import supervise
+from mlcl_plugins.workflows.stages.run_folder import working_in
 
 Variables = dict[str, object]
 
@@ -39,7 +42,10 @@ class Options(SimpleNamespace):
 
 def reads(paths: Sequence[str | Path | None]) -> list[str]:
     """The options that make these files inputs of a stage."""
-    return [word for path in paths if path for word in ("--reads", str(path))]
+    given = [str(path) for path in paths if path]
+    for path in given:
+        require_input(Path(path))  # before RUN is made
+    return [word for path in given for word in ("--reads", path)]
 
 
 def common_variables(options: Options) -> Variables:
@@ -90,6 +96,9 @@ def _quoted(value: object) -> str:
     return shlex.quote("" if value is None or value is False else str(value))
 
 
-def run_script(command: Sequence[str], variables: Variables) -> None:
-    """Start the script again, this time with its variables."""
-    os.execve(command[0], list(command), os.environ | {"MLCL_VARIABLES": as_shell(variables)})
+def run_script(bash: str, script: str, variables: Variables) -> int:
+    """Start the script again, this time with its variables, and alone in its RUN."""
+    run, family = Path(str(variables["run"])), str(variables["family"])
+    alone = working_in(run, family=family, recipe=Path(script).name, pid=os.getpid())
+    environment = os.environ | {"MLCL_VARIABLES": as_shell(variables)}
+    return supervise([bash, script], environment, holding=alone)

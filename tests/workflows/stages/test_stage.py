@@ -1,10 +1,13 @@
+import subprocess
 import sys
 import zipfile
 
 import pytest
 from click.testing import CliRunner
+from commands import mlcl
 
 from mlcl_plugins.cli import main
+from mlcl_plugins.text.versions import NEWEST
 
 APPEND = "import sys; open(sys.argv[1], 'a').write('x'); sys.exit(int(open(sys.argv[2]).read()))"
 
@@ -94,3 +97,31 @@ def test_two_kinds_of_recipe_cannot_share_a_run(stage, tmp_path):
     stage("a", "--family", "clir")
     assert "Choose another RUN" in stage("a", "--family", "dialog", argument="other").stderr
     assert "done already" in stage("a", "--family", "clir").stderr
+
+
+def test_a_new_version_of_the_package_makes_no_stage_stale(stage, tmp_path):
+    stage("a")
+    command = [sys.executable, "-c", APPEND, tmp_path / "run" / "a", tmp_path / "status", ""]
+    upgraded = (
+        "import mlcl_plugins as m; m.__version__ = '9.0'; import mlcl_plugins.cli as c; c.main()"
+    )
+    words = ["stage", tmp_path / "run", "a", "--makes", "a", "--", *command]
+    again = subprocess.run([sys.executable, "-c", upgraded, *words], capture_output=True, text=True)
+    assert again.stderr == "[a] done already\n"
+
+
+def test_a_run_keeps_its_text_version(tmp_path, monkeypatch):
+    def version_in(run):
+        command = ["printenv", "MLCL_TEXT_VERSION"]
+        mlcl("stage", tmp_path / run, "a", "--stdout", "a", "--", *command)
+        version = int((tmp_path / run / "a").read_text())
+        (tmp_path / run / "a").unlink()
+        return version
+
+    (tmp_path / "released").mkdir()
+    (tmp_path / "released/mlcl.json").write_text('{"kind": "recipe results", "format_version": 1}')
+    assert [version_in("released"), version_in("new")] == [1, NEWEST]
+    monkeypatch.setenv("MLCL_TEXT_VERSION", "1")
+    assert [version_in("new"), version_in("asked")] == [NEWEST, 1]
+    monkeypatch.delenv("MLCL_TEXT_VERSION")
+    assert version_in("asked") == 1

@@ -1,0 +1,45 @@
+import pytest
+from commands import ROOT
+
+from mlcl_plugins.cli.recipe_options import RECIPES
+from mlcl_plugins.files.errors import InputError
+
+
+def plans(*arguments):
+    return RECIPES["dialog"].variables(ROOT / "recipes/dialog.sh", [__file__, "run", *arguments])
+
+
+@pytest.mark.parametrize(
+    ("options", "updates"),
+    [
+        ("", 250),
+        ("--update-freq 4", 63),  # 25 an epoch
+        ("--update-freq=3", 85),  # 34 an epoch, the last of them with one batch
+        ("--update-freq 1,2,4", 163),  # 100, 50, and half of 25
+        ("--update-freq [4] --max-sentences 20", 33),
+    ],
+)
+def test_the_epochs_asked_for_are_trained(options, updates):
+    words = [
+        "--batch-size",
+        "10",
+        "--warm-epochs",
+        "2.5",
+        "--epochs",
+        "2.5",
+        "--",
+        *options.split(),
+    ]
+    variables = plans(*words)
+    assert variables["warm_plan"].updates(1000) == variables["fine_plan"].updates(1000) == updates
+
+
+def test_the_models_that_get_no_update_freq_keep_their_length():
+    for name in ("calibrator_plan", "reverse_plan"):
+        assert plans("--", "--update-freq", "4")[name] == plans()[name]
+
+
+@pytest.mark.parametrize("value", ["0", "two", "1,,2"])
+def test_a_bad_update_freq_is_refused(value):
+    with pytest.raises(InputError, match="--update-freq is"):
+        plans("--", "--update-freq", value)
