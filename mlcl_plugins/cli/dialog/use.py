@@ -93,18 +93,20 @@ def explain(model: Path, calibrator: Path, pairs: Path, out: Path, **options: An
 @click.command()
 @click.argument("hypotheses", metavar="HYP...", nargs=-1, required=True)
 @click.option("--reference", "references", multiple=True, required=True, help="May be repeated.")
+@click.option("--queries", type=Path, help="What the responses answer, to count echoes.")
 @VECTORS
 @click.option("--lang", help="Language code; by default guessed from the references' script.")
 @click.option("--json", "as_json", is_flag=True, help="Print one object, keyed by each HYP.")
 def evaluate(
     hypotheses: tuple[str, ...],
     references: tuple[str, ...],
+    queries: Path | None,
     vectors: Path | None,
     lang: str | None,
     as_json: bool,
 ) -> None:
-    """BLEU, embedding similarity, diversity and length of raw responses, one on each line."""
+    """BLEU, embedding similarity, diversity, echoes and length of raw responses, one a line."""
     from mlcl_plugins.workflows.dialog.evaluate import evaluate_files
 
-    evaluation = evaluate_files(hypotheses, references, vectors=vectors, lang=lang)
+    evaluation = evaluate_files(hypotheses, references, queries=queries, vectors=vectors, lang=lang)
     click.echo(json_text(evaluation.record()) if as_json else evaluation.text())

@@ -8,6 +8,7 @@ from mlcl_plugins.dialog.evaluation.metrics import Statistics
 
 Changes = dict[str, dict[str, float]]
 _RESAMPLES = 500
+IN_POINTS = ("echo",)  # a share that is often 0, so its change is a difference and not a ratio
 
 
 def mean_metrics(runs: Sequence[Statistics], chosen: np.ndarray | None = None) -> dict[str, float]:
@@ -31,11 +32,15 @@ def relative_changes(
     for key in ours[0]:
         values = np.array([metrics[key] for metrics in ours])
         baselines = np.array([metrics[key] for metrics in theirs])
-        if (baselines > 0).all():
-            whole, *parts = values / baselines - 1
+        if key in IN_POINTS or (baselines > 0).all():
+            whole, *parts = values - baselines if key in IN_POINTS else values / baselines - 1
             low, high = whole + np.percentile(parts - np.mean(parts), [2.5, 97.5])
             changes[key] = {"change": float(whole), "low": float(low), "high": float(high)}
     return changes
+
+
+def shown_change(metric: str, change: float) -> str:
+    return f"{100 * change:+.1f}{' points' if metric in IN_POINTS else '%'}"
 
 
 def _random_halves(queries: Sequence[str]) -> list[np.ndarray]:

@@ -10,6 +10,7 @@ from sacrebleu.tokenizers.tokenizer_13a import Tokenizer13a
 from scipy.sparse import csr_array
 
 from mlcl_plugins import __version__
+from mlcl_plugins.dialog.data.echoes import is_echo, without_punctuation
 from mlcl_plugins.dialog.data.vectors import WordVectors, read_vectors, unit
 from mlcl_plugins.files.errors import InputError
 from mlcl_plugins.files.reading import PathLike
@@ -31,6 +32,7 @@ LABELS = {
     "greedy": "Greedy",
     "dist1": "Dist-1",
     "dist2": "Dist-2",
+    "echo": "Echo",
     "length": "Length",
     "perplexity": "Perplexity",
     "relevance": "Relevance",
@@ -95,11 +97,16 @@ class Evaluator:
         return [*found.counts, *found.totals, found.sys_len, found.ref_len]
 
     def statistics(
-        self, systems: Sequence[Sequence[str]], *, vectors: PathLike | None = None
+        self,
+        systems: Sequence[Sequence[str]],
+        *,
+        queries: Sequence[str] | None = None,
+        vectors: PathLike | None = None,
     ) -> list[Statistics]:
-        """A system may answer only the first queries."""
+        """A system may answer only the first queries. With their text, echoes are counted."""
         tokenised = [[self.words(response) for response in system] for system in systems]
         references = [[self.words(text) for text in row] for row in self._references]
+        asked = [] if queries is None else [self.words(query) for query in queries]
         table = None
         if vectors:
             wanted = {w for group in (*tokenised, *references) for words in group for w in words}
@@ -110,6 +117,8 @@ class Evaluator:
         for system, words in zip(systems, tokenised, strict=True):
             overlap = np.array([self.overlap(*numbered) for numbered in enumerate(system)])
             means = _embedding_metrics(words, references[: len(words)], table) if table else {}
+            if asked:
+                means["echo"] = _echoes(asked, words)
             results.append(Statistics(words, overlap, means))
         return results
 
@@ -160,6 +169,11 @@ def _embedding_metrics(
             found = [embedding_similarities(vectors.of(words), vectors.of(r)) for r in row if r]
             scores[index] = np.max(found, axis=0)
     return dict(zip(EMBEDDING_METRICS, scores.T, strict=True))
+
+
+def _echoes(queries: list[list[str]], responses: list[list[str]]) -> np.ndarray:
+    pairs = zip(queries, responses, strict=False)
+    return np.array([is_echo(*map(without_punctuation, pair)) for pair in pairs], dtype=float)
 
 
 def _ngram_counts(responses: list[list[str]], order: int) -> csr_array:

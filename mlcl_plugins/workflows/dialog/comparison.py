@@ -8,7 +8,12 @@ from typing import TypedDict
 import numpy as np
 
 from mlcl_plugins.dialog.calibrator.encoder import SentenceEncoder
-from mlcl_plugins.dialog.evaluation.intervals import Changes, mean_metrics, relative_changes
+from mlcl_plugins.dialog.evaluation.intervals import (
+    Changes,
+    mean_metrics,
+    relative_changes,
+    shown_change,
+)
 from mlcl_plugins.dialog.evaluation.metrics import Evaluator, Statistics, columns_of, shown
 from mlcl_plugins.files.html import write_page
 from mlcl_plugins.files.reading import read_lines
@@ -40,7 +45,7 @@ def write_comparison(
     queries, references = data.raw_text(split, 0), data.raw_text(split, 1)
     responses = {name: read_lines(run / "responses" / f"{name}.txt") for name in names}
     evaluator = Evaluator([references], lang=data.tokenizer.lang)
-    statistics = evaluator.statistics(list(responses.values()), vectors=vectors)
+    statistics = evaluator.statistics(list(responses.values()), queries=queries, vectors=vectors)
     if judge:
         _add_relevance(statistics, list(responses.values()), queries, SentenceEncoder(judge))
 
@@ -101,6 +106,7 @@ def write_comparison(
         controls=[(SYSTEMS[name].label, found) for name, found in against_controls.items()],
         shown=shown,
         names=[SYSTEMS[system].label for system in examples],
+        shown_change=shown_change,
         examples=evenly([queries, references, *(responses[f"{s}.1"] for s in examples)], 25),
         **about,
     )

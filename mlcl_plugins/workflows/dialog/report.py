@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mlcl_plugins.dialog.evaluation.intervals import relative_changes
+from mlcl_plugins.dialog.evaluation.intervals import relative_changes, shown_change
 from mlcl_plugins.dialog.evaluation.metrics import Evaluator, columns_of, shown
 from mlcl_plugins.files.html import write_page
 from mlcl_plugins.files.reading import read_parallel
@@ -33,7 +33,8 @@ def write_report(run: Path, *, vectors: Path | None, rollout: str) -> None:
     queries, references = data.raw_text("test", 0), data.raw_text("test", 1)
     responses = read_parallel(*(run / "responses" / f"{name}.txt" for name in _SYSTEMS))
     evaluator = Evaluator([references], lang=data.tokenizer.lang)
-    statistics = dict(zip(_SYSTEMS, evaluator.statistics(responses, vectors=vectors), strict=True))
+    by_system = evaluator.statistics(responses, queries=queries, vectors=vectors)
+    statistics = dict(zip(_SYSTEMS, by_system, strict=True))
     perplexities = {n: perplexity(run / n / _BEST, data.pairs("test")) for n in ("plain", "model")}
     metrics = {
         name: found.metrics() | {"perplexity": perplexities[name.removesuffix("-mmi")]}
@@ -69,6 +70,7 @@ def write_report(run: Path, *, vectors: Path | None, rollout: str) -> None:
         changes=[("Without MMI", changes["model"]), ("With MMI", changes["model-mmi"])],
         changed_columns=columns_of(statistics["plain"].metrics(), cumulative=False),
         shown=shown,
+        shown_change=shown_change,
         reference_length=np.mean([len(evaluator.words(text)) for text in references]),
         signature=signature,
         heat=heat_map(run / "model" / _BEST, calibrator, illustrated, rollout=rollout),

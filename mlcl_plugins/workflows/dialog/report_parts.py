@@ -14,7 +14,7 @@ from mlcl_plugins import _register  # noqa: F401  (checkpoints name their task a
 from mlcl_plugins.dialog.calibrator.losses import preferences
 from mlcl_plugins.dialog.data.batches import on_device
 from mlcl_plugins.dialog.data.tokens import Pairs
-from mlcl_plugins.dialog.evaluation.intervals import Changes
+from mlcl_plugins.dialog.evaluation.intervals import Changes, shown_change
 from mlcl_plugins.dialog.evaluation.metrics import columns_of
 from mlcl_plugins.models.likelihood import log_likelihoods
 from mlcl_plugins.models.loading import best_device, load_generator
@@ -84,7 +84,9 @@ def verdict(changes: Changes) -> str:
     """One sentence that claims only what the intervals support."""
     labels = columns_of(changes, cumulative=False)
     moved = {key: changes[key] for key in labels if changes[key]["low"] * changes[key]["high"] > 0}
-    parts = [f"{labels[key]} by {found['change']:+.1%}" for key, found in moved.items()]
+    parts = [
+        f"{labels[key]} by {shown_change(key, found['change'])}" for key, found in moved.items()
+    ]
     still = [label for key, label in labels.items() if key not in moved]
     sentence = f"calibrated training changed {', '.join(parts) or 'no metric beyond chance'}."
     return sentence + (f" Within chance: {', '.join(still)}." if parts and still else "")

@@ -6,6 +6,7 @@ import sacrebleu
 from commands import mlcl, mlcl_error
 from pytest import approx
 
+from mlcl_plugins.api import InputError, evaluate_responses
 from mlcl_plugins.dialog.evaluation.metrics import Evaluator
 
 VECTORS = "3 2\nup 0 1\nright 1 0\ndown 0 -2\n"
@@ -90,3 +91,24 @@ def test_a_system_may_answer_only_the_first_queries(tmp_path):
 def test_unequal_and_empty_files_are_refused(evaluate):
     assert "0 has 2" in evaluate("a\nb\n", "a\n", command=mlcl_error)
     assert "is empty" in evaluate("", "", command=mlcl_error)
+
+
+def test_echoes_are_counted_when_the_queries_are_given(tmp_path):
+    queries = ["Do you like tea?", "Hi!", "Tea or coffee?", "Any news?"]
+    responses = ["I LIKE tea.", "hi", "Tea.", ""]
+    assert "echo" not in evaluate_responses(responses, queries)
+    assert evaluate_responses(responses, responses, queries=queries)["echo"] == 0.5
+    with pytest.raises(InputError, match="queries has 3"):
+        evaluate_responses(responses, responses, queries=queries[:3])
+
+    ours, asked = tmp_path / "ours", tmp_path / "asked"
+    ours.write_text("\n".join(responses) + "\n")
+    asked.write_text("\n".join(queries) + "\n")
+    arguments = ["dialog", "evaluate", ours, asked, "--reference", ours, "--queries", asked]
+    header, *rows, _ = map(str.split, mlcl(*arguments).stdout.splitlines())
+    assert [row[1 + header.index("Echo")] for row in rows] == ["0.500", "1.000"]
+
+
+def test_chinese_echoes_are_counted_on_words():
+    responses = ["今天天气很好。", "我想去图书馆"]
+    assert evaluate_responses(responses, responses, queries=["今天天气很好吗？"] * 2)["echo"] == 0.5
