@@ -1,5 +1,6 @@
 """The one way in: every text file is read here, as lines, numbers or JSON."""
 
+import itertools
 import json
 import math
 import os
@@ -51,19 +52,31 @@ def numbered_lines(
 
 def lines_of(text: Text, max_characters: int = MAX_LINE_CHARACTERS) -> Iterator[tuple[int, str]]:
     """`numbered_lines`, for a text that is open already."""
-    for number, raw in enumerate(_split_lines(text, max_characters), 1):
-        line = raw.rstrip("\r\n")
-        if len(raw) > max_characters + 1 or len(line) > max_characters:
-            raise InputError(
-                f"{text.path}:{number}: the line is longer than {max_characters:,} characters. "
-                "Put one record on each line."
-            )
-        text.check(line, number)
-        yield number, line.lstrip("\ufeff")  # joined files hold inner marks
+    lines = itertools.chain.from_iterable(_split_lines(text, max_characters))
+    for number, raw in enumerate(lines, 1):
+        yield number, _checked(text, raw, number, max_characters)
 
 
-def _split_lines(text: Text, max_characters: int) -> Iterator[str]:
-    """A line that is too long is the last, and is not read to its end."""
+def arriving_lines(path: PathLike) -> Iterator[list[str]]:
+    """The same lines, in the groups that they arrive in: no group waits for more of a pipe."""
+    text, numbers = Text(path), itertools.count(1)
+    for lines in _split_lines(text, MAX_LINE_CHARACTERS):
+        yield [_checked(text, raw, next(numbers), MAX_LINE_CHARACTERS) for raw in lines]
+
+
+def _checked(text: Text, raw: str, number: int, max_characters: int) -> str:
+    line = raw.rstrip("\r\n")
+    if len(raw) > max_characters + 1 or len(line) > max_characters:
+        raise InputError(
+            f"{text.path}:{number}: the line is longer than {max_characters:,} characters. "
+            "Put one record on each line."
+        )
+    text.check(line, number)
+    return line.lstrip("\ufeff")  # joined files hold inner marks
+
+
+def _split_lines(text: Text, max_characters: int) -> Iterator[list[str]]:
+    """Each block's lines. One that is too long is the last, and is not read to its end."""
     ending = ""
     unfinished: list[str] = []
     size = 0
@@ -75,13 +88,13 @@ def _split_lines(text: Text, max_characters: int) -> Iterator[str]:
         if lines:
             lines[0] = "".join([*unfinished, lines[0]])
             unfinished, size = [], 0
-            yield from lines
+            yield lines
         unfinished.append(rest)
         size += len(rest)
         if size > max_characters + 1:
             break
     if size:
-        yield "".join(unfinished)
+        yield ["".join(unfinished)]
 
 
 def read_lines(path: PathLike) -> list[str]:

@@ -26,7 +26,7 @@ from mlcl_plugins.files.errors import InputError, note
 @click.option("--nbest", type=COUNT, default=1, help="Responses for each query, with --json.")
 @click.option("--json", "as_json", is_flag=True, help="Print an object with scores on each line.")
 def respond(model: Path, source: Path, nbest: int, as_json: bool, **options: Any) -> None:
-    """Answer raw queries, line for line."""
+    """Answer raw queries, line for line. A pipe's lines are answered as they arrive."""
     from mlcl_plugins.workflows.dialog.respond import respond_to_file
 
     if nbest > 1 and not as_json:

@@ -1,5 +1,6 @@
 """Answer raw queries with a trained generator."""
 
+import os
 import sys
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
@@ -13,7 +14,7 @@ from mlcl_plugins import _register  # noqa: F401  (checkpoints name their task a
 from mlcl_plugins.dialog import RERANK_WEIGHT
 from mlcl_plugins.dialog.data.batches import batched
 from mlcl_plugins.files.errors import InputError
-from mlcl_plugins.files.reading import PathLike, numbered_lines
+from mlcl_plugins.files.reading import PathLike, arriving_lines, numbered_lines
 from mlcl_plugins.models.loading import best_device, load_generator
 
 BEAM, MMI_BEAM = 5, 50
@@ -106,4 +107,6 @@ def respond_to_file(
 def _query_batches(source: PathLike) -> Iterator[list[str]]:
     if str(source) == "-" and sys.stdin.isatty():
         return ([line.rstrip("\n")] for line in sys.stdin)
+    if not os.path.isfile(source):  # a pipe, whose writer may be waiting for its answers
+        return arriving_lines(source)
     return batched((text for _, text in numbered_lines(source)), _QUERIES_AT_ONCE)

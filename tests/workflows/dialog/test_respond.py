@@ -1,5 +1,7 @@
 import json
 import math
+import os
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from commands import mlcl, mlcl_error
@@ -84,3 +86,29 @@ def test_tuned_weights_travel_in_a_copy_of_the_reverse_model(toy, tmp_path):
     assert tuned == respond(toy, "what of tea?\n", "--mmi-path", toy.reverse, *flags)
     assert "overwrite the input" in mlcl_error(*arguments, toy.reverse)
     assert toy.reverse.read_bytes() == before
+
+
+def test_a_pipe_is_answered_as_it_arrives_and_in_batches(toy, tmp_path, monkeypatch):
+    from mlcl_plugins.workflows.dialog.respond import Responder, respond_to_file
+
+    batches, nbest = [], Responder.nbest
+
+    def recorded(responder, queries, count):
+        batches.append(len(queries))
+        return nbest(responder, queries, count)
+
+    monkeypatch.setattr(Responder, "nbest", recorded)
+    os.mkfifo(tmp_path / "pipe")
+    answers = respond_to_file(toy.model, tmp_path / "pipe", nbest=1, beam=1)
+    # The pipe closes first, so that a reader that waits for its end fails and does not hang.
+    with ThreadPoolExecutor(1) as reader, open(tmp_path / "pipe", "r+b", buffering=0) as pipe:
+
+        def answered(text, count):
+            pipe.write(text)
+            return [reader.submit(next, answers).result(60)[0] for _ in range(count)]
+
+        assert answered(b"hi\n", 1) == ["hi"]
+        assert answered(b"tea?\n" * 30 + b"what of", 30) == ["tea?"] * 30
+        assert answered(b" jazz?\n", 1) == ["what of jazz?"]
+    assert list(answers) == []
+    assert batches == [1, 30, 1]
