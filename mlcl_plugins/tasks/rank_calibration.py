@@ -18,6 +18,7 @@ from mlcl_plugins.dialog.calibrator.rating_prior import balanced_folds
 from mlcl_plugins.dialog.calibrator.teacher import Teacher
 from mlcl_plugins.dialog.data.batches import padded
 from mlcl_plugins.dialog.data.tokens import Pairs, Ragged, id_map
+from mlcl_plugins.dialog.data.trainable import why_untrainable
 from mlcl_plugins.dialog.data.vectors import starting_vectors
 from mlcl_plugins.files.errors import InputError
 from mlcl_plugins.tasks.dialog_dataset import SizedDataset
@@ -108,6 +109,8 @@ class RankCalibrationTask(DialogTask):
         if not from_checkpoint:
             self.starting_state()  # refuses a checkpoint of other data
             pairs = self._pairs("train")
+            if cause := why_untrainable(zip(pairs.queries, pairs.responses, strict=True)):
+                raise InputError(f"{self.cfg.data}: {cause}")
             vectors = starting_vectors(
                 pairs,
                 self.target_dictionary.symbols,

@@ -25,8 +25,9 @@ from mlcl_plugins.dialog.data.pairs import (
 )
 from mlcl_plugins.dialog.data.splits import DROPPED, SPLITS, TEST, TRAIN, VALID, assign_splits
 from mlcl_plugins.dialog.data.tokens import key_of
+from mlcl_plugins.dialog.data.trainable import why_untrainable
 from mlcl_plugins.dialog.data.turns import ChatPair, alternating
-from mlcl_plugins.files.errors import InputError
+from mlcl_plugins.files.errors import InputError, warn
 from mlcl_plugins.files.tables import Row
 from mlcl_plugins.files.writing import protect_inputs, whole_folder
 from mlcl_plugins.text.tokenizer import Tokenizer, learn_bpe
@@ -65,6 +66,7 @@ def prepare(
     version = folder_version(DATA_VERSION, version_for_new_work())
     with whole_folder(out, kind=DATA_KIND, version=version) as (folder, manifest):
         corpus = _Corpus(folder / "spool", files, settings)
+        _warn_if_untrainable(corpus, pairs)
         tokenizer, merges = corpus.tokenizer, 0
         if settings.bpe:
             words = Counter(w for r in corpus.records(TRAIN) for w in (*r.query, *r.response))
@@ -168,6 +170,18 @@ class _Corpus:
                     "of their own."
                 )
         return splits
+
+
+def _warn_if_untrainable(corpus: _Corpus, path: Path) -> None:
+    if cause := why_untrainable((r.query, r.response) for r in corpus.records(TRAIN)):
+        warn(f"{path}: {cause}")
+    ratings = (corpus.scale.value(record.label) for record in corpus.records(TRAIN))
+    first = next(ratings)
+    if first is not None and all(rating == first for rating in ratings):
+        warn(
+            f"{path}: every training pair has the same quality, so the ratings rank nothing. "
+            "Drop the column, and mlcl derives levels from the text."
+        )
 
 
 def _split_keys(record: _Record, dialogue: str | None) -> tuple[int, int]:
