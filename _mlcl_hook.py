@@ -110,7 +110,7 @@ def _with_installed_user_dir(execute: "Execute", module: "ModuleType") -> None:
             return
         if os.path.isfile(os.path.join(path, "_register.py")) and _PLUGINS not in sys.modules:
             sys.path.insert(0, os.path.dirname(os.path.abspath(path)))
-        importlib.import_module(f"{_PLUGINS}._register")
+        importlib.import_module(f"{_PLUGINS}._register").report_input_errors()
 
     vars(module)["import_user_module"] = import_plugins
 

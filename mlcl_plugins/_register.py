@@ -1,9 +1,11 @@
 """Importing this registers every plugin with fairseq; Python's module cache makes that once."""
 
 import errno
+import functools
 import importlib
 import pkgutil
 import sys
+from collections.abc import Callable
 from types import TracebackType
 from typing import cast
 
@@ -14,7 +16,6 @@ for _package in (tasks, models, criterions):
     for _module in pkgutil.iter_modules(_package.__path__, f"{_package.__name__}."):
         importlib.import_module(_module.name)
 
-_print_traceback = sys.excepthook
 # fairseq opens these checkpoints itself, before any plugin can check them.
 _CHECKPOINT_FAULTS = (
     "Cannot load model parameters from checkpoint",
@@ -23,8 +24,21 @@ _CHECKPOINT_FAULTS = (
 )
 
 
-def _report(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
-    """Under fairseq's own commands too, bad input gets one message and no traceback."""
+@functools.cache
+def report_input_errors() -> None:
+    """Under fairseq's own commands too, bad input gets one message and no traceback.
+
+    `--user-dir` calls this. The Python interface does not: its caller's hook stays.
+    """
+    sys.excepthook = functools.partial(_report, sys.excepthook)
+
+
+def _report(
+    otherwise: Callable[..., object],
+    kind: type[BaseException],
+    error: BaseException,
+    trace: TracebackType | None,
+) -> None:
     if str(error).startswith(_CHECKPOINT_FAULTS) and isinstance(error.__context__, InputError):
         error = error.__context__  # fairseq hides whatever a model says while it loads
     if isinstance(error, InputError) or getattr(error, "errno", None) == errno.ENOSPC:
@@ -32,7 +46,4 @@ def _report(kind: type[BaseException], error: BaseException, trace: TracebackTyp
     elif str(error).startswith(_CHECKPOINT_FAULTS):
         note(f"error: {str(error).rstrip('.')}. Give a checkpoint of this task and architecture.")
     else:
-        _print_traceback(kind, error, trace)
-
-
-sys.excepthook = _report
+        otherwise(kind, error, trace)

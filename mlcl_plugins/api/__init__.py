@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from mlcl_plugins.files.errors import InputError
+from mlcl_plugins.files.guest import as_guest
 
 if TYPE_CHECKING:
     from mlcl_plugins.workflows.clir.evaluate import evaluate_runs
@@ -38,5 +39,12 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     for module, names in _HOMES.items():
         if name in names:
-            return getattr(importlib.import_module(f"mlcl_plugins.{module}"), name)
+            with as_guest():
+                found = getattr(importlib.import_module(f"mlcl_plugins.{module}"), name)
+            globals()[name] = found
+            return found
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -5,6 +5,8 @@ from typing import Any
 
 import regex
 
+from mlcl_plugins.files.guest import as_guest
+
 # What Moses sets apart. Its own list of letters lacks whole scripts, and it would cut a mark or
 # a joiner from its letter, and an emoji into its parts.
 _SYMBOL = regex.compile(r"(?![\p{Alphabetic}\p{Nd}\p{M}\p{Join_Control}\s.'`,-])(\X)")
@@ -23,7 +25,8 @@ def detokenize(words: list[str], language: str) -> str:
 
 @functools.lru_cache(16)
 def _tokenizer(language: str) -> Any:
-    from sacremoses import MosesTokenizer
+    with as_guest():
+        from sacremoses import MosesTokenizer
 
     tokenizer = MosesTokenizer(language)
     tokenizer.PAD_NOT_ISALNUM = _SYMBOL, r" \1 "
@@ -36,6 +39,7 @@ def _tokenizer(language: str) -> Any:
 
 @functools.lru_cache(16)
 def _detokenizer(language: str) -> Any:
-    from sacremoses import MosesDetokenizer
+    with as_guest():
+        from sacremoses import MosesDetokenizer
 
     return MosesDetokenizer(language)

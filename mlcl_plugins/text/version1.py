@@ -9,6 +9,7 @@ from typing import Any
 
 import regex
 
+from mlcl_plugins.files.guest import as_guest
 from mlcl_plugins.text.segmenters import jieba_words
 
 _WORD = regex.compile(r"[\p{L}\p{M}\p{N}]+")
@@ -70,7 +71,8 @@ def _is_unspaced(lang: str) -> bool:
 
 @functools.lru_cache(16)
 def _moses(lang: str) -> tuple[Any, Any]:
-    from sacremoses import MosesDetokenizer, MosesTokenizer
+    with as_guest():
+        from sacremoses import MosesDetokenizer, MosesTokenizer
 
     tokenizer = MosesTokenizer(lang)
     tokenizer.islower = lambda text: False

@@ -7,12 +7,14 @@ from pathlib import Path
 from mlcl_plugins.clir.tuning.data import PreparedData
 from mlcl_plugins.clir.tuning.model import Model
 from mlcl_plugins.clir.tuning.searcher import Searcher
+from mlcl_plugins.files.guest import as_guest
 from mlcl_plugins.files.reading import PathLike
 from mlcl_plugins.files.writing import protect_inputs
 
 
 def load_model(checkpoint: PathLike) -> Model:
-    from mlcl_plugins.files.checkpoints import read_checkpoint  # torch, which is slow to load
+    with as_guest():  # torch, which is slow to load
+        from mlcl_plugins.files.checkpoints import read_checkpoint
 
     state = read_checkpoint(checkpoint, task="clir_tuning")
     return Model.from_state(state["task_state"], state["model"]["_extra_state"])
