@@ -10,7 +10,6 @@ import locale
 import logging
 import multiprocessing
 import os
-import pickle
 import random
 import signal
 import sys
