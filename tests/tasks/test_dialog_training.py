@@ -330,5 +330,5 @@ def test_the_criterion_follows_the_models_precision(toy, dtype):
     with torch.backends.mkldnn.flags(enabled=False):
         assert criterion(model.to(dtype), batch)[0].item() == approx(full, rel=0.05)
         criterion(model.train(), batch)[0].backward()
-    assert criterion._engine.scorer.network.embed.weight.dtype == dtype
+    assert (torch.device("cpu"), dtype) in criterion._engine.scorer._copies
     assert all(p.grad.dtype == dtype and p.grad.isfinite().all() for p in model.parameters())

@@ -1,5 +1,6 @@
 """A trained calibrator, frozen, that reads another model's token ids."""
 
+import copy
 from collections.abc import Callable, Sequence
 
 import torch
@@ -23,11 +24,18 @@ class FrozenScorer:
         self.network = network.eval().requires_grad_(False)
         self.query_ids = torch.from_numpy(id_map(query_symbols, symbols))
         self.response_ids = torch.from_numpy(id_map(response_symbols, symbols))
+        self._original = self
+        self._copies = {(network.rarity.device, network.rarity.dtype): self}
 
     def to(self, device: torch.device, dtype: torch.dtype) -> "FrozenScorer":
-        self.network.to(device, dtype)
-        self.query_ids, self.response_ids = self.query_ids.to(device), self.response_ids.to(device)
-        return self
+        """A copy, made once from the original weights, so that no cast rounds them for good."""
+        if (device, dtype) not in self._copies:
+            moved = copy.copy(self._original)
+            moved.network = copy.deepcopy(moved.network).to(device, dtype)
+            moved.query_ids = moved.query_ids.to(device)
+            moved.response_ids = moved.response_ids.to(device)
+            self._copies[device, dtype] = moved
+        return self._copies[device, dtype]
 
     def __call__(self, queries: Tensor) -> Callable[[Tensor, Tensor], Tensor]:
         """Encode the queries once; the result gives (responses, 3) scores in [0, 1]."""

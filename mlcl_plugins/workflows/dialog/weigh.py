@@ -58,7 +58,7 @@ def weigh(
         with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
             shards = [todo[worker::workers] for worker in range(workers)]
             list(pool.map(functools.partial(_work, new_job, shards), range(workers)))
-    new_job().store()  # loaded anew, since rollouts in bf16 round the calibrator
+    job.store()
 
 
 def _work(new_job: Callable[..., "_Job"], shards: list[list[int]], worker: int) -> None:
