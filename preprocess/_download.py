@@ -1,5 +1,6 @@
 """What the converters share: finding a corpus's files, and reporting faults."""
 
+import http.client
 import os
 import shutil
 import sys
@@ -8,8 +9,8 @@ import urllib.request
 from collections.abc import Callable
 from pathlib import Path
 
-from mlcl_plugins.files.errors import InputError, describe, note
-from mlcl_plugins.files.writing import whole_file
+from mlcl_plugins.files.errors import InputError, describe, note, warn
+from mlcl_plugins.files.writing import whole_file, write_lines
 
 
 def fetch(folder: str | Path | None, repo: str, commit: str, relative: str) -> Path:
@@ -24,17 +25,37 @@ def fetch(folder: str | Path | None, repo: str, commit: str, relative: str) -> P
 
 
 def download(url: str, name: Path) -> Path:
+    """The file in the cache, where it stands beside a note of its size once it has come whole."""
     target = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "mlcl", name)
-    if not target.is_file():
-        note(f"downloading {url}")
-        try:
-            with urllib.request.urlopen(url, timeout=60) as source, whole_file(target, "wb") as out:
-                shutil.copyfileobj(source, out)
-        except urllib.error.URLError as error:
-            raise InputError(
-                f"{url}: {error.reason}. Check the connection, or give a local copy with --source."
-            ) from None
+    size = target.with_name(f".{target.name}.size")
+    if target.is_file() and size.is_file() and size.read_bytes() == b"%d\n" % target.stat().st_size:
+        return target
+    note(f"downloading {url}")
+    try:
+        _copy(url, target)
+    except (
+        urllib.error.URLError,
+        http.client.HTTPException,
+        ConnectionError,
+        TimeoutError,
+    ) as error:
+        is_cut = isinstance(error, http.client.IncompleteRead)
+        cause = "the download was cut short" if is_cut else getattr(error, "reason", error)
+        if target.is_file() and not size.exists():  # the first release noted no sizes
+            warn(f"{url}: {cause}. Using {target}, which cannot be checked.")
+            return target
+        raise InputError(
+            f"{url}: {cause}. Check the connection and run again, or give a copy with --source."
+        ) from None
+    write_lines(size, [str(target.stat().st_size)])
     return target
+
+
+def _copy(url: str, target: Path) -> None:
+    with urllib.request.urlopen(url, timeout=60) as source, whole_file(target, "wb") as out:
+        shutil.copyfileobj(source, out)
+        if source.length:  # bytes still owed, of which reading in pieces says nothing
+            raise http.client.IncompleteRead(b"", source.length)
 
 
 def run(main: Callable[[], object]) -> None:
