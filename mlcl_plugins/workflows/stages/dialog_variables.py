@@ -93,27 +93,25 @@ def _schedules(options: Options, preset: Preset) -> Variables:
     schedule = functools.partial(Schedule, batch_size=batch_size, workers=options.workers)
     warm_epochs = options.warm_epochs or preset.warm_epochs
     as_paper = options.preset == "paper"
-    update_freq = _update_freq(options.train_options)
-    if "--max-tokens" in options.train_options:
-        warn(
-            "the recipe counts an epoch in batches of --batch-size pairs. Where --max-tokens makes "
-            "them smaller, the generators train for fewer epochs than asked."
-        )
+    generator = functools.partial(  # only these get what follows `--`
+        schedule,
+        update_freq=_counts("--update-freq", options.train_options) or [1],
+        max_tokens=next(iter(_counts("--max-tokens", options.train_options)), None),
+    )
     return {
         "calibrator_plan": schedule(options.calibrator_epochs, _CALIBRATOR_RATE, as_paper),
-        "warm_plan": schedule(warm_epochs, preset.warm_rate, True, update_freq=update_freq),
-        "fine_plan": schedule(
-            options.epochs or preset.epochs, preset.fine_rate, as_paper, update_freq=update_freq
-        ),
+        "warm_plan": generator(warm_epochs, preset.warm_rate, stepped=True),
+        "fine_plan": generator(options.epochs or preset.epochs, preset.fine_rate, as_paper),
         "reverse_plan": schedule(options.reverse_epochs or warm_epochs, preset.warm_rate, as_paper),
     }
 
 
-def _update_freq(train_options: list[str]) -> list[int]:
-    given = [value for flag, value in itertools.pairwise(train_options) if flag == "--update-freq"]
-    counts = given[-1].strip("[]()").split(",") if given else ["1"]
+def _counts(flag: str, train_options: list[str]) -> list[int]:
+    """The last value of an option that is a count, or a list of them. Empty if it is not given."""
+    given = [value for word, value in itertools.pairwise(train_options) if word == flag]
+    counts = given[-1].strip("[]()").split(",") if given else []
     if not all(count.strip().isdecimal() and int(count) for count in counts):
-        raise InputError(f"--update-freq is {given[-1]!r}. Give a count, or one for each epoch.")
+        raise InputError(f"{flag} is {given[-1]!r}. Give a whole number above 0.")
     return list(map(int, counts))
 
 

@@ -18,6 +18,7 @@ class Schedule:
     batch_size: int  # on each worker
     workers: int
     update_freq: Sequence[int] = (1,)  # batches in an update, by epoch; the last one stays
+    max_tokens: int | None = None  # in a batch, with padding
 
     def __str__(self) -> str:
         """The script holds a schedule as text until the pairs are prepared and can be counted."""
@@ -27,8 +28,8 @@ class Schedule:
     def parse(cls, text: str) -> "Schedule":
         return cls(**json.loads(text))
 
-    def updates(self, pairs: int) -> int:
-        batches = math.ceil(pairs / (self.batch_size * self.workers))
+    def updates(self, data: Path) -> int:
+        batches = math.ceil(self._batches(data) / self.workers)
         *first, usual = (math.ceil(batches / frequency) for frequency in self.update_freq)
         updates, left = 0.0, self.epochs
         for in_epoch in first:
@@ -36,9 +37,20 @@ class Schedule:
             left = max(left - 1, 0)
         return math.ceil(updates + left * usual)
 
+    def _batches(self, data: Path) -> int:
+        queries = _sizes(data / "train.query")
+        if not self.max_tokens:
+            return math.ceil(len(queries) / self.batch_size)
+        import numpy as np
+        from fairseq.data.data_utils import batch_by_size  # slow to load
+
+        in_order = sorted(zip(_sizes(data / "train.response"), queries, strict=True))  # as trained
+        widths = np.max(in_order, axis=1).clip(max=self.max_tokens)
+        limits = {"max_tokens": self.max_tokens, "max_sentences": self.batch_size}
+        return len(batch_by_size(np.arange(len(widths)), None, widths, **limits))
+
     def train_options(self, data: Path) -> list[str]:
-        with open(data / "train.query", "rb") as lines:
-            updates = self.updates(sum(1 for _ in lines))
+        updates = self.updates(data)
         length = (
             f"--lr {self.rate} --max-update {updates} --batch-size {self.batch_size} "
             "--required-batch-size-multiple 1 --log-interval 200 --no-epoch-checkpoints"
@@ -49,3 +61,9 @@ class Schedule:
             decay = f"polynomial_decay --total-num-update {updates} --end-learning-rate 1e-5"
         optimizer = ["--optimizer", "adam", "--adam-betas", "(0.9, 0.98)"]
         return [*optimizer, *length.split(), "--lr-scheduler", *decay.split()]
+
+
+def _sizes(path: Path) -> list[int]:
+    """The tokens of each line, with its end mark."""
+    with open(path, "rb") as lines:
+        return [len(line.split()) + 1 for line in lines]

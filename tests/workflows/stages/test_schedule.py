@@ -17,9 +17,12 @@ def plans(*arguments):
         ("--update-freq=3", 85),  # 34 an epoch, the last of them with one batch
         ("--update-freq 1,2,4", 163),  # 100, 50, and half of 25
         ("--update-freq [4] --max-sentences 20", 33),
+        ("--max-tokens 25", 375),  # an epoch has 50 batches of 10 short pairs, and 100 of 5 long
     ],
 )
-def test_the_epochs_asked_for_are_trained(options, updates):
+def test_the_epochs_asked_for_are_trained(options, updates, tmp_path):
+    (tmp_path / "train.query").write_text("a\nb c d e\n" * 500)
+    (tmp_path / "train.response").write_text("x\n" * 1000)
     words = [
         "--batch-size",
         "10",
@@ -31,7 +34,11 @@ def test_the_epochs_asked_for_are_trained(options, updates):
         *options.split(),
     ]
     variables = plans(*words)
-    assert variables["warm_plan"].updates(1000) == variables["fine_plan"].updates(1000) == updates
+    assert (
+        variables["warm_plan"].updates(tmp_path)
+        == variables["fine_plan"].updates(tmp_path)
+        == updates
+    )
 
 
 def test_the_models_that_get_no_update_freq_keep_their_length():
