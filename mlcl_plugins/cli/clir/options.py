@@ -9,7 +9,7 @@ import click
 from mlcl_plugins.files.errors import warn
 from mlcl_plugins.files.writing import write_lines
 
-FORMATS = ("nbest", "fairseq", "plf", "moses-hypergraph", "cdec-json", "jsonl", "plain")
+FORMATS = ("nbest", "fairseq", "sockeye", "plf", "moses-hypergraph", "cdec-json", "jsonl", "plain")
 COUNT = click.IntRange(min=1)
 
 

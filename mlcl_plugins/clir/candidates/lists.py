@@ -1,4 +1,4 @@
-"""Lists of whole translations: Moses, cdec and Joshua n-best, fairseq, JSON lines, plain text."""
+"""Lists of whole translations: n-best lists, fairseq's output, JSON lines and plain text."""
 
 import itertools
 import math
@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
+from mlcl_plugins.clir.candidates.subwords import has_subwords, whole_words
 from mlcl_plugins.clir.forest.packed import UNALIGNED, Forest, ForestBuilder, Names, empty_forest
 from mlcl_plugins.files.errors import InputError, excerpt, warn
 from mlcl_plugins.files.reading import (
@@ -21,10 +22,12 @@ from mlcl_plugins.files.tables import Row, Table
 TOTAL = "total"  # the translator's own score, as a feature
 
 Sentences = Iterator[tuple[int, Forest]]  # numbered from 0, in rising order, perhaps with gaps
+Entry = tuple[str, dict[str, float]]  # a translation, and its features
 
 _SPAN_MARK = re.compile(r"\|(\d{1,9})-(\d{1,9})\|")
 _SEGMENT = re.compile(r"(\d{1,9})(?:-(\d{1,9}))?=(\d{1,9})(?:-(\d{1,9}))?")
 _LINK = re.compile(r"(\d{1,9})-(\d{1,9})")
+_MARIAN_EXTRA = re.compile(r"(\s+\d+-\d+)+\s*|\s*WordScores=.*")
 _FAIRSEQ_LINE = re.compile(r"([HDP])-(\d{1,9})(?:\s(.*))?", re.DOTALL)
 
 
@@ -87,7 +90,7 @@ def parse_features(text: str, place: str, names: Names) -> dict[int, float]:
 
 
 def read_nbest(path: PathLike, reading: Reading) -> Sentences:
-    """`ID ||| TEXT ||| FEATURES [||| TOTAL] [||| SEGMENTS] [||| ALIGNMENT]`."""
+    """`ID ||| TEXT ||| FEATURES [||| TOTAL] [||| SEGMENTS] [||| ALIGNMENT]`, or Marian's order."""
     previous = -1
     for sentence, entries in itertools.groupby(_nbest_entries(path), key=lambda entry: entry[0]):
         builder = None
@@ -108,7 +111,7 @@ def read_nbest(path: PathLike, reading: Reading) -> Sentences:
 
 def read_fairseq(path: PathLike, reading: Reading) -> Sentences:
     """The output of fairseq-generate or fairseq-interactive. Scores become natural logs."""
-    lists: dict[int, list[tuple[str, dict[str, float]]]] = defaultdict(list)
+    lists: dict[int, list[Entry]] = defaultdict(list)
     previous = None
     for number, line in numbered_lines(path):
         if not (match := _FAIRSEQ_LINE.fullmatch(line)):
@@ -126,18 +129,23 @@ def read_fairseq(path: PathLike, reading: Reading) -> Sentences:
             entries.pop()
         entries.append((text, {TOTAL: total}))
         previous = tag, match[2]
-    return _listed(path, lists, reading.names)
+    return listed_forests(path, lists, reading.names)
 
 
 def read_json_lines(path: PathLike, reading: Reading) -> Sentences:
     """`id` is a sentence's number or, as a string, the id of a query of one sentence."""
-    lists: dict[int, list[tuple[str, dict[str, float]]]] = defaultdict(list)
+    lists: dict[int, list[Entry]] = defaultdict(list)
     rows = list(Table(path, ("id", "text", "score"), required=2, aliases={"translation": "text"}))
     for row, sentence in zip(rows, _sentences_named(rows, path, reading.query_ids), strict=True):
         place, score = f"{path}:{row.line}", row.cells.get("score")
         features = {TOTAL: parse_number(score, place, what="score")} if score else {}
         lists[sentence].append((row.cells["text"], features))
-    return _listed(path, lists, reading.names)
+    if _look_like_costs(lists.values()):
+        warn(
+            f"{path}: the scores are positive and rise down each list, so its last translation "
+            "counts as the best. If lower is better, as in Sockeye, negate them."
+        )
+    return listed_forests(path, lists, reading.names)
 
 
 def read_plain(path: PathLike, reading: Reading) -> Sentences:
@@ -145,26 +153,25 @@ def read_plain(path: PathLike, reading: Reading) -> Sentences:
         yield number - 1, text_list([(line, {})], f"{path}:{number}", reading.names)
 
 
-def text_list(entries: Iterable[tuple[str, dict[str, float]]], place: str, names: Names) -> Forest:
+def text_list(entries: Iterable[Entry], place: str, names: Names) -> Forest:
     builder = ForestBuilder(place)
     for text, features in entries:
-        words = [names.words[word] for word in _whole_words(text)]
+        words = [names.words[word] for word in whole_words(text)]
         builder.add_edge(words, {names.features[name]: value for name, value in features.items()})
     builder.close_node()
     forest = builder.finish()
     return forest if len(forest.symbols) or len(forest.feature_ids) else empty_forest()
 
 
-def _listed(path: PathLike, lists: dict[int, list], names: Names) -> Sentences:
+def listed_forests(path: PathLike, lists: dict[int, list[Entry]], names: Names) -> Sentences:
     for sentence in sorted(lists):
         yield sentence, text_list(lists[sentence], f"{path}, sentence {sentence}", names)
 
 
-def _whole_words(text: str) -> list[str]:
-    """Undo subword-nmt's and SentencePiece's segmentation."""
-    if "▁" in text:
-        return text.replace(" ", "").replace("▁", " ").split()
-    return f"{text} ".replace("@@ ", "").split()
+def _look_like_costs(lists: Iterable[list[Entry]]) -> bool:
+    scores = [[features.get(TOTAL, 0.0) for _, features in entries] for entries in lists]
+    rising = all(own == sorted(own) and own[0] >= 0 for own in scores)
+    return rising and any(own[0] < own[-1] for own in scores)
 
 
 def _number(text: str, place: str) -> float:
@@ -200,6 +207,11 @@ def _nbest_entries(path: PathLike) -> Iterator[tuple[int, str, list[str]]]:
         if not line.strip():
             continue
         place, fields = f"{path}:{number}", line.split("|||")
+        if not line.lstrip()[0].isdigit() and _MARIAN_EXTRA.fullmatch(fields[-1]):
+            raise InputError(
+                f"{place}: this is Marian's best translation with alignments or word scores. "
+                "Run Marian with --n-best, or without those."
+            )
         if len(fields) < 3:
             raise InputError(
                 f"{place}: this line has {len(fields)} field(s). "
@@ -211,7 +223,7 @@ def _nbest_entries(path: PathLike) -> Iterator[tuple[int, str, list[str]]]:
 def _add_entry(
     builder: ForestBuilder, fields: list[str], source: list[str], place: str, reading: Reading
 ) -> None:
-    text, features_text, *rest = fields
+    text, features_text, *rest = _in_moses_order(fields, len(source))
     names = reading.names
     features = parse_features(features_text, place, names)
     if rest and rest[0].strip():
@@ -229,12 +241,26 @@ def _add_entry(
                 words.append(token)
     else:
         words = text.split()
-    if "@@" in text or "▁" in text:  # alignments of subwords say little about whole words
-        words, source = _whole_words(" ".join(words)), []
+    if has_subwords(text):  # alignments of subwords say little about whole words
+        words, source = whole_words(" ".join(words)), []
     sources = None
     if source and (spans := _spans(rest[1:]) or spans):
         sources = _aligned_sources(spans, source, len(words), reading)
     builder.add_edge([names.words[word] for word in words], features, sources)
+
+
+def _in_moses_order(fields: list[str], source_length: int) -> list[str]:
+    """Marian writes `TEXT [||| ALIGNMENT] [||| WordScores= ...] ||| F0= ... ||| TOTAL`."""
+    if len(fields) < 4 or not fields[-2].lstrip().startswith("F0="):
+        return fields
+    text, alignment, *_ = fields
+    # It aligns the ends of the sentences too. A soft alignment, a matrix, gives no links.
+    links = [
+        link[0]
+        for link in map(_LINK.fullmatch, alignment.split())
+        if link and int(link[1]) != source_length and int(link[2]) != len(text.split())
+    ]
+    return [text, *fields[-2:], " ".join(links)]
 
 
 def _spans(fields: list[str]) -> list[tuple[int, int, int, int]]:

@@ -21,6 +21,8 @@ from mlcl_plugins.clir.candidates.lists import (
     read_nbest,
     read_plain,
 )
+from mlcl_plugins.clir.candidates.sockeye import read_sockeye
+from mlcl_plugins.clir.candidates.subwords import has_subwords
 from mlcl_plugins.clir.forest.kbest import as_list, k_best
 from mlcl_plugins.clir.forest.packed import UNALIGNED, Forest, Names, empty_forest
 from mlcl_plugins.clir.forest.programme import edge_scores
@@ -39,6 +41,7 @@ from mlcl_plugins.files.writing import MANIFEST, read_manifest, whole_folder
 READERS = {
     "nbest": read_nbest,
     "fairseq": read_fairseq,
+    "sockeye": read_sockeye,
     "plf": read_plf,
     "moses-hypergraph": read_moses_hypergraph,
     "cdec-json": read_cdec_forest,
@@ -49,13 +52,13 @@ _SIGNS = {
     "moses-hypergraph": r"# target \|\|\|",
     "fairseq": r"[SHD]-\d+\t|[HD]-\d+ +-?\d+\.\d|\d{4}-\d\d-\d\d [\d:]+ \| INFO \| fairseq",
     "cdec-json": r'\s*\{?\s*"(rules|features|edges|node)"\s*:\s*(\[|\{|null|$)',
+    "sockeye": r'\s*\{(?=.*"sentence_id"\s*:)(?=.*"translations?"\s*:)|-?(\d+\.\d{3,}|inf)\t',
     "jsonl": r'\s*(\[\s*)?\{\s*"|\[$|\s*"[^"]*"\s*:\s*\[\s*(\{|$)',
     "nbest": r"[^|]*\|\|\|",
     "plf": r"""\s*\(\s*(\(\s*\)\s*,\s*)*\(\s*\(\s*['"]|\s*\(\s*\)\s*$""",
 }
-_WHOLE_WORDS = ("nbest", "fairseq", "jsonl", "plain")  # their readers join subwords
-_SUBWORD = re.compile(r".@@$|^▁")
-_SNIFF_LINES = 50
+_WHOLE_WORDS = ("nbest", "fairseq", "sockeye", "jsonl", "plain")  # their readers join subwords
+_SNIFF_LINES, _SNIFF_CHARACTERS = 50, 20_000
 _KIND, _VERSION = "packed forests", 1
 
 
@@ -72,7 +75,7 @@ def detect_format(path: PathLike) -> str:
     lines = numbered_lines(path, max_characters=MAX_JSON_CHARACTERS)
     for _, line in itertools.islice(lines, _SNIFF_LINES):
         for name, sign in _SIGNS.items():
-            if re.match(sign, line[:1000]):
+            if re.match(sign, line[:_SNIFF_CHARACTERS]):
                 return name
     return "plain"
 
@@ -111,7 +114,7 @@ def read_all_candidates(
     expected, done, empty = len(reading.query_ids), 0, 0
     if not Path(path).is_dir():
         format = format or detect_format(path)
-    by_line = format in ("plain", "plf") and not Path(path).is_dir()
+    by_line = format in ("plain", "plf", "sockeye") and not Path(path).is_dir()
     for sentence, forest in read_candidates(path, reading, format):
         if sentence >= expected:
             if by_line and not forest.num_edges:
@@ -132,7 +135,7 @@ def read_all_candidates(
     yield from (empty_forest() for _ in range(expected - done))
     if empty := empty + expected - done:
         warn(f"{path}: {empty:,} of {expected:,} sentences have no translation.")
-    if format not in _WHOLE_WORDS and any(map(_SUBWORD.search, reading.names.words)):
+    if format not in _WHOLE_WORDS and any(map(has_subwords, reading.names.words)):
         warn(f"{path} has subwords, which stay apart. Give an n-best list, or whole words.")
     if reading.misaligned:
         warn(
