@@ -52,6 +52,7 @@ setup(
         "psutil>=5.9",
         "pyarrow>=15",
         "PyStemmer>=2.2",
+        "pytrec-eval-terrier>=0.5.6",
         "regex>=2024.4",
         "sacrebleu>=2.4",
         "sacremoses>=0.1",

@@ -1,13 +1,11 @@
 """Retrieval measures as `trec_eval -c` gives them, and a significance test."""
 
 import itertools
-import subprocess
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from mlcl_plugins.clir.search.collection import Qrels
-from mlcl_plugins.files.errors import InputError
 
 _PERMUTATIONS = 10_000
 
@@ -42,15 +40,20 @@ def per_query(qrels: Qrels, run: Run, extra: Sequence[str] = ()) -> dict[str, np
         for query, judged in qrels.items()
     ]
     values = {name: np.array([f(*pair) for pair in grades]) for name, f in MEASURES.items()}
-    return values | {name: _other(name, qrels, rankings) for name in extra if name not in values}
+    for name in extra:
+        from mlcl_plugins.clir.search.named_measures import named_measure  # slow to load
+
+        if name not in values:
+            values |= named_measure(name, qrels, rankings)
+    return values
 
 
 def compare(runs: Mapping[str, Mapping[str, np.ndarray]]) -> dict[str, dict[str, float]]:
-    """The means of each run's values, with p-values against the first run."""
+    """Each run's values over all queries, with p-values against the first run."""
     first = next(iter(runs.values()))
     rows = {}
     for name, values in runs.items():
-        rows[name] = {measure: float(each.mean()) for measure, each in values.items()}
+        rows[name] = {measure: _summary(measure, each) for measure, each in values.items()}
         if values is not first:
             rows[name] |= {f"p_{m}": randomisation_test(first[m], values[m]) for m in values}
     return rows
@@ -71,34 +74,13 @@ def randomisation_test(first: np.ndarray, second: np.ndarray) -> float:
     return (extreme + 1) / (_PERMUTATIONS + 1)
 
 
+def _summary(measure: str, values: np.ndarray) -> float:
+    """Counts are summed. trec_eval gives each query's share of a geometric mean as a log."""
+    if measure.startswith(("num_", "Num")):
+        return int(values.sum())
+    return float(np.exp(values.mean()) if measure.startswith("gm_") else values.mean())
+
+
 def _discounted_gain(grades: np.ndarray) -> float:
     places = np.flatnonzero(grades > 0)
     return float((grades[places] / np.log2(places + 2)).sum())
-
-
-def _other(name: str, qrels: Qrels, rankings: dict[str, list[str]]) -> np.ndarray:
-    import ir_measures
-
-    # Ranks stand in for scores, so that every measure breaks ties in the same way. Numbers stand
-    # in for ids, since gdeval takes nothing else for a query.
-    judged = {str(number): grades for number, grades in enumerate(qrels.values(), 1)}
-    run = {
-        number: {document: -float(rank) for rank, document in enumerate(rankings[query])}
-        for number, query in zip(judged, qrels, strict=True)
-        if rankings[query]
-    }
-    try:
-        try:
-            measure = ir_measures.parse_measure(name)
-        except (NameError, ValueError):
-            (measure,) = ir_measures.parse_trec_measure(name)
-        if measure.params.get("cutoff", 1) < 1:
-            raise ValueError
-        found = {m.query_id: m.value for m in ir_measures.iter_calc([measure], judged, run)}
-    except (NameError, ValueError, KeyError, AssertionError, TypeError):
-        raise InputError(
-            f"--measure {name} is unknown. Try P@10, nDCG@10, RR, R@100 or trec_eval's names."
-        ) from None
-    except subprocess.CalledProcessError:
-        raise InputError(f"--measure {name} failed. It needs perl, and grades up to 4.") from None
-    return np.array([found.get(number, 0.0) for number in judged])
