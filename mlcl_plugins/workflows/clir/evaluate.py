@@ -1,8 +1,10 @@
 """Measure runs against judgements."""
 
+import os
 from collections.abc import Iterable, Mapping, Sequence
 
 from mlcl_plugins.clir.search.collection import read_qrels
+from mlcl_plugins.clir.search.measures import Run
 from mlcl_plugins.clir.search.runs import judge_runs, read_run
 from mlcl_plugins.files.errors import InputError
 from mlcl_plugins.files.reading import PathLike
@@ -10,7 +12,7 @@ from mlcl_plugins.files.reading import PathLike
 
 def evaluate_runs(
     qrels: PathLike | Mapping[str, Mapping[str, int]],
-    runs: Iterable[PathLike] | Mapping[str, Mapping[str, Mapping[str, float]]],
+    runs: PathLike | Iterable[PathLike] | Mapping[str, PathLike | Run],
     *,
     measures: Sequence[str] = (),
     drop_self_matches: bool = False,
@@ -19,15 +21,18 @@ def evaluate_runs(
 
     Args:
         qrels: a file, or grades by query and document.
-        runs: TREC files, or scores by run name, query and document.
+        runs: TREC files; or by run name, a file or scores by query and document.
     """
-    judged = (
-        {q: dict(g) for q, g in qrels.items()} if isinstance(qrels, Mapping) else read_qrels(qrels)
-    )
-    if not judged or not runs:
-        raise InputError("there is nothing to evaluate. Give judgements and at least one run.")
-    if isinstance(runs, Mapping):
-        named = iter(runs.items())
+    if isinstance(qrels, Mapping):
+        judged = {query: dict(grades) for query, grades in qrels.items()}
     else:
-        named = ((str(p), read_run(p)) for p in ([runs] if isinstance(runs, PathLike) else runs))
-    return judge_runs(judged, named, measures=measures, drop_self_matches=drop_self_matches)
+        judged = read_qrels(qrels)
+    if isinstance(runs, str | os.PathLike):
+        runs = [runs]
+    named = runs if isinstance(runs, Mapping) else {os.fspath(path): path for path in runs}
+    if not judged or not named:
+        raise InputError("there is nothing to evaluate. Give judgements and at least one run.")
+    read = (
+        (name, run if isinstance(run, Mapping) else read_run(run)) for name, run in named.items()
+    )
+    return judge_runs(judged, read, measures=measures, drop_self_matches=drop_self_matches)

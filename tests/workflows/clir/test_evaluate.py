@@ -6,7 +6,7 @@ import shutil
 import pytest
 from commands import mlcl
 
-from mlcl_plugins.api import evaluate_runs
+from mlcl_plugins.api import InputError, evaluate_runs
 from mlcl_plugins.clir.search.runs import read_run
 
 
@@ -38,3 +38,13 @@ def test_fusion_weights_are_chosen_on_dev(tmp_path, write):
 def test_a_measure_that_needs_numeric_ids():
     found = evaluate_runs({"q": {"a": 4}}, {"r": {"q": {"b": 2, "a": 1}}}, measures=["ERR@10"])
     assert found["r"]["ERR@10"] == pytest.approx(15 / 16 / 2, abs=1e-4)
+
+
+def test_paths_work_wherever_runs_do(write):
+    qrels, run = write("qrels", "1 0 a 1"), write("run", "1 Q0 b 1 2 x", "1 Q0 a 2 1 x")
+    runs = {"path": run, "text": str(run), "scores": {"1": {"b": 2, "a": 1}}}
+    assert [row["map"] for row in evaluate_runs(qrels, runs).values()] == [0.5] * 3
+    for given in (run, str(run), [run], iter([run])):
+        assert evaluate_runs(qrels, given)[str(run)]["map"] == 0.5
+    with pytest.raises(InputError, match="nothing to evaluate"):
+        evaluate_runs(qrels, iter([]))
