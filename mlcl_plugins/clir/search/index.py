@@ -26,7 +26,7 @@ K1, B = 1.2, 0.75
 ABSENT = -1
 
 _KIND, _VERSION = "a search index", 2
-_CHUNK_DOCUMENTS = 10_000
+_CHUNK_WORDS = 400_000
 
 
 class Postings(NamedTuple):
@@ -100,18 +100,17 @@ def build_index(corpus: Path, out: Path, analyser: Analyser) -> None:
     with whole_folder(out, kind=_KIND, version=version) as (folder, manifest):
         counter = _TermCounter(analyser)
         ids, lengths, widths = [], [], []
-        documents = read_texts(corpus, titles=True)
         with (
             open(folder / "by_document.columns", "wb") as columns,
             open(folder / "by_document.values", "wb") as values,
         ):
-            while chunk := list(itertools.islice(documents, _CHUNK_DOCUMENTS)):
-                rows, terms, frequencies = counter.count([text for _, _, text in chunk])
+            for keys, texts in _chunks(corpus, analyser):
+                rows, terms, frequencies = counter.count(texts)
                 columns.write(terms.astype("<i4").tobytes())
                 values.write(frequencies.astype("<f4").tobytes())
-                ids.append(np.array([key.encode() for _, key, _ in chunk]))
-                lengths.append(np.bincount(rows, frequencies, len(chunk)))
-                widths.append(np.bincount(rows, minlength=len(chunk)))
+                ids.append(np.array([key.encode() for key in keys]))
+                lengths.append(np.bincount(rows, frequencies, len(keys)))
+                widths.append(np.bincount(rows, minlength=len(keys)))
         if not counter.terms:
             raise InputError(f"{corpus} holds no words. Give documents with an id and a text.")
         all_lengths, start = np.concatenate(lengths), starts(np.concatenate(widths))
@@ -127,6 +126,20 @@ def build_index(corpus: Path, out: Path, analyser: Analyser) -> None:
         }
 
 
+def _chunks(corpus: Path, analyser: Analyser) -> Iterator[tuple[list[str], list[list[str]]]]:
+    """The documents' ids and words, about _CHUNK_WORDS words at a time."""
+    keys, texts, size = [], [], 0
+    for _, key, text in read_texts(corpus, titles=True):
+        keys.append(key)
+        texts.append(analyser.words(text))
+        size += len(texts[-1]) + 1
+        if size >= _CHUNK_WORDS:
+            yield keys, texts
+            keys, texts, size = [], [], 0
+    if keys:
+        yield keys, texts
+
+
 class _TermCounter:
     """Stems each distinct word once."""
 
@@ -137,10 +150,9 @@ class _TermCounter:
         self._term_of = array("i")
         self._uses = np.zeros(0, np.int64)
 
-    def count(self, texts: list[str]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def count(self, texts: list[list[str]]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The rows, terms and frequencies of the texts' term matrix."""
-        split = [self._analyser.words(text) for text in texts]
-        numbered = map(self._words.__getitem__, itertools.chain.from_iterable(split))
+        numbered = map(self._words.__getitem__, itertools.chain.from_iterable(texts))
         words = np.fromiter(numbered, np.int64)
         for term in map(self._analyser.term, self._words.strings[len(self._term_of) :]):
             self._term_of.append(self.terms[term] if term else ABSENT)
@@ -148,7 +160,7 @@ class _TermCounter:
         uses[: len(self._uses)] += self._uses
         self._uses = uses
         terms = np.array(self._term_of, np.int64)[words]
-        rows = np.repeat(np.arange(len(texts)), [len(text) for text in split])
+        rows = np.repeat(np.arange(len(texts)), [len(text) for text in texts])
         keys, frequencies = np.unique((rows << 32 | terms)[terms != ABSENT], return_counts=True)
         return keys >> 32, keys & 0xFFFFFFFF, frequencies
 

@@ -11,7 +11,7 @@ from mlcl_plugins.text.analyser import Analyser
 
 
 def test_search_agrees_with_bm25s_across_chunks(tmp_path, write, monkeypatch):
-    monkeypatch.setattr("mlcl_plugins.clir.search.index._CHUNK_DOCUMENTS", 7)
+    monkeypatch.setattr("mlcl_plugins.clir.search.index._CHUNK_WORDS", 70)
     rng = random.Random(0)
     texts = [
         [f"w{int(rng.paretovariate(0.7))}" for _ in range(rng.randint(1, 30))] for _ in range(60)
