@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mlcl_plugins.clir.forest.compiling import compiled
-from mlcl_plugins.clir.translators.lexicon import Texts
+from mlcl_plugins.clir.translators.model_one import Texts
 
 UNKNOWN, BOUNDARY = 0, 1  # the first two words of the vocabulary
 
@@ -24,8 +24,8 @@ class Bigrams(NamedTuple):
 
 
 def learn_bigrams(texts: Texts, size: int) -> Bigrams:
-    stream = np.insert(texts.words, texts.start, BOUNDARY).astype(np.int64)
-    keys, counts = np.unique(stream[:-1] * size + stream[1:], return_counts=True)
+    stream = np.insert(texts.words, texts.start, BOUNDARY)
+    keys, counts = np.unique(stream[:-1].astype(np.int64) * size + stream[1:], return_counts=True)
     before, after = np.divmod(keys, size)
     totals, kinds = np.bincount(before, counts, size), np.bincount(before, minlength=size)
     continuations = np.bincount(after, minlength=size) + 0.5

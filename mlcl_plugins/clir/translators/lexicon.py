@@ -1,49 +1,17 @@
 """Word translation probabilities by IBM Model 1, in both directions."""
 
 import itertools
-from array import array
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
 
-from mlcl_plugins.clir.forest.compiling import compiled
-from mlcl_plugins.clir.forest.packed import starts
+from mlcl_plugins.clir.translators.model_one import ModelOne, Texts
 from mlcl_plugins.text.analyser import Analyser
 
-_ITERATIONS = 5
 _LEAST_PROBABILITY = 0.002
 _RARE = 3  # a term seen fewer times may be a compound, and is no part of one
 _SHORTEST_PART, _LONGEST_COMPOUND = 3, 40
-
-
-class Texts(NamedTuple):
-    """Sentences of numbered words."""
-
-    start: np.ndarray
-    words: np.ndarray
-
-    @classmethod
-    def of(cls, sentences: Iterable[Iterable[int]]) -> "Texts":
-        start, words = array("q", [0]), array("i")
-        for sentence in sentences:
-            words.extend(sentence)
-            start.append(len(words))
-        return cls(np.array(start), np.array(words, np.int32))
-
-    def select(self, keep: np.ndarray) -> "Texts":
-        lengths = np.diff(self.start)
-        return Texts(starts(lengths[keep]), self.words[np.repeat(keep, lengths)])
-
-    def matrix(self, size: int) -> csr_array:
-        """(sentences, words): 1 where a sentence has a word."""
-        ones = np.ones(len(self.words), np.float32)
-        found = csr_array((ones, self.words, self.start), (len(self.start) - 1, size), copy=True)
-        found.sum_duplicates()
-        found.data[:] = 1
-        return found
 
 
 @dataclass(frozen=True)
@@ -89,15 +57,19 @@ def learn_lexicon(
         unaligned: the prior probability that a word translates nothing on the other side.
         diagonal: how strongly words prefer the same relative position; 0 is plain Model 1.
     """
-    together = (source.matrix(len(source_terms)).T @ target.matrix(len(target_words))).tocsr()
-    together.sort_indices()
-    backward, alone = _train(together, source, target, unaligned, diagonal)
-    forward = _train(together.T.tocsr(), target, source, unaligned, diagonal)[0].T.tocsr()
-    frequencies = np.bincount(source.words, minlength=len(source_terms))
-
-    rows, kept = _best_entries(forward, backward, width)
-    logs = [np.log(matrix.data[kept], dtype=np.float64) for matrix in (forward, backward, together)]
-    words = [target_words[word] for word in together.indices[kept].tolist()]
+    sizes = len(source_terms), len(target_words)
+    # One table at a time: all but the likely entries of the first go before the second is made.
+    rows, columns, forward = _likely_entries(
+        ModelOne(target, source, sizes[::-1]), unaligned, diagonal
+    )
+    model = ModelOne(source, target, sizes)
+    table, alone = model.train(unaligned=unaligned, diagonal=diagonal)
+    backward, together = model.look_up(table, rows, columns)
+    del table
+    kept = _best_entries(rows, forward, backward, width)
+    rows, frequencies = rows[kept], model.frequencies
+    logs = [np.log(values[kept], dtype=np.float64) for values in (forward, backward, together)]
+    words = [target_words[word] for word in columns[kept].tolist()]
     listed = zip(words, *(column.round(3).tolist() for column in logs), strict=True)
     seen = np.flatnonzero(frequencies).tolist()
     deletions = np.log((alone + 0.01) / (frequencies + 1)).round(3)
@@ -112,72 +84,23 @@ def learn_lexicon(
     )
 
 
+def _likely_entries(
+    model: ModelOne, unaligned: float, diagonal: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Source terms f in rising order, target words e, and p(e|f)."""
+    table, _ = model.train(unaligned=unaligned, diagonal=diagonal)
+    likely = np.flatnonzero(table.values >= _LEAST_PROBABILITY)
+    likely = likely[np.argsort(table.columns[likely], kind="stable")]
+    words = np.searchsorted(table.start, likely, side="right") - 1
+    return table.columns[likely], words.astype(np.int32), table.values[likely]
+
+
 def _best_entries(
-    forward: csr_array, backward: csr_array, width: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """The rows, and the places in the matrices' data, of each row's best entries, best first."""
-    likely = np.flatnonzero((forward.data >= _LEAST_PROBABILITY) & (backward.data > 1e-6))
-    rows = np.searchsorted(forward.indptr, likely, side="right") - 1
-    merit = forward.data[likely] ** 2 * backward.data[likely]
-    best_first = likely[np.lexsort((-merit, rows))]
+    rows: np.ndarray, forward: np.ndarray, backward: np.ndarray, width: int
+) -> np.ndarray:
+    """The places of each row's best entries, best first."""
+    possible = np.flatnonzero(backward > 1e-6)
+    rows = rows[possible]
+    merit = forward[possible] ** 2 * backward[possible]
     rank_in_row = np.arange(len(rows)) - np.searchsorted(rows, rows)
-    return rows[rank_in_row < width], best_first[rank_in_row < width]
-
-
-def _train(
-    pattern: csr_array, generated: Texts, given: Texts, unaligned: float, diagonal: float
-) -> tuple[csr_array, np.ndarray]:
-    """p(row | column) by EM, and how often each row's word is aligned to nothing."""
-    lengths = np.diff(generated.start)
-    sentences = np.repeat(np.arange(len(lengths), dtype=np.int32), lengths)
-    positions = (np.arange(len(sentences)) - generated.start[sentences] + 0.5) / lengths[sentences]
-    by_word = np.argsort(generated.words, kind="stable")
-    frequencies = np.bincount(generated.words, minlength=pattern.shape[0])
-    occurrences = starts(frequencies), sentences[by_word], positions[by_word]
-    rows, columns = pattern.indptr.astype(np.int64), pattern.indices.astype(np.int32)
-    # At first every word is as likely as its frequency says, whatever it is aligned to.
-    null = frequencies / max(frequencies.sum(), 1)
-    table = np.repeat(null, np.diff(rows))
-    for _ in range(_ITERATIONS):
-        odds = null * unaligned / (1 - unaligned)
-        table, alone = _expect(rows, columns, table, odds, *occurrences, given, diagonal)
-        table /= np.bincount(columns, table)[columns] + 1e-30
-        null = alone / (alone.sum() + 1e-30)
-    return csr_array((table, pattern.indices, pattern.indptr), pattern.shape), alone
-
-
-@compiled(fastmath=True)
-def _expect(
-    rows: np.ndarray,
-    columns: np.ndarray,
-    table: np.ndarray,
-    null: np.ndarray,
-    start: np.ndarray,
-    sentences: np.ndarray,
-    positions: np.ndarray,
-    given: Texts,
-    diagonal: float,
-) -> tuple[np.ndarray, np.ndarray]:
-    """The E step, word by word rather than sentence by sentence, so that no pair is hashed."""
-    size = given.words.max() + 1 if len(given.words) else 0
-    probability, collected = np.zeros(size), np.zeros(size)
-    counts, alone = np.zeros(len(table)), np.zeros(len(null))
-    shares = np.zeros(len(given.words))
-    for word in range(len(null)):
-        for at in range(rows[word], rows[word + 1]):
-            probability[columns[at]], collected[columns[at]] = table[at], 0.0
-        for seen in range(start[word], start[word + 1]):
-            others = given.words[given.start[sentences[seen]] : given.start[sentences[seen] + 1]]
-            total, priors = 0.0, 1e-30
-            for k in range(len(others)):
-                prior = 1 / (1 + diagonal * ((k + 0.5) / len(others) - positions[seen]) ** 2)
-                shares[k] = prior * probability[others[k]]
-                total += shares[k]
-                priors += prior
-            scale = 1 / (total + priors * null[word] + 1e-300)
-            alone[word] += priors * null[word] * scale
-            for k in range(len(others)):
-                collected[others[k]] += shares[k] * scale
-        for at in range(rows[word], rows[word + 1]):
-            counts[at] = collected[columns[at]]
-    return counts, alone
+    return possible[np.lexsort((-merit, rows))][rank_in_row < width]

@@ -9,7 +9,8 @@ from mlcl_plugins.clir.forest.packed import Names, Vocabulary, concatenate, star
 from mlcl_plugins.clir.forest.programme import edge_scores, infer
 from mlcl_plugins.clir.translators.bigrams import learn_bigrams
 from mlcl_plugins.clir.translators.embedded import FEATURES, Decoder, Translator
-from mlcl_plugins.clir.translators.lexicon import Texts, learn_lexicon
+from mlcl_plugins.clir.translators.lexicon import learn_lexicon
+from mlcl_plugins.clir.translators.model_one import Texts
 from mlcl_plugins.files.errors import InputError, note, warn
 from mlcl_plugins.files.reading import PathLike, count_parallel, numbered_lines
 from mlcl_plugins.text.analyser import Analyser
@@ -18,6 +19,7 @@ MAX_SENTENCE_WORDS = 200
 
 _STORED_TRANSLATIONS = 20
 _HELD_OUT = 500
+_MAX_TUNING_PAIRS = 200_000  # behind the lexicon with which the five weights are tuned
 _START = dict(zip(FEATURES, (0.5, 0.5, 1.0, 0.0, 0.1), strict=True))
 _STEPS = dict(zip(FEATURES, (0.4, 0.4, 1.0, 2.0, 0.2), strict=True))
 
@@ -41,13 +43,15 @@ def train_translator(
     terms = Vocabulary()
     term_of = np.array([terms[source.term(word)] for word in source_words], np.int32)
     words, word_of = _commonest_forms(target_words, target_texts, target)
-    stemmed = source_texts._replace(words=term_of[source_texts.words])
-    target_texts = target_texts._replace(words=word_of[target_texts.words])
+    source_texts, target_texts = source_texts.select(usable), target_texts.select(usable)
+    held_out, for_tuning = _divide(int(usable.sum()))
+    sentences = _spell(source_texts.select(held_out), source_words)
+    source_texts.words[:] = term_of[source_texts.words]
+    target_texts.words[:] = word_of[target_texts.words]
 
-    def train(keep: np.ndarray, weights: dict[str, float]) -> Translator:
-        targets = target_texts.select(keep)
+    def train(sources: Texts, targets: Texts, weights: dict[str, float]) -> Translator:
         lexicon = learn_lexicon(
-            stemmed.select(keep),
+            sources,
             targets,
             terms.strings,
             words.strings,
@@ -58,17 +62,22 @@ def train_translator(
         bigrams = learn_bigrams(targets, len(words))
         return Translator(source, target, lexicon, words, bigrams, weights, width)
 
-    held_out = np.zeros_like(usable)
-    size = min(_HELD_OUT, usable.sum() // 10)
-    held_out[np.random.default_rng(0).choice(np.flatnonzero(usable), size, replace=False)] = True
-    if not size:
-        return train(usable, _START)
-    weights = _tune_for_bleu(
-        train(usable & ~held_out, _START),
-        _spell(source_texts.select(held_out), source_words),
-        _spell(target_texts.select(held_out), words.strings),
-    )
-    return train(usable, weights)
+    weights = _START
+    if sentences:
+        weights = _tune_for_bleu(
+            train(source_texts.select(for_tuning), target_texts.select(for_tuning), _START),
+            sentences,
+            _spell(target_texts.select(held_out), words.strings),
+        )
+    return train(source_texts, target_texts, weights)
+
+
+def _divide(count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Which pairs are held out, and which train the translator that is tuned on those."""
+    random = np.random.default_rng(0)
+    held_out = np.zeros(count, bool)
+    held_out[random.choice(count, min(_HELD_OUT, count // 10), replace=False)] = True
+    return held_out, ~held_out & (random.permutation(count) < _MAX_TUNING_PAIRS)
 
 
 def _read(paths: list[PathLike], counts: list[int], analyser: Analyser) -> tuple[list[str], Texts]:

@@ -13,7 +13,8 @@ from mlcl_plugins.clir.forest.packed import (
     chain,
 )
 from mlcl_plugins.clir.search.index import Index
-from mlcl_plugins.clir.translators.lexicon import Lexicon, Texts, learn_lexicon
+from mlcl_plugins.clir.translators.lexicon import Lexicon, learn_lexicon
+from mlcl_plugins.clir.translators.model_one import Texts
 from mlcl_plugins.clir.tuning.queries import Judged
 from mlcl_plugins.text.analyser import Analyser
 

@@ -7,7 +7,8 @@ import pytest
 
 from mlcl_plugins.api import Retriever
 from mlcl_plugins.clir.translators.bigrams import learn_bigrams, log_probability
-from mlcl_plugins.clir.translators.lexicon import Texts, learn_lexicon
+from mlcl_plugins.clir.translators.lexicon import learn_lexicon
+from mlcl_plugins.clir.translators.model_one import Texts
 
 
 def test_the_lexicon_is_model_1():
@@ -45,3 +46,17 @@ def test_the_language_model_sums_to_one():
 def test_the_translator_splits_compounds_and_copies_names(shop):
     words = Retriever(shop.data).weighted_words("Messingschalter pliers")
     assert {"brass", "pliers"} <= set(words)
+
+
+def test_a_table_in_single_precision_gives_the_same_lexicon(monkeypatch):
+    source, target = Texts.of([[0, 1, 1], [1, 2], [0]]), Texts.of([[0, 1], [2, 1, 1], [0, 0]])
+
+    def learn():
+        return learn_lexicon(source, target, "fgh", "abc", width=3, unaligned=0.1, diagonal=30)
+
+    double = learn()
+    assert {word: math.exp(n) for word, _, _, n in double.entries["g"]}["b"] == pytest.approx(
+        2, 1e-3
+    )
+    monkeypatch.setattr("mlcl_plugins.clir.translators.model_one._MAX_PAIRS_IN_DOUBLE", 0)
+    assert learn() == double
