@@ -50,6 +50,8 @@ def lattices(folder: Path, out: Path, **options: Any) -> None:
 @click.option("--model", required=True, help="A Hugging Face model's name or folder.")
 @click.option("--out", required=True, type=Path)
 @click.option("--prefix", default="", help="Put before each sentence, as T5 needs.")
+@click.option("--query-lang", help="For a multilingual model: the queries' language, such as de.")
+@click.option("--doc-lang", help="The documents' language, likewise. [default: the model's, or en]")
 @click.option("--nbest", default=5, type=COUNT, help="The beam, and the candidates kept.")
 def translate(folder: Path, out: Path, **options: Any) -> None:
     """Translate the folder QUERIES with a pretrained sequence-to-sequence model."""

@@ -1,20 +1,32 @@
 """Candidates from a Hugging Face sequence-to-sequence model."""
 
-import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
-from tqdm import tqdm
+import torch
+from torch import Tensor
 
-from mlcl_plugins.files.errors import InputError, warn
+from mlcl_plugins.clir.translators.language_codes import model_codes, set_languages
+from mlcl_plugins.files.errors import InputError
 
-_MAX_TOKENS = 256
-_HYPOTHESES_PER_BATCH = 128
+MAX_INPUT_TOKENS = 256
+
+_MAX_OUTPUT_TOKENS = 500  # many models have 512 positions
+_HYPOTHESES_PER_BATCH, _INPUT_TOKENS_PER_BATCH = 128, 4096  # the latter over all hypotheses
+_LOGITS_AT_ONCE = 2**24
+
+
+class Translation(NamedTuple):
+    hypotheses: list[tuple[str, float]]  # each with its natural-log probability per token
+    input_cut: bool
+    output_cut: bool  # of any hypothesis
 
 
 class PretrainedTranslator:
-    def __init__(self, name: str, *, prefix: str, nbest: int) -> None:
+    def __init__(
+        self, name: str, *, prefix: str, nbest: int, query_lang: str | None, doc_lang: str | None
+    ) -> None:
         try:
-            import torch
             from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
         except ImportError:
             raise InputError(
@@ -29,41 +41,87 @@ class PretrainedTranslator:
                 "Give the name or folder of a sequence-to-sequence model."
             ) from None
         self._model = model.to("cuda" if torch.cuda.is_available() else "cpu")
+        self._generation = model.generation_config
+        self._generation.max_length = None  # each batch has its own
+        set_languages(self._tokenizer, self._generation, query_lang=query_lang, doc_lang=doc_lang)
+        self._code_tokens = set(model_codes(self._tokenizer).values())
         self._prefix, self._nbest = prefix, nbest
 
-    def candidates(self, sentences: Sequence[str]) -> Iterator[str]:
-        """JSON lines in the sentences' order. `score` is the natural-log probability per token."""
-        by_length = sorted(range(len(sentences)), key=lambda number: -len(sentences[number]))
-        size = max(1, _HYPOTHESES_PER_BATCH // self._nbest)
-        found: dict[int, list[tuple[str, float]]] = {}
-        for start in tqdm(range(0, len(sentences), size), unit="batch", disable=None):
-            numbers = by_length[start : start + size]
-            hypotheses = self._translate([sentences[number] for number in numbers])
-            for row, number in enumerate(numbers):
-                found[number] = hypotheses[row * self._nbest : (row + 1) * self._nbest]
-        for number in range(len(sentences)):
-            for text, score in found[number]:
-                yield json.dumps({"id": number, "text": text, "score": score}, ensure_ascii=False)
+    def translate(self, sentences: Sequence[str]) -> Iterator[dict[str, Translation]]:
+        """A batch at a time, the longest sentences first."""
+        lengths = {
+            sentence: len(self._tokenizer(self._prefix + sentence, verbose=False)["input_ids"])
+            for sentence in sentences
+        }
+        waiting = sorted(lengths, key=lengths.__getitem__)
+        while waiting:
+            longest = min(max(lengths[waiting[-1]], 1), MAX_INPUT_TOKENS)
+            hypotheses = min(_HYPOTHESES_PER_BATCH, _INPUT_TOKENS_PER_BATCH // longest)
+            size = min(max(1, hypotheses // self._nbest), len(waiting))
+            yield self._translate_batch([waiting.pop() for _ in range(size)], lengths)
 
-    def _translate(self, sentences: list[str]) -> list[tuple[str, float]]:
+    @torch.inference_mode()
+    def _translate_batch(
+        self, sentences: list[str], lengths: Mapping[str, int]
+    ) -> dict[str, Translation]:
         inputs = self._tokenizer(
             [self._prefix + sentence for sentence in sentences],
             return_tensors="pt",
             padding=True,
             truncation=True,
-            max_length=_MAX_TOKENS,
+            max_length=MAX_INPUT_TOKENS,
         ).to(self._model.device)
-        if cut := int((inputs["attention_mask"].sum(dim=1) == _MAX_TOKENS).sum()):
-            warn(f"{cut} sentence(s) were cut to {_MAX_TOKENS} tokens for translation.")
-        output = self._model.generate(
+        limit = min(2 * inputs["input_ids"].shape[1] + 10, _MAX_OUTPUT_TOKENS)
+        sequences = self._model.generate(
             **inputs,
             num_beams=self._nbest,
             num_return_sequences=self._nbest,
             do_sample=False,
-            max_new_tokens=2 * inputs["input_ids"].shape[1],
-            return_dict_in_generate=True,
-            output_scores=self._nbest > 1,
+            max_new_tokens=limit,
+            return_dict_in_generate=False,
         )
-        texts = self._tokenizer.batch_decode(output.sequences, skip_special_tokens=True)
-        scores = output.sequences_scores.tolist() if self._nbest > 1 else [0.0] * len(texts)
-        return list(zip(texts, scores, strict=True))
+        encoded = self._model.get_encoder()(**inputs).last_hidden_state
+        translations = {}
+        for row, sentence in enumerate(sentences):
+            own = sequences[row * self._nbest : (row + 1) * self._nbest]
+            sizes = self._sizes(own)
+            scores = self._scores(encoded[row], inputs["attention_mask"][row], own, sizes)
+            translations[sentence] = Translation(
+                list(zip(map(self._text, own.tolist()), scores, strict=True)),
+                input_cut=lengths[sentence] > MAX_INPUT_TOKENS,
+                output_cut=int(sizes.max()) >= limit,
+            )
+        return translations
+
+    def _sizes(self, sequences: Tensor) -> Tensor:
+        """The tokens after each sequence's start symbol, up to and with its end symbol."""
+        generated = sequences[:, 1:]
+        ends = generated.new_tensor(self._generation.eos_token_id or self._tokenizer.eos_token_id)
+        before_the_end = (torch.isin(generated, ends).cumsum(dim=1) == 0).sum(dim=1)
+        return (before_the_end + 1).clamp(max=generated.shape[1])
+
+    def _scores(
+        self, encoded: Tensor, mask: Tensor, sequences: Tensor, sizes: Tensor
+    ) -> list[float]:
+        """Score one sentence's hypotheses in a pass of their own. `generate` gives their scores
+        only together with those of the whole vocabulary at every step, which takes gigabytes."""
+        from transformers.modeling_outputs import BaseModelOutput
+
+        width = int(sizes.max())
+        step = max(1, _LOGITS_AT_ONCE // (width * len(self._tokenizer)))
+        parts = []
+        for part in sequences[:, : width + 1].split(step):
+            logits = self._model(
+                encoder_outputs=BaseModelOutput(encoded.expand(len(part), -1, -1)),
+                attention_mask=mask.expand(len(part), -1),
+                decoder_input_ids=part[:, :-1].contiguous(),
+                use_cache=False,
+            ).logits.float()
+            parts.append(logits.gather(2, part[:, 1:, None])[..., 0] - logits.logsumexp(dim=2))
+        chosen = torch.arange(width, device=sizes.device) < sizes[:, None]
+        chosen[:, 0] = self._generation.forced_bos_token_id is None  # a forced token is no choice
+        return (torch.cat(parts).where(chosen, 0).sum(dim=1) / chosen.sum(dim=1)).tolist()
+
+    def _text(self, tokens: list[int]) -> str:
+        words = [token for token in tokens if token not in self._code_tokens]
+        return self._tokenizer.decode(words, skip_special_tokens=True)

@@ -5,6 +5,7 @@ import torch
 from commands import mlcl, mlcl_error
 
 from mlcl_plugins.api import read_forests
+from mlcl_plugins.clir.translators import huggingface
 
 
 def test_parallel_text_may_end_in_blank_lines(shop, write, tmp_path):
@@ -40,8 +41,9 @@ def test_subwords_for_a_fairseq_translator_keep_every_line(shop, tmp_path):
     assert len(text["dev-queries.source"]) == len((tmp_path / "dev.ids").read_text().splitlines())
 
 
-def test_a_pretrained_translator(shop, tmp_path, write):
-    """A random model of the real class, so that nothing is downloaded."""
+@pytest.fixture
+def translate(tmp_path, write):
+    """Translate with a random model of the real class, so that nothing is downloaded."""
     transformers = pytest.importorskip("transformers", reason="needs the extra `pretrained`")
     from tokenizers import Tokenizer, models, pre_tokenizers
 
@@ -57,16 +59,51 @@ def test_a_pretrained_translator(shop, tmp_path, write):
     config = transformers.T5Config(vocab_size=len(vocabulary), decoder_start_token_id=0, **sizes)
     transformers.T5ForConditionalGeneration(config).save_pretrained(tmp_path / "model")
 
-    def translate(*sentences):
+    def translate(*sentences, nbest=3):
         write("q/dev.ids", *range(len(sentences)))
         write("q/dev.source", *sentences)
-        options = ["--model", tmp_path / "model", "--nbest", 3, "--out", tmp_path / "out"]
-        mlcl("clir", "translate", tmp_path / "q", *options)
-        return [(f.edges, f.best()) for f in read_forests(tmp_path / "out" / "dev.candidates")]
+        options = ["--model", tmp_path / "model", "--nbest", nbest, "--out", tmp_path / "out"]
+        said = mlcl("clir", "translate", tmp_path / "q", *options).stderr
+        return [(f.edges, f.best()) for f in read_forests(tmp_path / "out/dev.candidates")], said
 
-    found = translate("a", "b c d")
+    return translate
+
+
+def test_translations_keep_their_sentences_order(translate):
+    found, _ = translate("a", "b c d")
     assert [edges for edges, _ in found] == [3, 3] and found[0] != found[1]
-    assert translate("b c d", "a") == found[::-1]
+    assert translate("b c d", "a")[0] == found[::-1]
+
+
+def test_cuts_are_told(translate):
+    _, said = translate("a " * 256, "b " * 257, nbest=1)
+    assert "1 sentence(s), such as 'b b" in said and "were cut to 256 tokens" in said
+    assert "ran on, and was cut" in said  # a random model never ends its sentence
+
+
+def test_translating_goes_on_where_it_stopped(translate, tmp_path, monkeypatch):
+    monkeypatch.setattr(huggingface, "_HYPOTHESES_PER_BATCH", 1)
+    whole, _ = translate("a", "b c", "d e f")
+    batch = huggingface.PretrainedTranslator._translate_batch
+
+    def stop_at_the_last(self, sentences, lengths):
+        if sentences == ["a"]:
+            raise MemoryError
+        return batch(self, sentences, lengths)
+
+    def stop(nbest):
+        with monkeypatch.context() as patch, pytest.raises(MemoryError):
+            patch.setattr(huggingface.PretrainedTranslator, "_translate_batch", stop_at_the_last)
+            translate("a", "b c", "d e f", nbest=nbest)
+        with open(tmp_path / ".out.progress", "a") as stream:
+            stream.write('{"a": [[["half a li')
+
+    stop(nbest=3)
+    resumed, said = translate("a", "b c", "d e f")
+    assert resumed == whole and "Translating 1 sentences" in said
+    assert not (tmp_path / ".out.progress").exists()
+    stop(nbest=2)
+    assert "Translating 3 sentences" in translate("a", "b c", "d e f")[1]
 
 
 def test_t5_translates_into_german(pretrained, tmp_path, write):
@@ -78,4 +115,17 @@ def test_t5_translates_into_german(pretrained, tmp_path, write):
     thanks, house = (forest.best(3) for forest in read_forests(tmp_path / "out/dev.candidates"))
     assert "dank" in thanks[0][0].lower()
     assert house[0][0] == "Das Haus ist wunderbar."
-    assert 0 > house[0][1] > house[1][1] > house[2][1]
+
+    import transformers
+
+    tokenizer = transformers.AutoTokenizer.from_pretrained(model[1])
+    searched = transformers.AutoModelForSeq2SeqLM.from_pretrained(model[1]).generate(
+        **tokenizer(prefix[1] + "The house is wonderful.", return_tensors="pt"),
+        num_beams=3,
+        num_return_sequences=3,
+        output_scores=True,
+        return_dict_in_generate=True,
+    )
+    assert [score for _, score in house] == pytest.approx(
+        searched.sequences_scores.tolist(), abs=1e-4
+    )
