@@ -81,6 +81,7 @@ class PreparedData:
         self.has_translator = (self.folder / "translator").is_dir()
         self.plf_probabilities: bool = about["plf_probabilities"]
         self.drop_self_matches: bool = about["drop_self_matches"]
+        self.linked_pairs: str | None = about.get("linked_pairs")  # see `Pairing.linked_flags`
 
     @functools.cached_property
     def index(self) -> Index:

@@ -25,7 +25,7 @@ from mlcl_plugins.clir.search.collection import (
 )
 from mlcl_plugins.clir.search.index import Index, build_index
 from mlcl_plugins.clir.translators.lexicon import Lexicon
-from mlcl_plugins.clir.tuning.data import BATCH_SIZE, KIND, VERSION, read_split, stored_name
+from mlcl_plugins.clir.tuning.data import BATCH_SIZE, KIND, VERSION, Split, read_split, stored_name
 from mlcl_plugins.clir.tuning.growth import FOLDS, GROWN_WEIGHTS, Alternatives, Growth
 from mlcl_plugins.clir.tuning.pairs import Pairing
 from mlcl_plugins.clir.tuning.proxy import Proxy, choose_omega, relevance_levels
@@ -35,6 +35,11 @@ from mlcl_plugins.files.reading import read_lines
 from mlcl_plugins.files.writing import protect_inputs, whole_folder, write_lines
 from mlcl_plugins.text.analyser import Analyser, split_sentences
 from mlcl_plugins.text.versions import folder_version
+from mlcl_plugins.workflows.clir.checks import (
+    check_candidates,
+    check_judgements,
+    check_self_matches,
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -103,6 +108,7 @@ def _write_data(collection: Collection, candidates: Path, out: Path, settings: _
             "queries": {name: len(qrels) for name, qrels in splits.items()},
             "plf_probabilities": settings.plf_probabilities,
             "drop_self_matches": settings.drop_self_matches,
+            "linked_pairs": writer.pairing.linked_flags(),
         }
     sizes = ", ".join(f"{len(qrels):,} {name}" for name, qrels in splits.items())
     note(f"{writer.index.size:,} documents, {len(writer.names.features):,} features; {sizes}.")
@@ -141,9 +147,10 @@ class _Writer:
     def __init__(self, folder: Path, settings: _Settings) -> None:
         self.index, self.names = Index(folder / "index"), Names()
         self._folder, self._settings = folder, settings
-        self._pairing = Pairing(
-            settings.query_analyser, settings.document_analyser, self.names, learning=True
-        )
+        analysers = settings.query_analyser, settings.document_analyser
+        self.pairing = Pairing(*analysers, self.names, learning=True)
+        # Apart, since the links of the grown lexicon are none of the decoder's.
+        self._grown_pairing = Pairing(*analysers, self.names, learning=True)
         self._lexicon: Lexicon | None = None
 
     def write_split(
@@ -158,7 +165,9 @@ class _Writer:
         """Train comes first, and only its word pairs and judgements are learned from."""
         settings, stem = self._settings, self._folder / stored_name(split)
         judged = {query: Judged.of(grades, self.index) for query, grades in qrels.items()}
-        _check_judgements(split, qrels, judged, self.index)
+        check_judgements(split, qrels, judged, self.index)
+        if settings.drop_self_matches and split != "test":
+            check_self_matches(split, qrels, self.index)
         path = candidates_in(candidates, split)
         reading = Reading(
             self.names,
@@ -179,7 +188,7 @@ class _Writer:
                 sentences[query] = split_sentences(texts[query])
                 yield empty_forest()
 
-        self._pairing.learning = split == "train"
+        self.pairing.learning = self._grown_pairing.learning = split == "train"
         save_forests(stem.with_suffix(".forests"), forests())
         if split == "train":
             settings.weights.check(self.names, path)
@@ -210,23 +219,25 @@ class _Writer:
         )
         batcher, vector = Batcher(self.index, self.names.words), weights.array(self.names.features)
 
-        def batches() -> Iterator[tuple[Batch, np.ndarray, list[Judged]]]:
-            for begin in range(0, len(dev), BATCH_SIZE):
-                numbers = range(len(dev))[begin : begin + BATCH_SIZE]
-                batch = batcher.batch([dev.query(number, grown=False) for number in numbers])
-                yield batch, edge_scores(batch.forest, vector), [dev.judged[n] for n in numbers]
+        def batches(split: Split) -> Iterator[tuple[Batch, np.ndarray, list[Judged]]]:
+            for begin in range(0, len(split), BATCH_SIZE):
+                numbers = range(len(split))[begin : begin + BATCH_SIZE]
+                batch = batcher.batch([split.query(number, grown=False) for number in numbers])
+                yield batch, edge_scores(batch.forest, vector), [split.judged[n] for n in numbers]
 
-        proxy = choose_omega(relevance_levels(train.judged) or [1], batches())
+        check_candidates(train, (batch for batch, _, _ in batches(train)))
+        proxy = choose_omega(relevance_levels(train.judged) or [1], batches(dev))
         if len(proxy.omega) > 1:
             note(f"ω is {list(proxy.omega)} for the levels from grades {proxy.lowest_grades}.")
         return proxy
 
     def _with_pairs(self, forest: Forest, sentence: str) -> Forest:
-        return self._pairing.add(forest, sentence) if self._settings.pairs else forest
+        return self.pairing.add(forest, sentence) if self._settings.pairs else forest
 
     def _alternatives(self, lexicon: Lexicon, queries: list[str]) -> Iterator[Forest]:
         alternatives = Alternatives(lexicon, self._settings.query_analyser, self.names)
-        return (self._with_pairs(alternatives.forest(query), query) for query in queries)
+        forests = map(alternatives.forest, queries)
+        return map(self._grown_pairing.add, forests, queries) if self._settings.pairs else forests
 
     def _grow(self, queries: list[str], judged: list[Judged]) -> None:
         growth = Growth(queries, judged, self.index, self._settings.query_analyser)
@@ -241,23 +252,3 @@ class _Writer:
         shutil.rmtree(scratch)
         self._lexicon = growth.lexicon()
         save_values(self._folder / "grown.json", vars(self._lexicon))
-
-
-def _check_judgements(split: str, qrels: Qrels, judged: dict[str, Judged], index: Index) -> None:
-    if split == "test" and not any(qrels.values()):
-        return
-    found = sum(len(each.relevant) for each in judged.values())
-    wanted = sum(len(each.all_grades) for each in judged.values())
-    if not found:
-        example = next(key for grades in qrels.values() for key in grades)
-        raise InputError(
-            f"the {split} judgements give no document of the corpus a grade from 1: they have ids "
-            f"such as {excerpt(example)}, and the corpus {excerpt(index.ids([0])[0])}. "
-            "Use the same ids in both."
-        )
-    if found < wanted:
-        warn(
-            f"{wanted - found:,} relevant {split} documents are not in the corpus: all are missed."
-        )
-    if hopeless := sum(not len(each.relevant) for each in judged.values()):
-        warn(f"{hopeless:,} {split} queries have no relevant document in the corpus, and score 0.")

@@ -6,15 +6,17 @@ from pathlib import Path
 
 from mlcl_plugins.clir.search.collection import (
     SPLITS,
+    Collection,
     Qrels,
     as_sentences,
     read_collection,
     read_queries,
     read_sentences,
+    read_texts,
     write_qrels,
     write_sentences,
 )
-from mlcl_plugins.files.errors import InputError
+from mlcl_plugins.files.errors import InputError, excerpt
 from mlcl_plugins.files.writing import claim_folder, protect_inputs, require_own_folder
 
 QUERIES_KIND, CANDIDATES_KIND = "queries to translate", "candidate translations"
@@ -48,11 +50,42 @@ def splits_to_translate(folder: Path) -> dict[str, tuple[list[str], list[str]]]:
     return splits
 
 
+def nothing_relevant(split: str, qrels: Qrels, document: str) -> InputError:
+    """`document` is any id of the corpus."""
+    relevant = (key for grades in qrels.values() for key in grades if grades[key] >= 1)
+    if (example := next(relevant, None)) is None:
+        return InputError(
+            f"the {split} judgements have no grade from 1, so there is nothing to find. "
+            "Give relevant documents a grade of 1 or more."
+        )
+    return InputError(
+        f"the {split} judgements give no document of the corpus a grade from 1: they have ids "
+        f"such as {excerpt(example)}, and the corpus {excerpt(document)}. Use the same ids in both."
+    )
+
+
+def _require_relevant_documents(collection: Collection) -> None:
+    """Refuse now what `prepare` would, after a translator had been trained and run for nothing."""
+    unmet = {
+        split: {key for grades in qrels.values() for key in grades if grades[key] >= 1}
+        for split, qrels in collection.splits.items()
+        if split != "test" and qrels
+    }
+    document = ""
+    for _, document, _ in read_texts(collection.corpus, titles=True):
+        unmet = {split: relevant for split, relevant in unmet.items() if document not in relevant}
+        if not unmet:
+            return
+    for split in unmet:
+        raise nothing_relevant(split, collection.splits[split], document)
+
+
 def _texts_and_splits(path: Path) -> tuple[dict[str, str], dict[str, Qrels]]:
     if path.is_file():
         texts = read_queries(path)
         return texts, {"test": {key: {} for key in texts}}
     collection = read_collection(path)
+    _require_relevant_documents(collection)
     return collection.queries, {name: qrels for name, qrels in collection.splits.items() if qrels}
 
 

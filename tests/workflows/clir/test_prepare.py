@@ -141,3 +141,27 @@ def test_untidy_judgements_are_reported(tiny):
 def test_language_codes(tiny):
     assert Analyser("eng").with_usual_stopwords().terms("the dogs") == ["dog"]
     assert "em has no stemmer" in tiny(ANIMALS, ["dog"], "--doc-lang", "em").stderr
+
+
+@pytest.mark.parametrize(
+    ("judgement", "says"), [("q0 0 1 0", "no grade from 1"), ("q0 0 gone 1", "Use the same ids")]
+)
+def test_nothing_to_find_is_told_before_a_translator_is_trained(tiny, tmp_path, judgement, says):
+    assert says in tiny(ANIMALS, ["dog"], qrels=[judgement], run=mlcl_error)
+    assert says in mlcl_error("clir", "queries", tmp_path / "c", "--out", tmp_path / "queries")
+
+
+def test_nothing_to_learn_is_told_before_tuning(tiny):
+    assert "left to find" in tiny({"q0": "dog"}, ["dog"], "--drop-self-matches", run=mlcl_error)
+    assert "has a word of its relevant documents" in tiny(ANIMALS, ["cat"]).stderr
+    assert "only the listwise loss can learn" in tiny(ANIMALS, ["dog"]).stderr
+    said = tiny(ANIMALS, ["((('cat',-1,1),('dog',-2,1),),)"]).stderr
+    assert "listwise" not in said and "cannot improve" not in said
+
+
+@pytest.mark.parametrize(("terms", "pairs"), [(200, 400), (201, 0)])
+def test_a_long_sentence_without_alignments_gets_no_pairs(tiny, tmp_path, terms, pairs):
+    source = " ".join(f"s{number}" for number in range(terms))
+    said = tiny(ANIMALS, ["dog cat"], "--no-grow", sources=[source]).stderr
+    assert len(PreparedData(tmp_path / "data").names.features) == pairs
+    assert ("only where they have alignments" in said) == (not pairs)
