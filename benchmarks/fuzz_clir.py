@@ -48,7 +48,7 @@ def _candidates(path: Path) -> None:
 def _weights(path: Path) -> None:
     weights = read_weights([path])
     assert all(map(math.isfinite, weights.values.values()))
-    moses_lines(weights, path, sparse_apart=True)
+    moses_lines(weights, path, sparse_path=Path("sparse"))
 
 
 def _qrels(path: Path) -> None:

@@ -113,6 +113,7 @@ class ClirTuningTask(FairseqTask):
                 "document_analyser": data.index.analyser.settings(),
                 "grown": data.grown_lexicon() if cfg.grown_lexicon else None,
                 "posterior": False,
+                "linked_pairs": data.linked_pairs,
             }
         )
 

@@ -62,10 +62,9 @@ def test_candidates_read_back_as_written(write, writer):
 def test_weights_runs_and_judgements_read_back_as_written(write):
     for rng in map(random.Random, range(25)):
         values = {token(rng): rng.gauss(0, 1) * 10 ** rng.randint(-12, 3) for _ in range(5)}
-        for lines in (
-            cdec_lines(values),
-            moses_lines(Weights(values), None, sparse_apart=False)[0],
-        ):
+        ini, sparse = moses_lines(Weights(values), None, sparse_path=write("sparse"))
+        write("sparse", *sparse)
+        for lines in (cdec_lines(values), ini):
             assert read_weights([write("w", *lines)]).values == values
         query = token(rng)
         assert read_run(write("r", *run_lines([(query, values.items())]))) == {query: values}

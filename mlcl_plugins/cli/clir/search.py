@@ -77,7 +77,7 @@ def search(
 @output_file
 @click.option("--template", type=Path, help="Moses: the moses.ini to put the weights into.")
 @click.option("--sparse-out", type=Path, help="Moses: a file for the sparse weights.")
-@click.option("--pair-prefix", help="Decoders: the name of their word-pair feature, such as WT_.")
+@click.option("--pair-prefix", help="Moses: what its word-pair features start with, such as WT_.")
 @click.option("--data", type=Path, help="Engines: the prepared data.")
 @click.option("--field", help="Engines: the field to search. [default: Lucene's own, or `text`]")
 @_query_sources

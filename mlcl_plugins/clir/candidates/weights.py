@@ -90,20 +90,50 @@ def cdec_lines(values: Mapping[str, float]) -> list[str]:
 
 
 def moses_lines(
-    weights: Weights, template: PathLike | None, *, sparse_apart: bool
-) -> tuple[list[str], dict[str, float]]:
-    """A moses.ini with these weights, and the sparse weights that belong in a file of their own.
+    weights: Weights, template: PathLike | None, *, sparse_path: Path | None = None
+) -> tuple[list[str], list[str]]:
+    """The lines of a moses.ini with these weights, and of the file of sparse weights that it names.
 
-    Whatever else the template holds stays as it is.
+    Whatever else the template holds stays as it is. Moses reads no `inf`, so HUGE stays a number.
     """
     left = dict(weights.values)
     lines = read_lines(template) if template else ["[weight]"]
-    slots: dict[str, list[tuple[int, str, int]]] = defaultdict(list)
-    sections = {}
+    _fill_template(lines, left, template)
+    added = []
+    for label in weights.vectors:
+        components = component_names(label, _length(label, left))
+        may_be_sparse = sparse_path and (template or not _fits_ini(label))
+        if len(components) > (1 if may_be_sparse else 0):
+            added.append(f"{label}= " + " ".join(repr(left.pop(name)) for name in components))
+    if not sparse_path:
+        added += [f"{name}= {left.pop(name)!r}" for name in list(left)]
+    if misread := next((line for line in added if not _fits_ini(line)), None):
+        raise InputError(
+            f"Moses would take {excerpt(misread)} for a comment or a section of its moses.ini. "
+            "Name a file for sparse weights with --sparse-out."
+        )
+    if sparse_path:
+        lines = _with_weight_file(lines, sparse_path)
+    ends = {section: index + 1 for index, section, _ in _sections(enumerate(lines))}
+    if added and ("weight" not in ends or ("weight-file" in ends and not sparse_path)):
+        raise InputError(
+            f"{template} has no place for {len(added):,} of the weights, such as "
+            f"{excerpt(added[0])}. Name a file for sparse weights with --sparse-out."
+        )
+    end = ends.get("weight", 0)
+    return lines[:end] + added + lines[end:], [f"{name} {w!r}" for name, w in left.items()]
+
+
+def _fill_template(lines: list[str], left: dict[str, float], template: PathLike | None) -> None:
+    """Move the weights that the template has a line for from `left` into `lines`."""
+    slots: dict[str, list[tuple[int, str, int]]] = defaultdict(list)  # line, its lead, its count
     for index, section, text in _sections(enumerate(lines)):
-        sections[section] = index
-        if text and (entry := _entry(section, text, f"{template}:{index + 1}")) and entry[2]:
-            slots[entry[0]].append((index, f"{entry[0]}= " * (section == "weight"), len(entry[1])))
+        if text and (entry := _entry(section, text, f"{template}:{index + 1}")):
+            label, values, is_vector = entry
+            if is_vector:
+                slots[label].append(
+                    (index, f"{label}= " if section == "weight" else "", len(values))
+                )
     for label, places in slots.items():
         wanted, have = sum(count for _, _, count in places), _length(label, left)
         if have not in (0, wanted):
@@ -113,21 +143,22 @@ def moses_lines(
             )
         tuned = iter(component_names(label, have))
         for index, lead, count in places if have else ():
-            lines[index] = lead + " ".join(_spell(left.pop(next(tuned))) for _ in range(count))
-    added = []
-    for label in weights.vectors:
-        components = component_names(label, _length(label, left))
-        if len(components) > (1 if sparse_apart and template else 0):
-            added.append(f"{label}= " + " ".join(_spell(left.pop(n)) for n in components))
-    if not sparse_apart:
-        added += [f"{name}= {_spell(left.pop(name))}" for name in list(left)]
-    if added and ("weight" not in sections or "weight-file" in sections):
-        raise InputError(
-            f"{template} has no place for {len(added):,} of the weights, such as "
-            f"{excerpt(added[0])}. Name a file for sparse weights with --sparse-out."
-        )
-    end = sections.get("weight", 0) + 1
-    return lines[:end] + added + lines[end:], left
+            lines[index] = lead + " ".join(repr(left.pop(next(tuned))) for _ in range(count))
+
+
+def _with_weight_file(lines: list[str], path: Path) -> list[str]:
+    """Moses takes one such file, and looks for a relative path wherever it is started."""
+    whole = str(path.absolute())
+    if not _fits_ini(whole):
+        raise InputError(f"Moses would cut the path {whole} at its #. Give another --sparse-out.")
+    old = {index for index, section, _ in _sections(enumerate(lines)) if section == "weight-file"}
+    kept = [line for index, line in enumerate(lines) if index not in old]
+    at = min(old, default=len(lines))
+    return [*kept[:at], "[weight-file]", whole, *kept[at:]]
+
+
+def _fits_ini(text: str) -> bool:
+    return "#" not in text and not text.startswith("[")
 
 
 def _read_file(path: PathLike, weights: Weights) -> list[Path]:
@@ -156,7 +187,7 @@ def _sections(lines: Iterable[tuple[int, str]]) -> Iterator[tuple[int, str, str]
     """Yield (number, section, text), skipping comments. A section's own line has no text."""
     section = ""
     for number, line in lines:
-        text = (re.sub(r"\s#(\s.*)?$", "", line) if section else line).strip()
+        text = (re.sub(r"\s#.*", "", line) if section else line).strip()
         if match := _SECTION.fullmatch(text):
             section = match[1]
             yield number, section, ""

@@ -6,8 +6,11 @@ import re
 import numpy as np
 
 from mlcl_plugins.clir.search.index import Index, Query
+from mlcl_plugins.files.errors import warn
 
 Words = list[tuple[str, float]]
+
+MAX_CLAUSES = 1024  # what Lucene, and the engines built on it, allow by default
 
 _OPERATORS = {"AND", "OR", "NOT", "TO", "IN"}
 
@@ -20,17 +23,30 @@ def surface_words(query: Query, index: Index) -> Words:
 
 def lucene_query(words: Words, field: str | None) -> str:
     prefix = re.sub(r"([^\w.])", r"\\\1", field) + ":" if field else ""
+    if not words:  # Lucene's parser refuses an empty string, and this matches no document
+        return f"+{prefix}nothing -{prefix}nothing"
     return " ".join(
         f"{prefix}{_lucene_term(word)}^{np.format_float_positional(weight, trim='-')}"
-        for word, weight in words
+        for word, weight in _within_limit(words)
     )
 
 
 def elasticsearch_query(key: str, words: Words, field: str) -> str:
     """`match` clauses, which have no syntax of their own."""
-    clauses = [{"match": {field: {"query": word, "boost": weight}}} for word, weight in words]
+    clauses = [
+        {"match": {field: {"query": word, "boost": weight}}}
+        for word, weight in _within_limit(words)
+    ]
     query = {"bool": {"should": clauses}} if clauses else {"match_none": {}}
     return json.dumps({"id": key, "query": query}, ensure_ascii=False)
+
+
+def _within_limit(words: Words) -> Words:
+    if len(words) > MAX_CLAUSES:
+        warn(
+            f"a query of {len(words):,} terms keeps its {MAX_CLAUSES:,} strongest, for the engine."
+        )
+    return words[:MAX_CLAUSES]
 
 
 def _lucene_term(word: str) -> str:

@@ -8,8 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from mlcl_plugins.clir.candidates.features import PAIR
-from mlcl_plugins.clir.candidates.lists import TOTAL
 from mlcl_plugins.clir.candidates.weights import Weights
 from mlcl_plugins.clir.forest.kbest import best_texts
 from mlcl_plugins.clir.forest.packed import Forest, Names, Vocabulary, chain
@@ -17,10 +15,10 @@ from mlcl_plugins.clir.forest.programme import edge_scores
 from mlcl_plugins.clir.search.index import Index, Query
 from mlcl_plugins.clir.translators.lexicon import Lexicon
 from mlcl_plugins.clir.tuning.data import BATCH_SIZE, PreparedData
-from mlcl_plugins.clir.tuning.growth import GROWN, Alternatives
-from mlcl_plugins.clir.tuning.pairs import Pairing
+from mlcl_plugins.clir.tuning.growth import Alternatives
+from mlcl_plugins.clir.tuning.pairs import Pairing, flagged
 from mlcl_plugins.clir.tuning.queries import Batch, Batcher
-from mlcl_plugins.files.errors import InputError, warn
+from mlcl_plugins.files.errors import InputError
 from mlcl_plugins.text.analyser import Analyser
 from mlcl_plugins.text.versions import warn_of_mixed_versions
 
@@ -37,6 +35,8 @@ class Model:
     log_scale: float = 0.0
     idf_power: float = 0.0
     grown: str | None = None  # the grown lexicon, as JSON
+    redecode: bool = False  # it won by translating afresh, so a stored split is translated again
+    linked_pairs: frozenset[str] | None = None  # those that an alignment links, where it is known
 
     @classmethod
     def untuned(cls, data: PreparedData, *, posterior: bool = False) -> "Model":
@@ -53,6 +53,7 @@ class Model:
         values = dict(zip(json.loads(task["features"]), tuned["weights"].tolist(), strict=True))
         *by_term, log_scale, idf_power = tuned["importance"].tolist()
         importance = zip(json.loads(task["terms"]), by_term, strict=True)
+        linked = task.get("linked_pairs")
         return cls(
             weights=Weights(values, dict(task["vectors"])),
             query_analyser=Analyser.from_settings(task["query_analyser"]),
@@ -62,29 +63,9 @@ class Model:
             log_scale=log_scale,
             idf_power=idf_power,
             grown=task["grown"],
+            redecode=task.get("redecode", False),
+            linked_pairs=flagged(list(values), linked) if linked else None,
         )
-
-    def decoder_weights(self, pair_prefix: str | None) -> Weights:
-        """The weights that a decoder can use. Its word pairs are named PREFIXsource~target."""
-        if TOTAL in self.weights.values:
-            raise InputError(
-                "this model rescales the decoder's total score, since the decoder's weights were "
-                "not at hand. Prepare the data with --weights, and tune again."
-            )
-        values = {n: w for n, w in self.weights.values.items() if not n.startswith((PAIR, GROWN))}
-        pairs = {n: w for n, w in self.weights.values.items() if w and n.startswith(PAIR)}
-        if pair_prefix is None and pairs:
-            warn(
-                f"{len(pairs):,} word-pair weights are left out. Name the decoder's feature for "
-                "them with --pair-prefix, or prepare with --no-pairs to tune without them."
-            )
-        elif pairs:
-            if not self.document_analyser.pretokenized:
-                warn("the pairs are of stems. To get the decoder's tokens, use --pretokenized.")
-            for name, weight in pairs.items():
-                renamed = f"{pair_prefix}{name.removeprefix(PAIR)}"
-                values[renamed] = values.get(renamed, 0.0) + weight
-        return Weights(values, self.weights.vectors)
 
 
 class Rescorer:

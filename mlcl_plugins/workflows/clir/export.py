@@ -8,6 +8,7 @@ from pathlib import Path
 
 from mlcl_plugins.clir.candidates.weights import cdec_lines, moses_lines
 from mlcl_plugins.clir.search.engines import elasticsearch_query, lucene_query, surface_words
+from mlcl_plugins.clir.tuning.decoders import CDEC_PAIR, decoder_weights
 from mlcl_plugins.files.errors import warn
 from mlcl_plugins.files.writing import protect_inputs, write_lines
 from mlcl_plugins.workflows.clir.loading import load_model, open_searcher, protect_data
@@ -26,14 +27,18 @@ def export_weights(
     """For `cdec` or `moses`. Moses' sparse weights are written to `sparse_out`, if it is given."""
     protect_inputs([out, sparse_out], [checkpoint, template])
     model = load_model(checkpoint)
-    weights = model.decoder_weights(pair_prefix)
+    if format == "cdec" and pair_prefix is None:
+        pair_prefix = CDEC_PAIR
+    elif format == "cdec" and pair_prefix != CDEC_PAIR:
+        warn(f"cdec's own word pairs are named {CDEC_PAIR}, and need no --pair-prefix.")
+    weights = decoder_weights(model, pair_prefix)
     if model.posterior:
         warn("these weights were tuned for posterior queries; a decoder's 1-best may not gain.")
     if format == "cdec":
         return cdec_lines(weights.values)
-    lines, sparse = moses_lines(weights, template, sparse_apart=bool(sparse_out))
+    lines, sparse = moses_lines(weights, template, sparse_path=sparse_out)
     if sparse_out:
-        write_lines(sparse_out, cdec_lines(sparse))
+        write_lines(sparse_out, sparse)
     return lines
 
 

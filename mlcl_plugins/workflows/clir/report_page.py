@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mlcl_plugins.clir.candidates.features import PAIR
+from mlcl_plugins.clir.candidates.features import PAIR, pair_terms
 from mlcl_plugins.clir.forest.programme import feature_totals
 from mlcl_plugins.clir.search.engines import Words, surface_words
 from mlcl_plugins.clir.tuning.model import Model, Rescorer
@@ -96,7 +96,7 @@ def _moved_pairs(comparison: Comparison) -> list[list[_MovedPair]]:
     movement = abs(weights) * (after - before) * moved_by_weight * is_pair
 
     def row(feature: int) -> _MovedPair:
-        source, _, term = names[feature].removeprefix(PAIR).rpartition("~")
+        source, term = pair_terms(names[feature])
         target = index.surfaces[index.terms[term]] if term in index.terms else term
         return _MovedPair(source, target, weights[feature], before[feature], after[feature])
 

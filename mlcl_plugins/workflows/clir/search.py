@@ -77,5 +77,5 @@ def _announced(queries: NamedQueries, index: Index) -> NamedQueries:
         shown = lucene_query(words[:_ANNOUNCED_WORDS], None)
         if len(words) > _ANNOUNCED_WORDS:
             shown += " ..."
-        note(f"query {key}: {shown or 'none of its terms is in the index'}")
+        note(f"query {key}: {shown if words else 'none of its terms is in the index'}")
         yield key, query

@@ -203,7 +203,7 @@ def test_weight_files(formats, write, name, count):
     assert len(weights.values) == count
     if name.endswith(".ini"):
         doubled = Weights({k: 2 * v for k, v in weights.values.items()}, weights.vectors)
-        lines, _ = moses_lines(doubled, path, sparse_apart=False)
+        lines, _ = moses_lines(doubled, path)
         assert read_weights([write("new.ini", *lines)]).values == doubled.values
         changed = [old for old, new in zip(read_lines(path), lines, strict=True) if old != new]
         assert sum(len(line.split("=")[-1].split()) for line in changed) == count

@@ -183,16 +183,16 @@ def test_limits_on_forest_size(write, monkeypatch):
 def test_weights_go_back_as_they_came(write):
     weights = Weights({"LM0": 0.1, "TM_1": 1 / 3, "TM_2": -2.0, "pl_1,1": 1e-9}, {"TM": 2})
     assert read_weights([write("c", *cdec_lines(weights.values))]).values == weights.values
-    lines, _ = moses_lines(weights, None, sparse_apart=False)
+    lines, _ = moses_lines(weights, None)
     assert "TM= 0.3333333333333333 -2.0" in lines
     assert read_weights([write("m", *lines)]).values == weights.values
     assert cdec_lines(read_weights([write("i", "Inf -inf")]).values) == ["Inf -inf"]
 
     template = write("t.ini", "[weight-file]", "s", "[weight]", "LM0= 9", "# note", "TM= 9 9")
     with pytest.raises(InputError, match="--sparse-out"):
-        moses_lines(weights, template, sparse_apart=False)
-    lines, sparse = moses_lines(weights, template, sparse_apart=True)
-    write("s", *cdec_lines(sparse))
+        moses_lines(weights, template)
+    lines, sparse = moses_lines(weights, template, sparse_path=template.with_name("tuned"))
+    write("tuned", *sparse)
     assert read_weights([write("new.ini", *lines)]).values == weights.values
 
 

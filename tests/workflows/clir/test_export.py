@@ -4,12 +4,16 @@ import json
 
 import pytest
 import tantivy
-from clir_search import map_of
-from commands import mlcl
+from clir_search import LISTWISE, map_of
+from commands import mlcl, mlcl_error
 
 from mlcl_plugins.api import evaluate_runs, read_forests
 from mlcl_plugins.clir.search.collection import read_collection, read_texts
 from mlcl_plugins.clir.search.engines import elasticsearch_query, lucene_query
+from mlcl_plugins.clir.tuning.data import PreparedData
+from mlcl_plugins.clir.tuning.model import Rescorer
+from mlcl_plugins.files.reading import read_lines
+from mlcl_plugins.workflows.clir.loading import load_model
 
 
 def test_exported_weights_make_a_decoder_choose_as_we_do(tmp_path, tiny, tools, write):
@@ -37,10 +41,69 @@ def test_exported_weights_make_a_decoder_choose_as_we_do(tmp_path, tiny, tools, 
 
 
 def test_word_pairs_are_exported_under_the_decoders_name(tuned):
-    plain = mlcl("clir", "export", tuned.ramp, "--format", "cdec")
+    def export(*options):
+        return mlcl("clir", "export", tuned.ramp, "--format", *options)
+
+    plain = export("moses")
     assert "~" not in plain.stdout and "--pair-prefix" in plain.stderr
-    named = mlcl("clir", "export", tuned.ramp, "--format", "cdec", "--pair-prefix", "WT_").stdout
-    assert float(dict(map(str.split, named.splitlines()))["WT_mutt~nut"]) > 0
+    moses = dict(map(str.split, export("moses", "--pair-prefix", "WT_").stdout.splitlines()[1:]))
+    cdec = dict(map(str.split, export("cdec").stdout.splitlines()))
+    assert float(moses["WT_mutt~nut="]) == float(cdec["LT:mutt:nut"]) > 0
+    assert not any(name.endswith("~=") for name in moses)  # no decoder links a word to nothing
+
+
+def as_moses_reads(ini):
+    """# starts a comment anywhere in the ini, but only a whole line in its one weight file."""
+    sections = {}
+    for line in filter(None, (line.split("#")[0].strip() for line in read_lines(ini))):
+        if line.startswith("["):
+            lines = sections.setdefault(line.strip("[]"), [])
+        else:
+            lines.append(line)
+    (sparse,) = sections["weight-file"]
+    named = [line.replace("= ", " ") for line in sections["weight"]] + read_lines(sparse)
+    return {name: float(value) for name, value in map(str.split, named)}
+
+
+def test_decoders_score_aligned_words_as_we_do(tmp_path, tiny, tools, write):
+    entries = {"cat": -1, "c#": -3, "a=b;": -2, "~": -2}
+    lines = [f"0 ||| {w} ||| LM0= {lm} ||| {lm} ||| 0-0" for w, lm in entries.items()]
+    write("old.sparse", "pl_1,1 0.5")
+    template = write("moses.ini", "[weight-file]", "old.sparse", "[weight]", "LM0= 1 #tuned")
+
+    def prepare(*arguments):
+        for split in ("train", "dev", "test"):
+            write(f"t/{split}.candidates", *lines)
+        return mlcl(*arguments)
+
+    documents = {"a": "c# a=b; ~", "b": "cat", "c": "other"}
+    tiny(documents, ["x"], "--weights", template, "--pretokenized", run=prepare)
+    tools.binarise(tmp_path / "data")
+    model = tools.train(tmp_path / "data", tmp_path / "model", *LISTWISE, "--max-epoch", 1)
+    data = PreparedData(tmp_path / "data")
+    rescorer = Rescorer(load_model(model), data.index, data.names)
+    ours = dict(rescorer.translations(data.split("dev").query(0, grown=False), 4))
+
+    export = ["clir", "export", model, "--out", tmp_path / "new/moses.ini", "--format"]
+    moses = [*export, "moses", "--pair-prefix", "WT_"]
+    assert "--sparse-out" in mlcl_error(*moses)
+    for options in ([], ["--template", template]):
+        said = mlcl(*moses, *options, "--sparse-out", tmp_path / "sparse").stderr
+        weights = as_moses_reads(tmp_path / "new/moses.ini")
+        theirs = {w: weights["LM0"] * lm + weights[f"WT_frage~{w}"] for w, lm in entries.items()}
+        assert theirs == pytest.approx(ours) and weights["pl_1,1"] == 0.5 and "left out" not in said
+
+    mlcl(*export, "cdec")
+    weights = {n: float(w) for n, w in map(str.split, read_lines(tmp_path / "new/moses.ini"))}
+    assert weights["LM0"] * -2 + weights["LT:frage:a_b_"] == pytest.approx(ours["a=b;"])
+    assert weights["LM0"] * -2 + weights["LT:frage:~"] == pytest.approx(ours["~"])
+
+    lines = [line.removesuffix("||| 0-0") for line in lines]
+    tiny(documents, ["x"], "--weights", template, "--pretokenized", run=prepare)
+    tools.binarise(tmp_path / "data")
+    model = tools.train(tmp_path / "data", tmp_path / "unaligned", *LISTWISE, "--max-epoch", 1)
+    exported = mlcl("clir", "export", model, "--format", "cdec")
+    assert "LT:" not in exported.stdout and "4 of 4 word-pair weights are left" in exported.stderr
 
 
 def engine(documents, tokenizer):
@@ -85,3 +148,13 @@ def test_query_text_stays_text():
     for word in words:
         assert list(find(lucene_query([(word, 2e-05)], "body"))) == [word]
     assert json.loads(elasticsearch_query("q", [], "f"))["query"] == {"match_none": {}}
+
+
+def test_an_engine_takes_the_empty_query_and_the_longest(capsys):
+    find = engine([("a", "nothing"), ("b", "w0")], "default")
+    assert lucene_query([], None) and find(lucene_query([], "body")) == {}
+    words = [(f"w{n}", 2000.0 - n) for n in range(1025)]
+    assert lucene_query(words[:-1], None).count("^") == 1024 and not capsys.readouterr().err
+    assert lucene_query(words, None) == lucene_query(words[:-1], None)
+    assert "keeps its 1,024 strongest" in capsys.readouterr().err
+    assert len(json.loads(elasticsearch_query("q", words, "f"))["query"]["bool"]["should"]) == 1024
