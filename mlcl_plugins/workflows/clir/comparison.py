@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -35,6 +35,7 @@ class System:
     name: str
     checkpoint: str | None
     outcomes: dict[str, Outcome]  # by split
+    redecoded: bool = False
 
     @property
     def dev_map(self) -> float:
@@ -107,9 +108,10 @@ class Comparison:
         searcher = Searcher(self.data, model)
         yield self._system(name, path, searcher.rescore)
         if self.data.has_translator and not model.posterior:
-            yield self._system(
+            afresh = self._system(
                 f"{name}, redecoded", path, lambda split: searcher.redecode(*split.by_sentence())
             )
+            yield replace(afresh, redecoded=True)
 
     def _oracle(self, split: Split) -> NamedQueries:
         rescorer = Rescorer(Model.untuned(self.data), self.data.index, self.data.names)

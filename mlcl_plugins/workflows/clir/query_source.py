@@ -47,7 +47,8 @@ class QuerySource:
             absent = beside(self.candidates, ".ids")
             note(f"{absent} is absent, so these count as the {name} split's.")
         stored = data.split(name)
-        if not self.candidates and not self.redecode:
+        won_by_redecoding = searcher.model.redecode and data.has_translator
+        if not (self.candidates or self.redecode or won_by_redecoding):
             return searcher.rescore(stored)
         if self.redecode and not data.has_translator:
             raise InputError(

@@ -10,12 +10,12 @@ from mlcl_plugins.clir.tuning.searcher import Searcher
 from mlcl_plugins.files.writing import (
     RUN_KIND,
     claim_folder,
-    copy_whole,
     kind_of,
     require_own_folder,
     write_json,
     write_lines,
 )
+from mlcl_plugins.workflows.clir.chosen_model import write_chosen_model
 from mlcl_plugins.workflows.clir.comparison import BASELINE, ORACLE, POSTERIOR, Comparison
 from mlcl_plugins.workflows.clir.loading import protect_data
 from mlcl_plugins.workflows.clir.report_page import write_report_page
@@ -40,7 +40,7 @@ def write_report(data: Path, checkpoints: Sequence[Path], out: Path) -> dict[str
     comparison = Comparison(PreparedData(data), _named(checkpoints))
     claim_folder(out, kind=kind)
     _write_runs(comparison, out)
-    copy_whole(str(comparison.best_tuned.checkpoint), out / "model.pt")
+    write_chosen_model(comparison, out / "model.pt")
     metrics = comparison.metrics()
     write_json(out / "metrics.json", metrics)
     write_report_page(out / "report.html", comparison, metrics)
