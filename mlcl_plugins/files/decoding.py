@@ -21,6 +21,7 @@ PathLike = str | Path
 ENCODING_VARIABLE = "MLCL_ENCODING"  # set by --encoding, so that it reaches child processes
 MAX_EXPANSION = 200  # text compresses about 5 to 1; past this ratio it is a bomb...
 FREE_EXPANSION_BYTES = 256 * 2**20  # ...once it is also this large
+MAX_BLANK_LINES = 2**21  # in a row; twice the rows of a spreadsheet
 COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
 
 _BLOCK_BYTES = 2**16
@@ -94,12 +95,18 @@ class Text:
     def _bounded_blocks(self) -> Iterator[str]:
         """Text that outgrows its file is measured first, since reading a bomb takes minutes."""
         size = os.path.getsize(self.path) if os.path.isfile(self.path) else math.inf
-        read, measured = 0, False
+        read, blank_lines, measured = 0, 0, False
         for block in self._blocks():
             read += len(block)
             if read > size + _BLOCK_BYTES and not measured:
                 _refuse_bomb(self.path, max(FREE_EXPANSION_BYTES, MAX_EXPANSION * size))
                 measured = True
+            blank_lines = blank_lines + block.count("\n") if block.isspace() else 0
+            if blank_lines > MAX_BLANK_LINES:
+                raise InputError(
+                    f"{self.path}: more than {MAX_BLANK_LINES:,} lines in a row are blank. "
+                    "Remove them."
+                )
             yield block
 
     def _blocks(self) -> Iterator[str]:

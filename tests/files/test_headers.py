@@ -110,11 +110,23 @@ def test_data_that_holds_the_columns_names_loses_nothing(file, row):
 
 
 @pytest.mark.parametrize(
-    "title", ["Chats, May", "Exported:,today", "Made,2024-05-01", "# a,b", "Input,Output"]
+    "title",
+    ["Chats, May", "Exported:,today", "Made,2024-05-01", "# a,b", "Input,Output", "Chats,May"],
 )
 def test_a_title_as_wide_as_the_header_is_passed_over_aloud(file, capsys, title):
     assert pairs(file(f"{title}\nquery,response\nhi,yes\n", "t.csv")) == [("hi", "yes")]
     assert f"t.csv:1: '{title}' is above the header" in capsys.readouterr().err
+
+
+def test_several_full_rows_above_a_header_are_data_unless_set_apart(file):
+    above = "Author\tKim\nProject\tTea\n"
+    assert pairs(file(f"{above}\nresponse\tquery\nyes\thi\n")) == [("yes", "hi")]
+    assert len(pairs(file(f"{above}query\tresponse\nhi\tyes\n"))) == 4
+
+
+@pytest.mark.parametrize("title", ["BM25 run\n", "# Exported: today\n\n"])
+def test_a_title_above_a_table_of_results(file, title):
+    assert read_run(file(f"{title}qid,doc,score\nq,d,1.5\n")) == {"q": {"d": 1.5}}
 
 
 def test_each_choice_holds_for_the_tables_that_have_its_name(file, tmp_path):

@@ -141,6 +141,13 @@ def test_a_bomb_is_refused_before_its_lines_are_gone_through(file):
             assert number < 2**20
 
 
+def test_endless_blank_lines_are_refused_even_where_they_are_no_bomb(file, monkeypatch):
+    monkeypatch.setattr(decoding, "MAX_BLANK_LINES", 10**5)
+    assert len(read_lines(file((b"\n" * 10**5 + b"a") * 2))) == 2 * 10**5 + 1
+    with pytest.raises(InputError, match="lines in a row are blank"):
+        read_lines(file(b"a" + b" \r\n" * 10**6))
+
+
 def test_a_comma_before_three_digits_is_ambiguous():
     for text in ("2,000", "-12,345", "２，０００"):
         with pytest.raises(InputError, match=r"f:1: the grade .* is ambiguous"):

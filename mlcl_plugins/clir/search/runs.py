@@ -18,6 +18,7 @@ from mlcl_plugins.files.reading import (
     parse_number_quickly,
 )
 from mlcl_plugins.files.tables import is_parquet
+from mlcl_plugins.files.tables.headers import HEADER_WITHIN
 
 DEPTH = 1000
 
@@ -47,10 +48,13 @@ def read_run(path: PathLike) -> dict[str, dict[str, float]]:
 
 
 def _results(path: PathLike) -> Iterator[tuple[int, str, str, str]]:
-    for number, line in numbered_lines(path):
-        if number == 1 and _opens_a_table(line):
-            yield from read_triples(path)
-            return
+    lines = numbered_lines(path)
+    head = list(itertools.islice(lines, HEADER_WITHIN))
+    above_results = itertools.takewhile(lambda line: not _is_result(line[1]), head)
+    if any(_opens_a_table(line) for _, line in above_results):
+        yield from read_triples(path)
+        return
+    for number, line in itertools.chain(head, lines):
         fields = line.replace('"', "").split() if line.startswith('"') else line.split()
         if not fields or fields[0] == "#":
             continue
@@ -60,6 +64,11 @@ def _results(path: PathLike) -> Iterator[tuple[int, str, str, str]]:
                 "Write a result as QUERY Q0 DOCUMENT RANK SCORE TAG."
             )
         yield number, fields[0], fields[2], fields[4]
+
+
+def _is_result(line: str) -> bool:
+    fields = line.split()
+    return len(fields) == 6 and is_number(fields[3]) and is_number(fields[4])
 
 
 def _opens_a_table(line: str) -> bool:

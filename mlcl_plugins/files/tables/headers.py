@@ -6,12 +6,12 @@ from pathlib import Path
 
 from mlcl_plugins.files.errors import InputError, excerpts
 from mlcl_plugins.files.reading import PathLike, is_number
-from mlcl_plugins.files.tables.columns import Columns, column_flag
+from mlcl_plugins.files.tables.columns import Columns, column_flag, plain
 from mlcl_plugins.files.tables.quoting import split
 
 Head = list[tuple[int, str]]  # a file's first numbered lines
 
-_HEADER_WITHIN = 10  # a title may stand above the header
+HEADER_WITHIN = 10  # a title may stand above the header
 _DELIMITERS = ("\t", ",", ";", "|")
 # A first row that is made of these is a header with other names, and not data.
 _HEADER_WORDS = re.compile(
@@ -47,18 +47,32 @@ def find_layout(path: PathLike, head: Head, columns: Columns) -> Layout:
 
 
 def _by_header(path: PathLike, head: Head, columns: Columns) -> Layout | None:
-    for index, (number, line) in enumerate(head[:_HEADER_WITHIN]):
+    for index, (number, line) in enumerate(head[:HEADER_WITHIN]):
         for delimiter in _DELIMITERS:
             names = split(line, delimiter)
             if not columns.fit(names):
                 continue
-            above = head[:index]
-            if not all(_is_title(text, names, delimiter) for _, text in above):
-                return None  # data that happens to hold the columns' names
+            if _is_among_data(head, index, delimiter, columns):
+                return None
             columns.refuse_rivals(names, f"{path}:{number}")
-            doubtful = (row for row in above if len(_filled(split(row[1], delimiter))) > 1)
+            doubtful = (row for row in head[:index] if len(_filled(split(row[1], delimiter))) > 1)
             return Layout(delimiter, names, columns.take(names), line, number, next(doubtful, None))
     return None
+
+
+def _is_among_data(head: Head, index: int, delimiter: str, columns: Columns) -> bool:
+    """Whether a row only happens to hold the columns' names, to judge by the rows around it."""
+    lines = [line for _, line in head]
+    names = split(lines[index], delimiter)
+    above = [line for line in lines[:index] if not _is_title(line, names, delimiter)]
+    if not above:
+        return False
+    below = lines[index + 1] if index + 1 < len(lines) else ""
+    if _are_like_ids(split(above[-1], delimiter)[0], split(below, delimiter)[0]):
+        return True
+    is_set_apart = not _filled(split(lines[index - 1], delimiter))
+    has_own_names = set(map(plain, columns.required)) <= set(map(plain, names))
+    return not (is_set_apart or (has_own_names and len(above) == 1))
 
 
 def _by_number(
@@ -89,7 +103,7 @@ def _guess_delimiter(path: PathLike, head: Head) -> str:
 
 
 def _refuse_unknown_header(path: PathLike, head: Head, guessed: str, columns: Columns) -> None:
-    for index, (number, line) in enumerate(head[:_HEADER_WITHIN]):
+    for index, (number, line) in enumerate(head[:HEADER_WITHIN]):
         following = head[index + 1][1] if index + 1 < len(head) else ""
         for delimiter in [guessed] if guessed in line else _DELIMITERS:
             names = split(line, delimiter)

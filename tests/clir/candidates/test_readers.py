@@ -131,7 +131,7 @@ def test_plf_scores_are_logs_unless_told(write, inspect):
         (["((('a',0,1),),(),)"], [], "file:1: no path reaches"),
         (["((('a',__import__('os'),1),),)"], [], "file:1: the score or distance '__import__'"),
         (["((('a',-1,1),),)"], ["--plf-scores", "probability"], "file:1: the score -1.0 is no"),
-        (["[", ' {"id": 0, "text": "a"}', "]"], [], "file:1: this is a JSON array"),
+        (["[", ' {"id": 0, "text": "a"},', " 5]"], [], "file:3: this is not a JSON object"),
         (["(" * 100_000], ["--format", "plf"], "file:1: the lattice has '('"),
         ([CDEC.replace('"tail":[0]', '"tail":[1]')], [], "node 1: an edge of node 1 has node 1"),
         ([CDEC.replace('"rule":2', '"rule":3')], [], "file, node 1: an edge, a rule"),
