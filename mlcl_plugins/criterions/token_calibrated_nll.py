@@ -7,6 +7,7 @@ from typing import Any, Optional
 import torch
 from fairseq import utils
 from fairseq.criterions import FairseqCriterion, register_criterion
+from fairseq.criterions.label_smoothed_cross_entropy import label_smoothed_nll_loss
 from fairseq.dataclass import ChoiceEnum, FairseqDataclass
 from fairseq.logging import metrics
 from fairseq.models import BaseFairseqModel
@@ -55,6 +56,7 @@ class TokenCalibratedNllConfig(FairseqDataclass):
     sentence_avg: bool = II("optimization.sentence_avg")
     train_subset: str = II("dataset.train_subset")
     pair_contrast: float = _option(0.0, "with contrast: how much a whole pair's score counts too")
+    label_smoothing: float = _option(0.0, "the share of each target spread over the other words")
 
 
 @register_criterion("token_calibrated_nll", dataclass=TokenCalibratedNllConfig)
@@ -90,11 +92,11 @@ class TokenCalibratedNll(FairseqCriterion):
         """Validation has no token scores: its `loss` is the plain NLL, so that runs compare."""
         target = sample["target"]
         weights = self._weights(model, sample) if model.training and self._calibrated else None
-        nll, extra = token_nll(model, sample["net_input"], target)
+        nll, smoothed, extra = self._token_losses(model, sample)
 
-        terms = {"nll_loss": nll.sum()}
+        terms = {"nll_loss": smoothed.sum()}
         if weights is not None:
-            terms["rc_loss"] = weighted_nll(nll, weights)
+            terms["rc_loss"] = weighted_nll(smoothed, weights)
         alignments = extra.get("keyword_alignments") if isinstance(extra, dict) else None
         if alignments is not None and "keywords" in sample and self.cfg.keyword_weight:
             terms["ki_loss"] = keyword_loss(alignments, sample["keywords"], keep=target != PAD)
@@ -109,8 +111,23 @@ class TokenCalibratedNll(FairseqCriterion):
 
         size = sample["nsentences"] if self.cfg.sentence_avg else sample["ntokens"]
         log: Log = {name: term.detach() for name, term in {"loss": loss, **terms}.items()}
+        log["nll_loss"] = nll.detach().sum()  # unsmoothed, as fairseq reports it
         counts = {"ntokens": sample["ntokens"], "nsentences": sample["nsentences"]}
         return loss, size, log | counts | {"sample_size": size}
+
+    def _token_losses(
+        self, model: BaseFairseqModel, sample: dict[str, Any]
+    ) -> tuple[Tensor, Tensor, object]:
+        """(batch, time) NLL, plain and with smoothed labels; and the decoder's extra output."""
+        if not (model.training and self.cfg.label_smoothing):
+            nll, extra = token_nll(model, sample["net_input"], sample["target"])
+            return nll, nll, extra
+        output = model(**sample["net_input"])
+        log_probs = model.get_normalized_probs(output, log_probs=True)
+        smoothed, nll = label_smoothed_nll_loss(
+            log_probs, sample["target"], self.cfg.label_smoothing, ignore_index=PAD, reduce=False
+        )
+        return nll.squeeze(2), smoothed.squeeze(2), output[1]
 
     def _weights(self, model: BaseFairseqModel, sample: dict[str, Any]) -> Tensor:
         target = sample["target"]
@@ -170,5 +187,7 @@ def _check(cfg: TokenCalibratedNllConfig, task: FairseqTask) -> None:
         raise InputError("--nll-weight 0 leaves no likelihood term. Add token scores, or drop it.")
     if cfg.rollouts < 1 or cfg.contrast_temperature <= 0:
         raise InputError("--rollouts and --contrast-temperature must be above 0. Correct them.")
+    if not 0 <= cfg.label_smoothing < 1:
+        raise InputError(f"--label-smoothing is {cfg.label_smoothing}. Give a share, such as 0.1.")
     if not 0 <= cfg.pair_contrast <= 10:
         raise InputError(f"--pair-contrast is {cfg.pair_contrast}. Give 0 to 10, such as 0.5.")
