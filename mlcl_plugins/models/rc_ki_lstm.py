@@ -1,6 +1,7 @@
 """The paper's generator, as a fairseq encoder-decoder."""
 
 from argparse import ArgumentParser, Namespace
+from typing import ClassVar
 
 import torch.nn.functional as F
 from fairseq.data import Dictionary
@@ -12,6 +13,7 @@ from fairseq.models import (
     register_model_architecture,
 )
 from fairseq.tasks import FairseqTask
+from omegaconf import DictConfig
 from torch import Tensor
 
 from mlcl_plugins.dialog.data.tokens import PAD
@@ -21,9 +23,11 @@ from mlcl_plugins.dialog.generator.network import (
     QueryEncoder,
     ResponseDecoder,
     State,
+    attention,
     embedding,
 )
 from mlcl_plugins.dialog.generator.softmax import output_nll
+from mlcl_plugins.files.errors import InputError
 
 Cache = dict[str, State]  # fairseq's incremental state
 Extra = dict[str, Tensor | None]  # what a decoder gives beside its logits
@@ -45,6 +49,11 @@ class RcKiDecoder(FairseqIncrementalDecoder):
     def __init__(self, dictionary: Dictionary, network: ResponseDecoder) -> None:
         super().__init__(dictionary)
         self.network = network
+        self._needs_attention = False
+
+    def make_generation_fast_(self, need_attn: object = None, **unused: object) -> None:
+        """This is how fairseq passes on --print-alignment."""
+        self._needs_attention = bool(need_attn)
 
     def forward(
         self,
@@ -65,7 +74,12 @@ class RcKiDecoder(FairseqIncrementalDecoder):
         tokens = prev_output_tokens[:, -1:] if cached else prev_output_tokens
         features, alignments, state = self.network(tokens, encoder_out, cached)
         self.set_incremental_state(incremental_state, "lstm", state)
-        return features, {"attn": None, "keyword_alignments": alignments}
+        shares = self._attention(tokens, encoder_out, cached) if self._needs_attention else None
+        return features, {"attn": shares, "keyword_alignments": alignments}
+
+    def _attention(self, tokens: Tensor, encoded: Encoded, state: State | None) -> Tensor:
+        hidden, _ = self.network.lstm(self.network.embed(tokens), state or encoded.first_state())
+        return attention(hidden, encoded)
 
     def output_layer(self, features: Tensor) -> Tensor:
         return F.linear(features, self.network.output_weight(), self.network.output.bias)
@@ -79,6 +93,8 @@ class RcKiDecoder(FairseqIncrementalDecoder):
 @register_model("rc_ki_lstm")
 class RcKiLstm(FairseqEncoderDecoderModel):
     scores_targets = True  # `forward` takes a target
+
+    refused_options: ClassVar = {"retain_dropout": "it decodes without dropout. Use --sampling"}
 
     @staticmethod
     def add_args(parser: ArgumentParser) -> None:
@@ -132,9 +148,16 @@ class RcKiLstm(FairseqEncoderDecoderModel):
 
 def _register_size(name: str, **sizes: float) -> None:
     @register_model_architecture("rc_ki_lstm", name)
-    def fill_in(args: Namespace) -> None:
-        for option, default in {"num_keywords": 1000, "keyword_dim": 30, **sizes}.items():
-            setattr(args, option, getattr(args, option, default))
+    def fill_in(args: Namespace | DictConfig) -> None:
+        defaults = {"num_keywords": 1000, "keyword_dim": 30, **sizes}
+        if isinstance(args, DictConfig):
+            if unknown := set(args) - {"_name", "base_layers", *defaults}:
+                known = ", ".join(defaults)
+                raise InputError(f"{name} has no model.{min(unknown)}. It has {known}.")
+            args.base_layers = 0  # fairseq's trainer compares it with a number
+        for option, default in defaults.items():
+            if getattr(args, option, None) is None:  # hydra gives None for a missing option
+                setattr(args, option, default)
 
 
 _register_size("rc_ki_lstm", embed_dim=300, hidden_dim=500, layers=2, dropout=0.2)

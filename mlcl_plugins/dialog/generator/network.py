@@ -135,6 +135,11 @@ class ResponseDecoder(nn.Module):
 
 def attend(hidden: Tensor, encoded: Encoded) -> Tensor:
     """The context c_t, (batch, steps, hidden), for hidden states of the same shape."""
+    return torch.bmm(attention(hidden, encoded), encoded.values)
+
+
+def attention(hidden: Tensor, encoded: Encoded) -> Tensor:
+    """(batch, steps, source) the share of each source token in the context."""
     scores = torch.bmm(hidden, encoded.keys.transpose(1, 2))
     scores = scores.masked_fill(encoded.padding[:, None], -torch.inf)
-    return torch.bmm(scores.softmax(-1), encoded.values)
+    return scores.softmax(-1)
