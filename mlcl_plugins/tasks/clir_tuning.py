@@ -9,9 +9,8 @@ import torch
 from fairseq.criterions import FairseqCriterion
 from fairseq.data import Dictionary, FairseqDataset, data_utils
 from fairseq.data.indexed_dataset import MMapIndexedDataset
-from fairseq.dataclass import FairseqDataclass
 from fairseq.dataclass.configs import GenerationConfig
-from fairseq.tasks import FairseqTask, register_task
+from fairseq.tasks import register_task
 from omegaconf import DictConfig
 from torch import Tensor
 
@@ -21,6 +20,7 @@ from mlcl_plugins.files.errors import InputError
 from mlcl_plugins.files.reading import require_equal_counts
 from mlcl_plugins.files.writing import require_known_version
 from mlcl_plugins.models.clir_linear import ClirLinear
+from mlcl_plugins.tasks.base import Task, TaskConfig
 
 if TYPE_CHECKING:  # these load numba, which the other tasks should not wait for
     from mlcl_plugins.clir.forest.packed import Forest
@@ -30,7 +30,7 @@ if TYPE_CHECKING:  # these load numba, which the other tasks should not wait for
 
 
 @dataclass
-class ClirTuningConfig(FairseqDataclass):
+class ClirTuningConfig(TaskConfig):
     data: Optional[str] = field(default=None, metadata={"help": "from `mlcl clir prepare`"})
     grown_lexicon: bool = field(
         default=False,
@@ -91,7 +91,7 @@ class QueryDataset(FairseqDataset):
 
 
 @register_task("clir_tuning", dataclass=ClirTuningConfig)
-class ClirTuningTask(FairseqTask):
+class ClirTuningTask(Task):
     def __init__(self, cfg: ClirTuningConfig) -> None:
         from mlcl_plugins.clir.tuning.data import PreparedData
         from mlcl_plugins.clir.tuning.queries import Batcher
@@ -125,9 +125,6 @@ class ClirTuningTask(FairseqTask):
     def target_dictionary(self) -> Dictionary:
         return self._target_dictionary
 
-    def has_sharded_data(self, split: str) -> bool:
-        return False
-
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
 
         if "features" not in state_dict:
@@ -150,7 +147,11 @@ class ClirTuningTask(FairseqTask):
             )
         require_equal_counts({f"{prefix}.bin": len(source), f"{split} in {folder}": len(queries)})
         self.datasets[split] = QueryDataset(
-            queries, source, self._batcher, grown=bool(self.state.grown), shuffle=split == "train"
+            queries,
+            source,
+            self._batcher,
+            grown=bool(self.state.grown),
+            shuffle=split == self.train_split,
         )
 
     def build_criterion(self, cfg: DictConfig) -> FairseqCriterion:

@@ -6,19 +6,18 @@ from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Optional
 
 from fairseq.criterions import FairseqCriterion
-from fairseq.dataclass import FairseqDataclass
-from fairseq.tasks import FairseqTask
 from omegaconf import II, DictConfig
 
 from mlcl_plugins.files.checkpoints import FORMAT_VERSION, read_checkpoint
 from mlcl_plugins.files.errors import InputError
 from mlcl_plugins.files.writing import require_known_version
+from mlcl_plugins.tasks.base import Task, TaskConfig
 from mlcl_plugins.tasks.dialog_folder import DialogFolder
 from mlcl_plugins.text.tokenizer import Tokenizer
 
 
 @dataclass
-class DialogDataConfig(FairseqDataclass):
+class DialogDataConfig(TaskConfig):
     data: Optional[str] = field(default=None, metadata={"help": "folder from fairseq-preprocess"})
     source_lang: Optional[str] = field(
         default=None, metadata={"help": "the queries' language name", "argparse_alias": "-s"}
@@ -28,6 +27,8 @@ class DialogDataConfig(FairseqDataclass):
     )
     save_dir: str = II("checkpoint.save_dir")
     restore_file: str = II("checkpoint.restore_file")
+    checkpoint_suffix: str = II("checkpoint.checkpoint_suffix")
+    continue_once: Optional[str] = II("checkpoint.continue_once")
     finetune_from_model: Optional[str] = II("checkpoint.finetune_from_model")
     reset_optimizer: bool = II("checkpoint.reset_optimizer")
 
@@ -37,7 +38,7 @@ class _Resumed(NamedTuple):
     criterion: str  # its class's name
 
 
-class DialogTask(FairseqTask):
+class DialogTask(Task):
     """`self.stored` is fairseq's task state: plain values, saved in every checkpoint."""
 
     name: ClassVar[str]
@@ -77,9 +78,7 @@ class DialogTask(FairseqTask):
 
     def starting_state(self) -> dict[str, Any]:
         """The state of the checkpoint that training starts from, which fairseq never compares."""
-        path = Path(self.cfg.restore_file)
-        if self.cfg.restore_file == "checkpoint_last.pt":
-            path = self.cfg.save_dir / path
+        path = self._checkpoint_to_resume()
         resuming = path.is_file()
         if not resuming:
             if not self.cfg.finetune_from_model:
@@ -94,6 +93,15 @@ class DialogTask(FairseqTask):
         if state.get("reverse", self.stored.get("reverse")) != self.stored.get("reverse"):
             raise InputError(f"{path} models the other direction. Add or drop --reverse.")
         return state
+
+    def _checkpoint_to_resume(self) -> Path:
+        """Where fairseq will look for it."""
+        path = Path(self.cfg.restore_file.replace(".pt", f"{self.cfg.checkpoint_suffix}.pt"))
+        if self.cfg.restore_file != "checkpoint_last.pt":
+            return path
+        last = self.cfg.save_dir / path
+        first_launch = not last.is_file()
+        return Path(self.cfg.continue_once) if first_launch and self.cfg.continue_once else last
 
     def build_criterion(self, cfg: DictConfig) -> FairseqCriterion:
         criterion = super().build_criterion(cfg)
@@ -116,9 +124,6 @@ class DialogTask(FairseqTask):
                     f"the dictionary in {self.cfg.data} differs from that of {name}. Give the "
                     "folder that it was trained on, or binarise with its --srcdict and --tgtdict."
                 )
-
-    def has_sharded_data(self, split: str) -> bool:
-        return False
 
     def _store_vocabulary(self) -> None:
         self.stored.update(

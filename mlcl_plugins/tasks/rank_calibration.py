@@ -4,7 +4,7 @@ import functools
 import logging
 from argparse import Namespace
 from dataclasses import dataclass, field
-from typing import Any, NoReturn, Optional
+from typing import Any, Optional
 
 import numpy as np
 import torch
@@ -108,7 +108,7 @@ class RankCalibrationTask(DialogTask):
             raise InputError(f"--task {self.name} trains calibrators. Use --arch rank_calibrator.")
         if not from_checkpoint:
             self.starting_state()  # refuses a checkpoint of other data
-            pairs = self._pairs("train")
+            pairs = self._pairs(self.train_split)
             if cause := why_untrainable(zip(pairs.queries, pairs.responses, strict=True)):
                 raise InputError(f"{self.cfg.data}: {cause}")
             vectors = starting_vectors(
@@ -118,7 +118,7 @@ class RankCalibrationTask(DialogTask):
                 path=self.cfg.word_vectors,
             )
             model.calibrator.initialise(torch.from_numpy(vectors), torch.from_numpy(self._counts))
-            model.calibrator.prior.fit(pairs, self.folder.quality("train"))
+            model.calibrator.prior.fit(pairs, self.folder.quality(self.train_split))
         return model
 
     def load_dataset(self, split: str, **unused: object) -> None:
@@ -126,19 +126,16 @@ class RankCalibrationTask(DialogTask):
         weak = int(np.isnan(quality).sum())
         logger.info(f"{split}: {len(pairs) - weak:,} pairs have true levels, {weak:,} weak levels")
         sampler = LevelSampler(pairs, quality, self._counts, name=f"{self.cfg.data}/{split}")
-        training = split == "train"
+        training = split == self.train_split
         teacher = None
         if training and self.cfg.teacher_path:
             teacher = Teacher(self.cfg.teacher_path, self.folder.pairs(split))
         seed = self.cfg.seed if training else None
         self.datasets[split] = ContrastDataset(pairs, sampler, seed=seed, teacher=teacher)
 
-    def build_generator(self, *unused: object, **options: object) -> NoReturn:
-        raise InputError("a calibrator does not generate. Use `mlcl dialog score`.")
-
     @functools.cached_property
     def _counts(self) -> np.ndarray:
-        return self._pairs("train").responses.counts(len(self.target_dictionary))
+        return self._pairs(self.train_split).responses.counts(len(self.target_dictionary))
 
     def _pairs(self, split: str) -> Pairs:
         pairs, quality = self.folder.pairs(split), self.folder.quality(split)
