@@ -9,7 +9,7 @@ import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from argparse import Namespace
+    from argparse import ArgumentParser, Namespace
     from collections.abc import Callable, Sequence
     from importlib.machinery import ModuleSpec
     from types import ModuleType
@@ -52,9 +52,46 @@ def _with_safe_checkpoints(execute: "Execute", module: "ModuleType") -> None:
     _with_hashable_configs(execute, module)
 
 
-def _with_checkpoints_read_by_all(execute: "Execute", module: "ModuleType") -> None:
-    """One worker would send the others a pickled config, which `weights_only` refuses."""
+def _with_numpy_in_checkpoints(execute: "Execute", module: "ModuleType") -> None:
+    """Those trained with fairseq's own --eval-bleu hold NumPy numbers."""
     execute(module)
+    load_checkpoint_to_cpu = module.load_checkpoint_to_cpu
+
+    def load(*args: "Any", **kwargs: "Any") -> "Any":
+        from mlcl_plugins.files.checkpoints import allowing_plain_values
+
+        with allowing_plain_values():
+            return load_checkpoint_to_cpu(*args, **kwargs)
+
+    vars(module)["load_checkpoint_to_cpu"] = load
+
+
+def _with_mended_trainer(execute: "Execute", module: "ModuleType") -> None:
+    execute(module)
+    _read_checkpoints_on_every_worker(module)
+    _let_tasks_report_divergence(module)
+
+
+def _let_tasks_report_divergence(module: "ModuleType") -> None:
+    """fairseq would run the batch again, print every gradient, and end with a traceback."""
+    clip_grad_norm = module.Trainer.clip_grad_norm
+
+    def clip_and_check(trainer: "Any", limit: float) -> "Any":
+        if not hasattr(trainer.task, "divergence"):
+            return clip_grad_norm(trainer, limit)
+        try:
+            norm = clip_grad_norm(trainer, limit)
+            if trainer.cfg.common.amp or norm.isfinite().all():  # --amp tries a smaller scale
+                return norm
+        except FloatingPointError:  # --fp16 has no smaller scale left
+            pass
+        raise trainer.task.divergence(trainer.get_num_updates() + 1)
+
+    module.Trainer.clip_grad_norm = clip_and_check
+
+
+def _read_checkpoints_on_every_worker(module: "ModuleType") -> None:
+    """One worker would send the others a pickled config, which `weights_only` refuses."""
     load_checkpoint = module.Trainer.load_checkpoint
 
     def load_on_every_worker(trainer: "Any", *args: "Any", **kwargs: "Any") -> "Any":
@@ -62,6 +99,61 @@ def _with_checkpoints_read_by_all(execute: "Execute", module: "ModuleType") -> N
         return load_checkpoint(trainer, *args, **kwargs)
 
     module.Trainer.load_checkpoint = load_on_every_worker
+
+
+def _with_checked_options(execute: "Execute", module: "ModuleType") -> None:
+    """No plugin is shown the whole command line, so none could refuse an option in time."""
+    execute(module)
+    parse = module.parse_args_and_arch
+
+    def parse_and_check(
+        parser: "ArgumentParser",
+        input_args: "list[str] | None" = None,
+        *rest: "Any",
+        **kwargs: "Any",
+    ) -> "Any":
+        vars(module)["parse_args_and_arch"] = parse  # it may call itself
+        try:
+            parsed = parse(parser, input_args, *rest, **kwargs)
+        finally:
+            vars(module)["parse_args_and_arch"] = parse_and_check
+        if f"{_PLUGINS}._register" in sys.modules and not kwargs.get("suppress_defaults"):
+            from mlcl_plugins.tasks.option_check import check_command_line
+
+            args = parsed[0] if isinstance(parsed, tuple) else parsed
+            check_command_line(parser, sys.argv[1:] if input_args is None else input_args, args)
+        return parsed
+
+    vars(module)["parse_args_and_arch"] = parse_and_check
+
+
+def _with_checked_hydra_config(execute: "Execute", module: "ModuleType") -> None:
+    """The same for fairseq-hydra-train, whose errors then read like the other commands'."""
+    execute(module)
+    train = module._hydra_main
+
+    def check_and_train(cfg: "Any", **kwargs: "Any") -> float:
+        sys.modules["fairseq.utils"].import_user_module(cfg.common)
+        if f"{_PLUGINS}._register" not in sys.modules:
+            return train(cfg, **kwargs)
+        from mlcl_plugins.files.errors import InputError, describe
+        from mlcl_plugins.tasks.option_check import check_hydra_config
+
+        try:
+            check_hydra_config(cfg)
+            return train(cfg, **kwargs)
+        except InputError as error:
+            sys.exit(describe(error))
+
+    vars(module)["_hydra_main"] = check_and_train
+
+
+def _with_error_handler(execute: "Execute", module: "ModuleType") -> None:
+    """hydra reports an error through `print_exception(etype=...)`, which Python 3.10 removed."""
+    execute(module)
+    vars(module)["print_exception"] = lambda etype, value, tb: sys.excepthook(
+        type(value), value, value.__traceback__
+    )
 
 
 def _with_find_module(execute: "Execute", module: "ModuleType") -> None:
@@ -118,9 +210,13 @@ def _with_installed_user_dir(execute: "Execute", module: "ModuleType") -> None:
 _REPAIRS = {
     "antlr4": _with_typing_io,
     "fairseq": _with_safe_checkpoints,
-    "fairseq.trainer": _with_checkpoints_read_by_all,
+    "fairseq.checkpoint_utils": _with_numpy_in_checkpoints,
+    "fairseq.options": _with_checked_options,
+    "fairseq.trainer": _with_mended_trainer,
     "fairseq.utils": _with_installed_user_dir,
+    "fairseq_cli.hydra_train": _with_checked_hydra_config,
     "hydra": _with_hashable_configs,
+    "hydra._internal.utils": _with_error_handler,
     "hydra.grammar.gen.OverrideLexer": _with_typing_io,
     "hydra.grammar.gen.OverrideParser": _with_typing_io,
     "hydra.core.plugins": _with_find_module,

@@ -60,6 +60,7 @@ setup(
         "scipy>=1.12",
         "subword-nmt>=0.3.8",
         "tabulate>=0.9",
+        "tensorboard>=2.16",  # for fairseq's --tensorboard-logdir
         "torch>=2.6,<3",
         "tqdm>=4.66",
         "xopen>=2",

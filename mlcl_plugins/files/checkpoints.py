@@ -2,8 +2,10 @@
 
 import pickle
 from argparse import Namespace
+from contextlib import AbstractContextManager
 from typing import Any
 
+import numpy as np
 import torch
 
 from mlcl_plugins.files.errors import InputError
@@ -13,11 +15,21 @@ from mlcl_plugins.files.writing import require_known_version
 FORMAT_VERSION = 2  # of a checkpoint's `task_state`
 
 
-def load_plain_values(path: PathLike) -> dict[str, Any]:
-    """Tensors, plain values and fairseq's Namespace. Anything else is refused, and never run."""
+def allowing_plain_values() -> AbstractContextManager[None]:
+    """Let `weights_only` pass fairseq's Namespace, and the NumPy numbers of its --eval-bleu."""
+    make_scalar, make_array = np.int64().__reduce__()[0], np.zeros(0).__reduce__()[0]
+    wanted: list[Any] = [Namespace, np.ndarray, np.dtype]
+    wanted += [type(np.dtype(kind)) for kind in ("int32", "int64", "float32", "float64")]
+    for module in ("numpy.core.multiarray", "numpy._core.multiarray"):  # NumPy 1 and 2
+        wanted += [(make_scalar, f"{module}.scalar"), (make_array, f"{module}._reconstruct")]
     # Leaving the context withdraws what it named, so it must not name what was allowed before.
-    missing = [] if Namespace in torch.serialization.get_safe_globals() else [Namespace]
-    with torch.serialization.safe_globals(list(missing)):
+    allowed = torch.serialization.get_safe_globals()
+    return torch.serialization.safe_globals([each for each in wanted if each not in allowed])
+
+
+def load_plain_values(path: PathLike) -> dict[str, Any]:
+    """Tensors and plain values. Anything else is refused, and never run."""
+    with allowing_plain_values():
         return torch.load(path, map_location="cpu", weights_only=True)
 
 
