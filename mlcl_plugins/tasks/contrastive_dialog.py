@@ -1,7 +1,6 @@
 """Train a response generator, and generate with or without MMI."""
 
 import functools
-import math
 from argparse import Namespace
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -9,19 +8,24 @@ from typing import Any, Optional
 
 import numpy as np
 import torch
+from fairseq.criterions import FairseqCriterion
 from fairseq.data import Dictionary
 from fairseq.dataclass.configs import GenerationConfig
 from fairseq.models import BaseFairseqModel
 from fairseq.tasks import register_task
 from omegaconf import DictConfig
 
+from mlcl_plugins.criterions.means import Log
 from mlcl_plugins.dialog import RERANK_WEIGHT
 from mlcl_plugins.dialog.data.tokens import Pairs, Ragged
 from mlcl_plugins.files.errors import InputError, warn
+from mlcl_plugins.generators.repeats import RepeatBlocker
 from mlcl_plugins.generators.reranking import CalibratedGenerator, Generator, MmiGenerator
 from mlcl_plugins.tasks.dialog_dataset import DialogDataset
 from mlcl_plugins.tasks.dialog_folder import QUERY, dictionary_of
 from mlcl_plugins.tasks.dialog_task import DialogDataConfig, DialogTask
+from mlcl_plugins.tasks.option_check import check_search
+from mlcl_plugins.tasks.validation_bleu import BleuConfig, ValidationBleu, log_bleu
 from mlcl_plugins.text.tokenizer import Tokenizer
 
 MAX_POSITIONS = 1024
@@ -29,7 +33,7 @@ _DEFAULT_MAX_LEN_B = 200  # fairseq's
 
 
 @dataclass
-class ContrastiveDialogConfig(DialogDataConfig):
+class ContrastiveDialogConfig(BleuConfig, DialogDataConfig):
     reverse: bool = field(
         default=False, metadata={"help": "model the query given the response, for --mmi-path"}
     )
@@ -59,6 +63,7 @@ class ContrastiveDialogTask(DialogTask):
         super().__init__(cfg)
         self.stored.update(reverse=cfg.reverse, keywords=[])
         self._max_query = MAX_POSITIONS
+        self._bleu: ValidationBleu | None = None
 
     @property
     def reverse(self) -> bool:
@@ -92,14 +97,29 @@ class ContrastiveDialogTask(DialogTask):
     ) -> BaseFairseqModel:
         if not from_checkpoint:
             inherited = self.starting_state().get("keywords")  # the memory's slots stay theirs
-            self.stored["longest_response"] = int(self.pairs("train").responses.sizes.max()) - 1
-            if not self.reverse and (count := getattr(cfg, "num_keywords", 0)):
-                self.stored["keywords"] = inherited or self.folder.commonest_keywords(count)
-        model = super().build_model(cfg, from_checkpoint)
+            responses = self.pairs(self.train_split).responses
+            self.stored["longest_response"] = int(responses.sizes.max()) - 1
+        model = super().build_model(cfg, from_checkpoint)  # this gives a hydra config its defaults
+        if not from_checkpoint and not self.reverse and (count := getattr(cfg, "num_keywords", 0)):
+            self.stored["keywords"] = inherited or self.folder.commonest_keywords(count)
         if not hasattr(model, "encoder") or not hasattr(model, "decoder"):
             raise InputError(f"--task {self.name} needs an encoder-decoder. Use --arch rc_ki_lstm.")
         self._max_query = min(self._max_query, model.encoder.max_positions())
+        if self.cfg.eval_bleu:
+            self._bleu = ValidationBleu(self.cfg, self, model)
         return model
+
+    def valid_step(
+        self, sample: dict[str, Any], model: BaseFairseqModel, criterion: FairseqCriterion
+    ) -> tuple[torch.Tensor, int, Log]:
+        loss, size, logged = super().valid_step(sample, model, criterion)
+        if self._bleu and loss.isfinite():  # a search fails on a model that has diverged
+            logged |= self._bleu.statistics(sample)
+        return loss, size, logged
+
+    def reduce_metrics(self, logging_outputs: list[Log], criterion: FairseqCriterion) -> None:
+        super().reduce_metrics(logging_outputs, criterion)
+        log_bleu(logging_outputs)
 
     def load_dataset(
         self, split: str, task_cfg: DictConfig | None = None, **unused: object
@@ -143,10 +163,21 @@ class ContrastiveDialogTask(DialogTask):
     def build_generator(
         self, models: list[BaseFairseqModel], args: GenerationConfig, **options: object
     ) -> Generator:
+        for model in models:
+            check_search(model, args)
+        reads_responses = getattr(args, "score_reference", False) or getattr(args, "prefix_size", 0)
+        if reads_responses and any(data.responses is None for data in self.datasets.values()):
+            raise InputError(
+                "--score-reference and --prefix-size read responses, and this split of "
+                f"{self.cfg.data} has none. Binarise both sides."
+            )
         generator = super().build_generator(models, args, **options)
         if getattr(args, "score_reference", False):
             return generator
-        generator.unk_penalty = generator.unk_penalty or math.inf  # nobody wants to read <unk>
+        if not generator.unk_penalty:  # nobody wants to read <unk>, but a given prefix may hold it
+            generator.token_indices_to_suppress = torch.tensor([generator.unk])
+        if generator.repeat_ngram_blocker:
+            generator.repeat_ngram_blocker = RepeatBlocker(args.no_repeat_ngram_size)
         if generator.max_len_b == _DEFAULT_MAX_LEN_B and "longest_response" in self.stored:
             generator.max_len_b = max(self.stored["longest_response"], generator.min_len)
         weight = next(models[0].parameters())
@@ -160,7 +191,11 @@ class ContrastiveDialogTask(DialogTask):
 
     def build_tokenizer(self, args: DictConfig | None) -> Tokenizer | None:
         """fairseq-interactive takes raw text, and the D- lines of generation give it."""
-        return self.tokenizer if self.tokenizer.lang else super().build_tokenizer(args)
+        if not self.tokenizer.lang:
+            return super().build_tokenizer(args)
+        if args:
+            warn("--tokenizer has no effect here: the checkpoint has its own.")
+        return self.tokenizer
 
     def get_interactive_tokens_and_lengths(
         self, lines: list[str], encode_fn: Callable[[str], str]
@@ -177,8 +212,6 @@ class ContrastiveDialogTask(DialogTask):
         src_lengths: list[int],
         constraints: torch.Tensor | None = None,
     ) -> DialogDataset:
-        if constraints is not None:
-            raise InputError(f"--task {self.name} does not take --constraints. Drop the flag.")
         return DialogDataset(Ragged.of(query.tolist() for query in src_tokens), None)
 
     def max_positions(self) -> tuple[int, int]:

@@ -111,7 +111,7 @@ def test_two_workers_give_the_update_of_one_with_twice_the_batch(shop, tools, tm
         *(sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node", 2),
         *("--local-addr", "127.0.0.1", Path(sys.executable).with_name("fairseq-train"), shop.data),
         *("--user-dir", "mlcl_plugins", "--task", "clir_tuning", "--arch", "clir_linear", *common),
-        *("--cpu", "--distributed-backend", "gloo", "--ddp-backend", "legacy_ddp"),
+        "--cpu",  # with fairseq's default backends
         *("--distributed-world-size", 2, "--batch-size", 8, "--save-dir", tmp_path / "two"),
         *("--best-checkpoint-metric", "map", "--maximize-best-checkpoint-metric"),
     ]
