@@ -38,9 +38,18 @@ def named_measure(name: str, qrels: Qrels, rankings: dict[str, list[str]]) -> di
         return _from_trec_eval(pytrec_eval.supported_nicknames[name] - _NOT_NUMBERS, judged, run)
     is_plain = name in pytrec_eval.supported_measures - _NOT_NUMBERS
     if is_plain or _TREC_WITH_PARAMETERS.fullmatch(name):
-        values = _from_trec_eval({name}, judged, run)
+        values = _from_trec_eval({_without_repeats(name)}, judged, run)
         return values if len(values) > 1 else {name: values.popitem()[1]}
     return {name: _from_ir_measures(name, judged, run)}
+
+
+def _without_repeats(name: str) -> str:
+    """trec_eval ends the process on equal parameters too, such as 0.1 and 0.10."""
+    measure, *parameters = re.split(r"[._](?=\d)", name, maxsplit=1)
+    if not parameters:
+        return name
+    distinct = {float(text): text for text in parameters[0].split(",")}
+    return f"{measure}.{','.join(distinct.values())}"
 
 
 def _from_trec_eval(names: set[str], judged: Qrels, run: _Scores) -> dict[str, np.ndarray]:

@@ -48,6 +48,10 @@ def test_one_name_may_stand_for_several_measures():
     assert (found["recall.2"], found["success_5"]) == pytest.approx((1 / 2, 2 / 3))
 
 
+def test_a_parameter_may_be_repeated():
+    assert measure("Rprec_mult.1,1.0")["Rprec_mult.1,1.0"] == pytest.approx(1 / 2 / 3)
+
+
 @pytest.mark.parametrize("name", ["P_0", "P@0", "ndcg_5", "runid", "prefs", "map_cut_1.5"])
 def test_names_that_give_no_number(name):
     with pytest.raises(InputError, match="is unknown"):
