@@ -10,6 +10,7 @@ from mlcl_plugins.clir.translators.model_one import ModelOne, Texts
 from mlcl_plugins.text.analyser import Analyser
 
 _LEAST_PROBABILITY = 0.002
+_ENTRIES_AT_ONCE = 2**20  # a mask of the whole table would add an eighth to its memory
 _RARE = 3  # a term seen fewer times may be a compound, and is no part of one
 _SHORTEST_PART, _LONGEST_COMPOUND = 3, 40
 
@@ -89,7 +90,12 @@ def _likely_entries(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Source terms f in rising order, target words e, and p(e|f)."""
     table, _ = model.train(unaligned=unaligned, diagonal=diagonal)
-    likely = np.flatnonzero(table.values >= _LEAST_PROBABILITY)
+    likely = np.concatenate(
+        [
+            at + np.flatnonzero(table.values[at : at + _ENTRIES_AT_ONCE] >= _LEAST_PROBABILITY)
+            for at in range(0, len(table.values) + 1, _ENTRIES_AT_ONCE)
+        ]
+    )
     likely = likely[np.argsort(table.columns[likely], kind="stable")]
     words = np.searchsorted(table.start, likely, side="right") - 1
     return table.columns[likely], words.astype(np.int32), table.values[likely]
