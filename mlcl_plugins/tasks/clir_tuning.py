@@ -114,6 +114,7 @@ class ClirTuningTask(Task):
                 "grown": data.grown_lexicon() if cfg.grown_lexicon else None,
                 "posterior": False,
                 "linked_pairs": data.linked_pairs,
+                "shared_pairs": data.shared_pairs,
             }
         )
 

@@ -82,6 +82,7 @@ class PreparedData:
         self.plf_probabilities: bool = about["plf_probabilities"]
         self.drop_self_matches: bool = about["drop_self_matches"]
         self.linked_pairs: str | None = about.get("linked_pairs")  # see `Pairing.linked_flags`
+        self.shared_pairs: bool = about.get("shared_pairs", False)  # see `Pairing.has_shares`
 
     @functools.cached_property
     def index(self) -> Index:

@@ -48,8 +48,13 @@ def _pairs_that_fire(model: Model, pairs: list[str]) -> list[str]:
     if len(linked) < len(pairs):
         warn(
             f"{len(pairs) - len(linked):,} of {len(pairs):,} word-pair weights are left out, since "
-            "no alignment links their words, so the decoder's scores will differ from mlcl's. "
-            "For equal scores, let it print its own pair features, and prepare with --no-pairs."
+            "no alignment of the decoder's links their words."
+        )
+    if model.shared_pairs:
+        warn(
+            "some words were aligned to several source words or to none, so the decoder's scores "
+            "will differ from mlcl's. For equal scores, let it print its own pair features, and "
+            "prepare with --no-pairs."
         )
     return linked
 

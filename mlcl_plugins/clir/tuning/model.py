@@ -37,6 +37,7 @@ class Model:
     grown: str | None = None  # the grown lexicon, as JSON
     redecode: bool = False  # it won by translating afresh, so a stored split is translated again
     linked_pairs: frozenset[str] | None = None  # those that an alignment links, where it is known
+    shared_pairs: bool = False  # some word shared its value among pairs, which no decoder does
 
     @classmethod
     def untuned(cls, data: PreparedData, *, posterior: bool = False) -> "Model":
@@ -65,6 +66,7 @@ class Model:
             grown=task["grown"],
             redecode=task.get("redecode", False),
             linked_pairs=flagged(list(values), linked) if linked else None,
+            shared_pairs=task.get("shared_pairs", False),
         )
 
 

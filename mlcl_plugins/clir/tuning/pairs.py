@@ -39,6 +39,7 @@ class Pairing:
 
     def __init__(self, source: Analyser, target: Analyser, names: Names, *, learning: bool) -> None:
         self.learning = learning
+        self.has_shares = False  # whether a word has had pairs other than by a single link
         self._source, self._target, self._names = source, target, names
         self._aligned: dict[int, tuple[list[int], float]] = {}
         self._terms: dict[int, list[str]] = {}
@@ -104,6 +105,7 @@ class Pairing:
             context, terms = self._source_terms(strings[source]), terms or [""]
         pairs = (pair_name(source_term, term) for term in terms for source_term in context)
         found = [known[p] for p in pairs if self.learning or p in known], 1 / max(len(context), 1)
+        self.has_shares |= bool(found[0]) and (source == UNALIGNED or len(context) > 1)
         if source != UNALIGNED:
             self._aligned[key] = found
         return found

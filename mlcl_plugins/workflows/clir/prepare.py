@@ -109,6 +109,7 @@ def _write_data(collection: Collection, candidates: Path, out: Path, settings: _
             "plf_probabilities": settings.plf_probabilities,
             "drop_self_matches": settings.drop_self_matches,
             "linked_pairs": writer.pairing.linked_flags(),
+            "shared_pairs": writer.pairing.has_shares,
         }
     sizes = ", ".join(f"{len(qrels):,} {name}" for name, qrels in splits.items())
     note(f"{writer.index.size:,} documents, {len(writer.names.features):,} features; {sizes}.")

@@ -91,19 +91,32 @@ def test_decoders_score_aligned_words_as_we_do(tmp_path, tiny, tools, write):
         said = mlcl(*moses, *options, "--sparse-out", tmp_path / "sparse").stderr
         weights = as_moses_reads(tmp_path / "new/moses.ini")
         theirs = {w: weights["LM0"] * lm + weights[f"WT_frage~{w}"] for w, lm in entries.items()}
-        assert theirs == pytest.approx(ours) and weights["pl_1,1"] == 0.5 and "left out" not in said
+        assert theirs == pytest.approx(ours) and weights["pl_1,1"] == 0.5
+        assert "will differ" not in said
 
     mlcl(*export, "cdec")
     weights = {n: float(w) for n, w in map(str.split, read_lines(tmp_path / "new/moses.ini"))}
     assert weights["LM0"] * -2 + weights["LT:frage:a_b_"] == pytest.approx(ours["a=b;"])
     assert weights["LM0"] * -2 + weights["LT:frage:~"] == pytest.approx(ours["~"])
 
-    lines = [line.removesuffix("||| 0-0") for line in lines]
-    tiny(documents, ["x"], "--weights", template, "--pretokenized", run=prepare)
+
+@pytest.mark.parametrize(("links", "exported"), [("", 0), ("||| 0-0 1-0", 4)])
+def test_pairs_that_a_decoder_counts_otherwise_are_told(
+    tmp_path, tiny, tools, write, links, exported
+):
+    def prepare(*arguments):
+        for split in ("train", "dev", "test"):
+            lines = (f"0 ||| {word} ||| LM0= -1 ||| -1 {links}" for word in ("cat", "dog"))
+            write(f"t/{split}.candidates", *lines)
+        return mlcl(*arguments)
+
+    options = ["--weights", write("w", "LM0 1"), "--pretokenized"]
+    tiny({"a": "dog", "b": "cat"}, ["x"], *options, sources=["ein hund"], run=prepare)
     tools.binarise(tmp_path / "data")
-    model = tools.train(tmp_path / "data", tmp_path / "unaligned", *LISTWISE, "--max-epoch", 1)
-    exported = mlcl("clir", "export", model, "--format", "cdec")
-    assert "LT:" not in exported.stdout and "4 of 4 word-pair weights are left" in exported.stderr
+    model = tools.train(tmp_path / "data", tmp_path / "model", *LISTWISE, "--max-epoch", 1)
+    printed = mlcl("clir", "export", model, "--format", "cdec")
+    assert printed.stdout.count("LT:") == exported and "scores will differ" in printed.stderr
+    assert ("4 of 4 word-pair weights are left out" in printed.stderr) == (not exported)
 
 
 def engine(documents, tokenizer):
