@@ -1,9 +1,11 @@
 """The retrieval recipe as a whole."""
 
 import json
+import os
+import re
 import shutil
 
-from commands import recipe
+from commands import ROOT, recipe
 
 from mlcl_plugins.clir.search.runs import read_run
 
@@ -25,3 +27,23 @@ def test_the_recipe_on_awkward_paths_and_again(shop, tmp_path):
     assert (run / "translations.txt").read_text().count("\nH-") == 32
     again = recipe(*arguments)
     assert again.returncode == 0 and "took" not in again.stderr
+
+
+def test_other_columns_reach_every_table_and_a_repair_trains_nothing(tmp_path):
+    sample = ROOT / "examples" / "clir"
+    collection, run = shutil.copytree(sample / "collection", tmp_path / "shop"), tmp_path / "run"
+    for name, column in (("queries", "wish"), ("corpus", "blurb")):
+        table = collection / f"{name}.jsonl"
+        table.write_text(table.read_text("utf-8").replace('"text":', f'"{column}":'), "utf-8")
+    arguments = [
+        *("clir", collection, run, "--column", "text=wish", "--column", "text=blurb"),
+        *("--parallel", sample / "parallel.de", sample / "parallel.en", "--query-lang", "de"),
+        *("--loss", "listwise", "--no-grow", "--epochs", "1"),
+    ]
+    done = recipe(*arguments)
+    assert done.returncode == 0 and "--column" not in done.stderr, done.stderr
+
+    os.truncate(run / "data" / "train.source", 10)
+    repaired = recipe(*arguments).stderr
+    assert "[prepare] again, since data/train.source has changed" in repaired
+    assert re.findall(r"\[(\w+)\] took", repaired) == ["prepare", "binarise"]
