@@ -42,6 +42,8 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # as the files are, whatever the locale
     logging.basicConfig(level=logging.WARNING)  # or importing fairseq turns on all chatter
+    # torch's threads would spin while they wait, and starve the one that shares a busy core.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
 
 def _set_encoding(ctx: click.Context, _: click.Parameter, name: str | None) -> None:

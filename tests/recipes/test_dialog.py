@@ -88,6 +88,16 @@ def test_the_dialogue_recipe(home):
     again = recipe(*arguments, cwd=home)
     assert again.stdout == done.stdout and "took" not in again.stderr
 
+    only_plain = ["--systems", "plain", "--seeds", "1", "--mmi", "none"]
+    compared = recipe("compare", *only_plain, *arguments[1:], cwd=home)
+    assert compared.returncode == 0 and "report.dialog.html" in compared.stderr
+    assert (run / "report.dialog.html").read_text() == page
+    assert json.loads((run / "metrics.dialog.json").read_text()) == metrics
+    comparison = (run / "report.html").read_text()
+    assert "report.compare.html" in recipe(*arguments, cwd=home).stderr
+    assert (run / "report.compare.html").read_text() == comparison != page
+    assert json.loads((run / "metrics.json").read_text()) == metrics
+
 
 def test_the_comparison_recipe_trains_every_system(home):
     options = ["--seeds", "1", "--mmi", "default", "--mmi-queries", "5", "--split", "valid"]

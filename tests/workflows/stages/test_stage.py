@@ -125,3 +125,14 @@ def test_a_run_keeps_its_text_version(tmp_path, monkeypatch):
     assert [version_in("new"), version_in("asked")] == [NEWEST, 1]
     monkeypatch.delenv("MLCL_TEXT_VERSION")
     assert version_in("asked") == 1
+
+
+def test_a_stages_threads_sleep_while_they_wait_unless_the_user_chose(tmp_path, monkeypatch):
+    def policy_in(run):
+        mlcl("stage", tmp_path / run, "a", "--stdout", "a", "--", "printenv", "OMP_WAIT_POLICY")
+        return (tmp_path / run / "a").read_text()
+
+    monkeypatch.setenv("OMP_WAIT_POLICY", "ACTIVE")
+    assert policy_in("chosen") == "ACTIVE\n"
+    monkeypatch.delenv("OMP_WAIT_POLICY")
+    assert policy_in("default") == "PASSIVE\n"
