@@ -28,6 +28,7 @@ _SPAN_MARK = re.compile(r"\|(\d{1,9})-(\d{1,9})\|")
 _SEGMENT = re.compile(r"(\d{1,9})(?:-(\d{1,9}))?=(\d{1,9})(?:-(\d{1,9}))?")
 _LINK = re.compile(r"(\d{1,9})-(\d{1,9})")
 _MARIAN_EXTRA = re.compile(r"(\s+\d+-\d+)+\s*|\s*WordScores=.*")
+_NUMBER_COLUMN = re.compile(r'"?[-+]?\d[\d.,eE+-]*"?\t')
 _FAIRSEQ_LINE = re.compile(r"([HDP])-(\d{1,9})(?:\s(.*))?", re.DOTALL)
 
 
@@ -150,6 +151,11 @@ def read_json_lines(path: PathLike, reading: Reading) -> Sentences:
 
 def read_plain(path: PathLike, reading: Reading) -> Sentences:
     for number, line in numbered_lines(path):
+        if number == 1 and _NUMBER_COLUMN.match(line):
+            warn(
+                f"{path}:1: the number before the tab is taken for a word. Remove a column of ids; "
+                "for costs, name the format `sockeye`."
+            )
         yield number - 1, text_list([(line, {})], f"{path}:{number}", reading.names)
 
 

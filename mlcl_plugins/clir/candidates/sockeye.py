@@ -34,8 +34,7 @@ def read_sockeye(path: PathLike, reading: Reading) -> Sentences:
         if line.lstrip().startswith("{"):
             sentence, costed = _from_json(line, place)
         else:
-            cost, _, text = line.partition("\t")
-            sentence, costed = number, [(text, cost)]
+            sentence, costed = number, _from_text(line, place)
         # An empty sentence gets an empty translation, at an infinite cost.
         lists[sentence - 1] += [
             (text, {TOTAL: -parse_number(cost, place, what="score")})
@@ -43,6 +42,16 @@ def read_sockeye(path: PathLike, reading: Reading) -> Sentences:
             if text.strip()
         ]
     return listed_forests(path, lists, reading.names)
+
+
+def _from_text(line: str, place: str) -> _Costed:
+    cost, tab, text = line.partition("\t")
+    if not tab and cost.strip() not in ("inf", "-inf"):
+        raise InputError(
+            f"{place}: this line has no score, though the file is read as Sockeye's output. "
+            "Give a score, a tab and a translation on each line, or name the format `plain`."
+        )
+    return [(text, cost)]
 
 
 def _from_json(line: str, place: str) -> tuple[int, _Costed]:

@@ -67,9 +67,19 @@ def test_sockeyes_scores_are_costs_and_its_sentences_count_from_1(write, records
 
 
 def test_sockeyes_score_is_no_word(write):
-    path = write("s", "0.200\tred lamp", "-inf\t", "1.250000\tbl@@ ue")
-    assert lists(path) == {0: [("red lamp", -0.2)], 1: [("", 0)], 2: [("blue", -1.25)]}
+    path = write("s", "0.200\tred lamp", "-inf\t", "1.250000\tbl@@ ue", "-inf")
+    assert lists(path) == {
+        0: [("red lamp", -0.2)],
+        1: [("", 0)],
+        2: [("blue", -1.25)],
+        3: [("", 0)],
+    }
     assert lists(write("p", "0.200 litres")) == {0: [("0.200 litres", 0)]}
+
+
+@pytest.mark.parametrize("number", ["0.2", "2.00E-01", "0,200", "7"])
+def test_another_column_of_numbers_is_reported(write, number):
+    assert "taken for a word" in mlcl("clir", "inspect", write("f", f"{number}\tlamp")).stderr
 
 
 @pytest.mark.parametrize(
@@ -79,6 +89,7 @@ def test_sockeyes_score_is_no_word(write):
         (json.dumps(SOCKEYE | BOTH | {"scores": [1]}), "f:1: this is not as Sockeye writes"),
         (json.dumps(SOCKEYE | {"translation": 3}), "f:1: this is not as Sockeye writes"),
         (json.dumps(SOCKEYE | {"score": None}), "f:1: the score 'None'"),
+        ("0.200\tred lamp\nblue lamp", "f:2: this line has no score"),
         ("red lamp ||| 0-0 1-1", "Run Marian with --n-best"),
         ("red lamp ||| 0-0 1-1 ||| WordScores= -1 -1", "Run Marian with --n-best"),
     ],
