@@ -27,6 +27,15 @@ prepare_data() {
     --trainpref "$data/train" --validpref "$data/valid" --testpref "$data/test" --destdir "$data"
 }
 
+# queries_of SPLIT: the file to answer. It has the earlier turns, if the data does.
+queries_of() {
+  if grep -qs '"history"' "$data/mlcl.json"; then
+    echo "$data/$1.exact.jsonl"
+  else
+    echo "$data/$1.raw.query"
+  fi
+}
+
 train_calibrator() {
   local inputs=(--after binarize) options=()
   if [[ $teacher ]]; then

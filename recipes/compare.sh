@@ -57,7 +57,7 @@ train_system() {
 }
 
 prepare_data
-queries=$data/$split.raw.query names=()
+queries=$(queries_of "$split") names=()
 for system in "${systems[@]}"; do
   if [[ ${needs_ratings[$system]} ]] && ! grep -q '[0-9]' "$data/train.quality"; then
     echo "[$system] n/a: the pairs have no ratings" >&2

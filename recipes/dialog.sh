@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Train a response generator with and without calibration, and report what changed.
 #
-# PAIRS is a table with the columns query, response and optionally quality and dialogue.
+# PAIRS is a chat log, or a table with the columns query, response, [quality, dialogue].
 # RUN gets data/, {calibrator,plain,model,reverse}/checkpoint_best.pt, mmi.pt, metrics.json and
 # report.html. A rerun goes on where it stopped, and redoes what a changed input or option affects.
 #
@@ -25,7 +25,7 @@ train_reverse
 tune_mmi mmi model --max-queries "$tune_queries"
 tune_mmi mmi-plain plain --max-queries "$tune_queries"
 
-queries=$data/test.raw.query
+queries=$(queries_of test)
 respond plain plain prepare "$queries"
 respond model model prepare "$queries"
 respond plain-mmi plain tune-mmi-plain "$queries" --mmi-path "$run/mmi-plain.pt"

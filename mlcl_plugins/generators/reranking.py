@@ -9,6 +9,7 @@ from fairseq.tasks import FairseqTask
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
+from mlcl_plugins.dialog.calibrator.earlier_turns import split_turns
 from mlcl_plugins.dialog.data.tokens import PAD
 from mlcl_plugins.dialog.generator.mmi import MmiWeights, mmi_scores
 from mlcl_plugins.dialog.weighting.rollout import score_by_length
@@ -79,6 +80,7 @@ class MmiGenerator(Reranker):
                 "Train both on the same data, one with --reverse."
             )
         self._reverse_model = model.to(like.device, like.dtype)
+        self._has_history = task.history.turns > 0
         given = {"backward": task.cfg.mmi_weight, "length_bonus": task.cfg.mmi_length_bonus}
         given = {name: value for name, value in given.items() if value is not None}
         tuned = mirror.stored.get("mmi", {})
@@ -87,6 +89,8 @@ class MmiGenerator(Reranker):
     def rescore(
         self, queries: Tensor, owners: Tensor, responses: Tensor, scores: Tensor
     ) -> Hypothesis:
+        if self._has_history:
+            _, queries = split_turns(queries)
         backward = log_likelihoods(self._reverse_model, responses, queries[owners])
         lengths = (responses != PAD).sum(1) - 1
         return {"score": mmi_scores(scores, backward, lengths, self._weights), "backward": backward}

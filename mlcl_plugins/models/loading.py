@@ -65,4 +65,5 @@ def load_scorer(path: PathLike, reader: FairseqTask) -> FrozenScorer:
         task.target_dictionary.symbols,
         query_symbols=reader.source_dictionary.symbols,
         response_symbols=reader.target_dictionary.symbols,
+        history=task.history.turns if task.history.turns < reader.history.turns else None,
     )

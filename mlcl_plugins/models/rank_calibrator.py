@@ -27,10 +27,14 @@ class RankCalibratorModel(BaseFairseqModel):
 
     @classmethod
     def build_model(cls, cfg: RankCalibratorConfig, task: FairseqTask) -> "RankCalibratorModel":
-        words = len(task.target_dictionary)
-        return cls(
-            RankCalibrator(words, dim=cfg.embed_dim, filters=cfg.filters, dropout=cfg.dropout)
+        network = RankCalibrator(
+            len(task.target_dictionary),
+            dim=cfg.embed_dim,
+            filters=cfg.filters,
+            dropout=cfg.dropout,
+            reads_history=task.history.turns > 0,
         )
+        return cls(network)
 
     def forward(self, queries: Tensor, folds: Tensor, owners: Tensor, responses: Tensor) -> Tensor:
         return self.calibrator(self.calibrator.encode_queries(queries, folds), owners, responses)

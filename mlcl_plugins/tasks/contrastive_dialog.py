@@ -2,7 +2,7 @@
 
 import functools
 from argparse import Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Optional
 
@@ -17,7 +17,10 @@ from omegaconf import DictConfig
 
 from mlcl_plugins.criterions.means import Log
 from mlcl_plugins.dialog import RERANK_WEIGHT
+from mlcl_plugins.dialog.data.history import History, with_latest_turns
+from mlcl_plugins.dialog.data.logs.queries import asked_in_line
 from mlcl_plugins.dialog.data.tokens import Pairs, Ragged
+from mlcl_plugins.dialog.data.turns import Context
 from mlcl_plugins.files.errors import InputError, warn
 from mlcl_plugins.generators.repeats import RepeatBlocker
 from mlcl_plugins.generators.reranking import CalibratedGenerator, Generator, MmiGenerator
@@ -79,7 +82,11 @@ class ContrastiveDialogTask(DialogTask):
 
     def pairs(self, split: str) -> Pairs:
         pairs = self.folder.pairs(split)
-        return Pairs(pairs.responses, pairs.queries) if self.reverse else pairs
+        if not self.reverse:
+            return Pairs(self.within_history(pairs.queries), pairs.responses)
+        # The reverse model predicts the query alone, since a response says little of older turns.
+        queries = with_latest_turns(pairs.queries) if self.folder.history.turns else pairs.queries
+        return Pairs(pairs.responses, queries)
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """The checkpoint knows its direction, so generation cannot lose --reverse."""
@@ -125,7 +132,9 @@ class ContrastiveDialogTask(DialogTask):
         self, split: str, task_cfg: DictConfig | None = None, **unused: object
     ) -> None:
         if not self.reverse and self.folder.has(split) and not self.folder.has_responses(split):
-            self.datasets[split] = DialogDataset(self.folder.sentences(split, QUERY), None)
+            self.datasets[split] = DialogDataset(
+                self.within_history(self.folder.sentences(split, QUERY)), None
+            )
             return
         pairs = self.pairs(split)
         # Decoding needs no keywords, so a new test set can be binarised over the old one.
@@ -200,7 +209,18 @@ class ContrastiveDialogTask(DialogTask):
     def get_interactive_tokens_and_lengths(
         self, lines: list[str], encode_fn: Callable[[str], str]
     ) -> tuple[list[torch.Tensor], list[int]]:
-        tokens, lengths = super().get_interactive_tokens_and_lengths(lines, encode_fn)
+        return self.encode_contexts([asked_in_line(line, "--input") for line in lines], encode_fn)
+
+    def encode_contexts(
+        self, contexts: Sequence[Context], encode: Callable[[str], str]
+    ) -> tuple[list[torch.Tensor], list[int]]:
+        """The ids of each query behind its earlier turns, and their lengths."""
+        history = History() if self.reverse else self.history
+        sources = [history.encode([turn.content for turn in turns], encode) for turns in contexts]
+        if cut := sum(source.is_cut for source in sources):
+            warn(f"{cut} contexts lose their oldest part, past {history.tokens} tokens of history")
+        lines = [" ".join(source.tokens) for source in sources]
+        tokens, lengths = super().get_interactive_tokens_and_lengths(lines, str)
         if cut := sum(length > self._max_query for length in lengths):
             warn(f"{cut} overlong queries keep only their last {self._max_query - 1} tokens")
         tokens = [query[-self._max_query :] for query in tokens]

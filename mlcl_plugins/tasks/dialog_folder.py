@@ -10,9 +10,12 @@ import numpy as np
 from fairseq.data import Dictionary, data_utils
 from fairseq.data.indexed_dataset import MMapIndexedDataset
 
+from mlcl_plugins.dialog.data.exact import EXACT_SUFFIX, exact_pairs
+from mlcl_plugins.dialog.data.history import History
 from mlcl_plugins.dialog.data.keywords import keywords_of, text_rank
 from mlcl_plugins.dialog.data.pairs import DATA_KIND, DATA_VERSION, parse_stored_quality
-from mlcl_plugins.dialog.data.tokens import UNK, Pairs, Ragged
+from mlcl_plugins.dialog.data.tokens import EOS, UNK, Pairs, Ragged
+from mlcl_plugins.dialog.data.turns import ChatPair, alternating
 from mlcl_plugins.files.errors import InputError, warn
 from mlcl_plugins.files.reading import PathLike, numbered_lines, require_equal_counts
 from mlcl_plugins.files.writing import MANIFEST, read_manifest
@@ -37,11 +40,12 @@ class DialogFolder:
         self._pairs: dict[str, Pairs] = {}
         self._quality: dict[str, np.ndarray] = {}
         self.query_symbols, self.response_symbols = map(self._symbols, self.languages)
-        self.tokenizer = Tokenizer()
+        self.tokenizer, self.history = Tokenizer(), History()
         if (self.path / MANIFEST).exists():
             made_by = "mlcl dialog prepare"
             manifest = read_manifest(path, kind=DATA_KIND, version=DATA_VERSION, made_by=made_by)
             self.tokenizer = Tokenizer.from_settings(manifest["tokenizer"])
+            self.history = History(**manifest.get("history", {}))
         elif self.languages == ("query", "response"):
             warn(
                 f"{path} has no {MANIFEST}, so models will expect tokenised text. If the text came "
@@ -93,6 +97,15 @@ class DialogFolder:
         lines = self._side_file(path, split)
         return np.fromiter((parse_stored_quality(text, f"{path}:{n}") for n, text in lines), float)
 
+    def rejected(self, split: str, symbols: Sequence[str]) -> Ragged | None:
+        """Each pair's rejected response in these symbols' ids. A pair without one has no tokens."""
+        path = self.path / f"{split}.rejected"
+        if not path.exists():
+            return None
+        ids = {symbol: index for index, symbol in enumerate(symbols)}
+        rows = (text.split() for _, text in self._side_file(path, split))
+        return Ragged.of([*(ids.get(t, UNK) for t in row), EOS] if row else [] for row in rows)
+
     def keywords(self, split: str) -> Iterator[list[str]]:
         path = self.path / f"{split}.keywords"
         if path.exists():
@@ -102,6 +115,14 @@ class DialogFolder:
     def commonest_keywords(self, count: int) -> list[str]:
         counts = Counter(word for words in self.keywords("train") for word in words)
         return [word for word, _ in counts.most_common(count)]
+
+    def chat_pairs(self, split: str) -> list[ChatPair]:
+        """The pairs as text, with any earlier turns, for every kind of folder."""
+        if not (self.path / f"{split}.{EXACT_SUFFIX}").exists():
+            sides = zip(self.raw_text(split, QUERY), self.raw_text(split, RESPONSE), strict=True)
+            return [ChatPair(alternating([query]), response) for query, response in sides]
+        self._side_file(self.path / f"{split}.{EXACT_SUFFIX}", split)  # checks its length
+        return list(exact_pairs(self.path, split))
 
     def raw_text(self, split: str, side: int) -> list[str]:
         """Queries (side 0) or responses (side 1) as the user wrote them, or else decoded."""

@@ -8,6 +8,8 @@ from typing import Any, ClassVar, NamedTuple, Optional
 from fairseq.criterions import FairseqCriterion
 from omegaconf import II, DictConfig
 
+from mlcl_plugins.dialog.data.history import History, with_latest_turns
+from mlcl_plugins.dialog.data.tokens import Ragged
 from mlcl_plugins.files.checkpoints import FORMAT_VERSION, read_checkpoint
 from mlcl_plugins.files.errors import InputError
 from mlcl_plugins.files.writing import require_known_version
@@ -59,6 +61,16 @@ class DialogTask(Task):
     def tokenizer(self) -> Tokenizer:
         return Tokenizer.from_settings(self.stored["tokenizer"])
 
+    @property
+    def history(self) -> History:
+        """What the model reads of the earlier turns: what its training data held."""
+        return History(**self.stored.get("history", {}))
+
+    def within_history(self, sources: Ragged) -> Ragged:
+        """The folder's queries, less the earlier turns that the model does not read."""
+        turns = self.history.turns
+        return with_latest_turns(sources, turns) if turns < self.folder.history.turns else sources
+
     def symbols(self, side: str) -> list[str]:
         """The vocabulary of the `query` or the `response` side."""
         if "tokenizer" not in self.stored:
@@ -74,6 +86,7 @@ class DialogTask(Task):
             )
         require_known_version("--path", state_dict["format_version"], newest=FORMAT_VERSION)
         self._require_same_data(state_dict, "the checkpoint")
+        self.stored.pop("history", None)
         self.stored.update(state_dict)
 
     def starting_state(self) -> dict[str, Any]:
@@ -132,3 +145,5 @@ class DialogTask(Task):
             response_symbols=self.folder.response_symbols,
             tokenizer=self.folder.tokenizer.settings(),
         )
+        if self.folder.history.turns:
+            self.stored["history"] = self.folder.history._asdict()

@@ -3,7 +3,7 @@
 import functools
 import logging
 from argparse import Namespace
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Optional
 
 import numpy as np
@@ -17,6 +17,7 @@ from mlcl_plugins.dialog.calibrator.levels import LevelSampler
 from mlcl_plugins.dialog.calibrator.rating_prior import balanced_folds
 from mlcl_plugins.dialog.calibrator.teacher import Teacher
 from mlcl_plugins.dialog.data.batches import padded
+from mlcl_plugins.dialog.data.history import with_latest_turns
 from mlcl_plugins.dialog.data.tokens import Pairs, Ragged, id_map
 from mlcl_plugins.dialog.data.trainable import why_untrainable
 from mlcl_plugins.dialog.data.vectors import starting_vectors
@@ -118,6 +119,8 @@ class RankCalibrationTask(DialogTask):
                 path=self.cfg.word_vectors,
             )
             model.calibrator.initialise(torch.from_numpy(vectors), torch.from_numpy(self._counts))
+            if self.history.turns:  # the prior reads the query alone
+                pairs = replace(pairs, queries=with_latest_turns(pairs.queries))
             model.calibrator.prior.fit(pairs, self.folder.quality(self.train_split))
         return model
 
@@ -125,7 +128,9 @@ class RankCalibrationTask(DialogTask):
         pairs, quality = self._pairs(split), self.folder.quality(split)
         weak = int(np.isnan(quality).sum())
         logger.info(f"{split}: {len(pairs) - weak:,} pairs have true levels, {weak:,} weak levels")
-        sampler = LevelSampler(pairs, quality, self._counts, name=f"{self.cfg.data}/{split}")
+        rejected = self.folder.rejected(split, self.target_dictionary.symbols)
+        name = f"{self.cfg.data}/{split}"
+        sampler = LevelSampler(pairs, quality, self._counts, name=name, rejected=rejected)
         training = split == self.train_split
         teacher = None
         if training and self.cfg.teacher_path:
@@ -144,4 +149,4 @@ class RankCalibrationTask(DialogTask):
             joint = id_map(self.symbols("response"), self.target_dictionary.symbols)
             responses = Ragged(joint.astype(np.int32)[responses.flat], responses.sizes)
         folds = None if np.isnan(quality).all() else balanced_folds(quality)
-        return Pairs(pairs.queries, responses, folds)
+        return Pairs(self.within_history(pairs.queries), responses, folds)

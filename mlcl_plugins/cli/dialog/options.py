@@ -1,8 +1,10 @@
 """The arguments, options and output that several dialogue commands share."""
 
+import functools
 import json
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -30,6 +32,26 @@ def paths(*names: str) -> Callable[[Command], Command]:
         return command
 
     return decorate
+
+
+def reads_chats(command: Command) -> Command:
+    """The options for PAIRS, which the command gets as one argument, `reading`."""
+
+    @click.option(
+        "--history",
+        type=click.IntRange(0, 1000),
+        metavar="N",
+        help="Earlier turns to read; by default 3, or none in a plain table of pairs.",
+    )
+    @click.option("--responder", metavar="NAME", help="The speaker whose turns are the responses.")
+    @click.option("--skip-bad", is_flag=True, help="Pass over malformed records, and count them.")
+    @functools.wraps(command)
+    def gathered(history: int | None, responder: str | None, skip_bad: bool, **rest: Any) -> None:
+        from mlcl_plugins.dialog.data.logs import Reading
+
+        command(reading=Reading(history=history, responder=responder, skip_bad=skip_bad), **rest)
+
+    return gathered
 
 
 def out(what: str) -> Callable[[Command], Command]:

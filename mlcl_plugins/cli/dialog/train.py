@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from mlcl_plugins.cli.dialog.options import COUNT, ROLLOUT, SEED, out, paths
+from mlcl_plugins.cli.dialog.options import COUNT, ROLLOUT, SEED, out, paths, reads_chats
 
 
 @click.command()
@@ -20,9 +20,10 @@ from mlcl_plugins.cli.dialog.options import COUNT, ROLLOUT, SEED, out, paths
 @click.option("--quality-range", type=(float, float), metavar="LOW HIGH", help="Your rating scale.")
 @click.option("--valid-size", type=COUNT, default=1000, help="Pairs to split off, up to a tenth.")
 @click.option("--test-size", type=COUNT, default=1000, help="Pairs to split off, up to a tenth.")
+@reads_chats
 @SEED
 def prepare(pairs: Path, out: Path, valid: Path | None, test: Path | None, **settings: Any) -> None:
-    """Tokenise and split a table with the columns query, response, [quality, dialogue]."""
+    """Tokenise and split a chat log, or a table of query, response, [quality, dialogue]."""
     from mlcl_plugins.workflows.dialog.prepare import Settings, prepare
 
     summary = prepare(pairs, out, valid=valid, test=test, settings=Settings(**settings))

@@ -3,18 +3,36 @@
 import dataclasses
 import json
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from mlcl_plugins.cli.dialog.options import COUNT, ROLLOUT, SEED, VECTORS, json_text, out, paths
+from mlcl_plugins.cli.dialog.options import (
+    COUNT,
+    ROLLOUT,
+    SEED,
+    VECTORS,
+    json_text,
+    out,
+    paths,
+    reads_chats,
+)
 from mlcl_plugins.dialog import RERANK_WEIGHT
 from mlcl_plugins.files.errors import InputError, note
+
+if TYPE_CHECKING:
+    from mlcl_plugins.dialog.data.logs import Reading
 
 
 @click.command()
 @paths("model")
-@click.option("--input", "source", type=Path, default="-", help="Queries, one on each line.")
+@click.option(
+    "--input",
+    "source",
+    type=Path,
+    default="-",
+    help="A query on each line: text, or a chat log's JSON.",
+)
 @click.option("--mmi-path", type=Path, help="Rerank with this reverse model.")
 @click.option("--mmi-weight", type=float, help="λ; by default as tuned, or else 0.5.")
 @click.option("--mmi-length-bonus", type=float, help="γ; by default as tuned, or else 0.")
@@ -43,15 +61,16 @@ def respond(model: Path, source: Path, nbest: int, as_json: bool, **options: Any
     type=Path,
     help="Write to this file. A .csv is for spreadsheets, where its text cannot run as a formula.",
 )
-def score(calibrator: Path, pairs: Path, out: Path | None) -> None:
-    """Print the table as TSV, with the columns ns, pt, pair and predicted (their mean)."""
+@reads_chats
+def score(calibrator: Path, pairs: Path, out: Path | None, reading: "Reading") -> None:
+    """Print each pair as TSV, with the columns ns, pt, pair and predicted (their mean)."""
     from mlcl_plugins.files.tables import tsv_line
-    from mlcl_plugins.workflows.dialog.score import scored_table, write_scored_table
+    from mlcl_plugins.workflows.dialog.scored_log import scored_table, write_scored_table
 
     if out:
-        write_scored_table(calibrator, pairs, out)
+        write_scored_table(calibrator, pairs, out, reading)
         return
-    for row in scored_table(calibrator, pairs):
+    for row in scored_table(calibrator, pairs, reading):
         click.echo(tsv_line(row))
 
 
@@ -66,13 +85,12 @@ def score(calibrator: Path, pairs: Path, out: Path | None) -> None:
     default="predicted",
     help="The score to rank by. pt agrees best with ratings.",
 )
-def filter_pairs(
-    calibrator: Path, pairs: Path, keep: float, out: Path, rejected: Path | None, by: str
-) -> None:
+@reads_chats
+def filter_pairs(calibrator: Path, pairs: Path, keep: float, **options: Any) -> None:
     """Keep the pairs that the calibrator scores highest."""
     from mlcl_plugins.workflows.dialog.filter import filter_table
 
-    kept, total = filter_table(calibrator, pairs, share=keep, by=by, out=out, rejected=rejected)
+    kept, total = filter_table(calibrator, pairs, share=keep, **options)
     note(f"kept {kept:,} of {total:,} pairs")
 
 
@@ -82,6 +100,7 @@ def filter_pairs(
 @ROLLOUT
 @click.option("--rollouts", type=COUNT, default=16, help="Samples for each token.")
 @click.option("--limit", type=COUNT, default=50, help="How many pairs to show.")
+@reads_chats
 @SEED
 def explain(model: Path, calibrator: Path, pairs: Path, out: Path, **options: Any) -> None:
     """Draw each token's score q_t as a heat map, as in the paper's Figure 2."""

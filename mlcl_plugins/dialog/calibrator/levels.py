@@ -10,7 +10,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from mlcl_plugins.dialog.data.tokens import EOS, Pairs, surprisal
+from mlcl_plugins.dialog.data.history import latest_turns
+from mlcl_plugins.dialog.data.tokens import EOS, Pairs, Ragged, surprisal
 from mlcl_plugins.files.errors import InputError
 
 L1, L2, L3, L4, L5 = 0.0, 0.25, 0.5, 0.75, 1.0
@@ -48,9 +49,19 @@ class LevelSampler:
     Args:
         quality: (pairs,) in [0, 1], or NaN where unrated.
         counts: (vocabulary,) token counts in the training set.
+        rejected: for each pair, a response that people found worse, or else no tokens.
     """
 
-    def __init__(self, pairs: Pairs, quality: np.ndarray, counts: np.ndarray, *, name: str) -> None:
+    def __init__(
+        self,
+        pairs: Pairs,
+        quality: np.ndarray,
+        counts: np.ndarray,
+        *,
+        name: str,
+        rejected: Ragged | None = None,
+    ) -> None:
+        self._rejected = rejected
         self._pairs = pairs
         self._quality = quality
         self._query_keys = pairs.queries.row_keys()
@@ -84,6 +95,8 @@ class LevelSampler:
             false = batch.answer(self._pairs.responses[other], math.nan if rated else L1)
             batch.sampled.append((true, false))
             batch.rows.append((row, other))
+            if self._rejected is not None and self._rejected.sizes[row]:
+                batch.ranked.append((true, batch.answer(self._rejected[row])))
             if rated:
                 self._add_rated(batch, row, true, false, random)
             else:
@@ -93,7 +106,7 @@ class LevelSampler:
     def _add_weak(
         self, batch: Contrasts, row: int, true: int, false: int, random: np.random.Generator
     ) -> None:
-        words = self._pairs.queries[row][:-1]
+        words = latest_turns(self._pairs.queries[row])[:-1]
         start = random.integers(len(words) // 2 + 1)
         echo = batch.answer(np.append(words[start:], EOS), L2)
         batch.ranked.append((echo, false))

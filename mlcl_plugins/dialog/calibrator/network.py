@@ -1,12 +1,13 @@
 """The rank-aware calibrator (section 2.3): three CNN scorers over shared word embeddings."""
 
 from collections.abc import Iterable
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from mlcl_plugins.dialog.calibrator.earlier_turns import EarlierTurns, split_turns
 from mlcl_plugins.dialog.calibrator.rating_prior import QUERY, RESPONSE, RatingPrior
 from mlcl_plugins.dialog.data.tokens import PAD, UNK, surprisal
 from mlcl_plugins.dialog.generator.network import embedding
@@ -28,6 +29,8 @@ class QuerySide(NamedTuple):
     bilinear: Tensor  # (queries, 2, features) W u of g_M, for D^pt and D^pair
     offsets: Tensor  # (queries, 2)
     shifts: Tensor  # (queries, scorers) from the rating prior
+    earlier: Tensor  # (queries, source) the turns before it
+    earlier_gist: Tensor  # (queries, dim)
 
 
 class RankCalibrator(nn.Module):
@@ -42,7 +45,15 @@ class RankCalibrator(nn.Module):
     held_out_meanings: Tensor
     rarity: Tensor
 
-    def __init__(self, vocabulary: int, *, dim: int, filters: int, dropout: float) -> None:
+    def __init__(
+        self,
+        vocabulary: int,
+        *,
+        dim: int,
+        filters: int,
+        dropout: float,
+        reads_history: bool = False,
+    ) -> None:
         super().__init__()
         features = filters * len(_WIDTHS)
         self.embed = embedding(vocabulary, dim)
@@ -60,6 +71,9 @@ class RankCalibrator(nn.Module):
             nn.Linear(_MATCH_FEATURES, 32), nn.ReLU(), nn.Linear(32, len(SCORERS))
         )
         self.prior = RatingPrior()
+        self.earlier = (
+            EarlierTurns(matches=_MATCH_FEATURES, scorers=len(SCORERS)) if reads_history else None
+        )
 
     @torch.no_grad()
     def initialise(self, vectors: Tensor, counts: Tensor) -> None:
@@ -78,6 +92,9 @@ class RankCalibrator(nn.Module):
 
     def encode_queries(self, tokens: Tensor, folds: Tensor | None = None) -> QuerySide:
         """`folds` (queries,) is needed in training mode only."""
+        earlier = tokens[:, :0]
+        if self.earlier is not None:
+            earlier, tokens = split_turns(tokens)
         features = self._convolve(tokens)
         if folds is None or not self.training:
             folds = torch.zeros_like(tokens[:, 0])
@@ -93,6 +110,8 @@ class RankCalibrator(nn.Module):
             bilinear=products[..., :-1],
             offsets=products[..., -1],
             shifts=self.prior(tokens, QUERY, folds),
+            earlier=earlier,
+            earlier_gist=_gist(self._meanings(earlier, folds), self.rarity[earlier]),
         )
 
     def forward(self, queries: QuerySide, owners: Tensor, responses: Tensor) -> Tensor:
@@ -104,8 +123,23 @@ class RankCalibrator(nn.Module):
         sampled = self.joint_score(torch.tanh(query.joint + self.joint_response(joint)))
         ranked = (query.bilinear * features[:, 1:]).sum(-1) + query.offsets
         logits = torch.cat([sampled, ranked], dim=1) + self.match(matches)
+        if self.earlier is not None:
+            rarity = self.rarity[responses]
+            gists = _gist(self._meanings(responses, query.folds), rarity)
+            cosines = (gists * query.earlier_gist).sum(1)
+            logits = logits + self.earlier(query.earlier, responses, rarity, cosines, matches)
         shifts = query.shifts + self.prior(responses, RESPONSE, query.folds)
         return self.prior.combine(logits, shifts)
+
+    def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *rest: Any) -> None:
+        """Fine-tuning may go from data without earlier turns to data with them, or back."""
+        own = f"{prefix}earlier."
+        if self.earlier is None:
+            for name in [name for name in state if name.startswith(own)]:
+                del state[name]
+        else:
+            state.update(self.earlier.state_dict(prefix=own) | state)
+        super()._load_from_state_dict(state, prefix, *rest)
 
     def _convolve(self, tokens: Tensor) -> Tensor:
         """Kim's (2014) max-pooled features: (sentences, scorers, features)."""

@@ -6,12 +6,16 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
-from mlcl_plugins.dialog.calibrator.network import SCORERS, RankCalibrator
+from mlcl_plugins.dialog.calibrator.earlier_turns import split_turns
+from mlcl_plugins.dialog.calibrator.network import SCORERS, QuerySide, RankCalibrator
 from mlcl_plugins.dialog.data.tokens import id_map
 
 
 class FrozenScorer:
-    """Not a Module, so a trainer that holds one neither trains, saves nor wraps it."""
+    """Not a Module, so a trainer that holds one neither trains, saves nor wraps it.
+
+    `history` is how many earlier turns it reads, where the queries may hold more.
+    """
 
     def __init__(
         self,
@@ -20,7 +24,9 @@ class FrozenScorer:
         *,
         query_symbols: Sequence[str],
         response_symbols: Sequence[str],
+        history: int | None = None,
     ) -> None:
+        self._history = history
         self.network = network.eval().requires_grad_(False)
         self.query_ids = torch.from_numpy(id_map(query_symbols, symbols))
         self.response_ids = torch.from_numpy(id_map(response_symbols, symbols))
@@ -37,9 +43,14 @@ class FrozenScorer:
             self._copies[device, dtype] = moved
         return self._copies[device, dtype]
 
+    def encode(self, queries: Tensor) -> QuerySide:
+        if self._history is not None:
+            _, queries = split_turns(queries, self._history)
+        return self.network.encode_queries(self.query_ids[queries])
+
     def __call__(self, queries: Tensor) -> Callable[[Tensor, Tensor], Tensor]:
         """Encode the queries once; the result gives (responses, 3) scores in [0, 1]."""
-        encoded = self.network.encode_queries(self.query_ids[queries])
+        encoded = self.encode(queries)
 
         def score(owners: Tensor, responses: Tensor) -> Tensor:
             if not len(responses):

@@ -1,22 +1,35 @@
-"""The table of query-response pairs, and its quality labels."""
+"""The table that holds a chat log, and its quality labels."""
 
 import math
 import re
 
+from mlcl_plugins.dialog.data.shapes import NESTED, OTHERS, PAIRS
 from mlcl_plugins.files.errors import InputError, excerpt
 from mlcl_plugins.files.reading import AmbiguousNumberError, PathLike, parse_number
 from mlcl_plugins.files.tables import Table
+from mlcl_plugins.files.tables.rows import OnFault, stop
 
-PAIR_COLUMNS = ("query", "response", "quality", "dialogue")
-DATA_KIND, DATA_VERSION = "dialogue data", 2  # of a prepared folder
+PAIR_COLUMNS = PAIRS.names
+DATA_KIND, DATA_VERSION = "dialogue data", 3  # of a prepared folder
+PLAIN_DATA_VERSION = 2  # of one without earlier turns or rejected responses
 UNRATED = "-"  # in a .quality file
 
 
-def open_pairs(path: PathLike, *, labelled: bool = True, quiet: bool = False) -> Table:
-    """`labelled` says that quality and dialogue will be used, if the table has them."""
-    aliases = {"dialog": "dialogue", "dialogue_id": "dialogue", "dialog_id": "dialogue"}
+def open_pairs(
+    path: PathLike, *, labelled: bool = True, quiet: bool = False, on_fault: OnFault = stop
+) -> Table:
+    """The rows, which `ChatLog` makes pairs of. `labelled`: quality and dialogue will be used."""
     return Table(
-        path, PAIR_COLUMNS, required=2, aliases=aliases, names_unused=labelled, quiet=quiet
+        path,
+        PAIRS.names,
+        required=PAIRS.required,
+        aliases=PAIRS.aliases,
+        by_name=PAIRS.by_name,
+        or_else=OTHERS,
+        nested=NESTED,
+        names_unused=labelled,
+        quiet=quiet,
+        on_fault=on_fault,
     )
 
 

@@ -28,7 +28,7 @@ def word_features(scorer: FrozenScorer, queries: Tensor, responses: Tensor, *, m
     scores = score_by_length(scorer(queries), owners, starts)
 
     network = scorer.network
-    query = network.encode_queries(scorer.query_ids[queries])
+    query = scorer.encode(queries)
     ids = scorer.response_ids[words]
     meanings = network.meanings[ids]
     numbers = [

@@ -6,6 +6,7 @@ import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from typing import NamedTuple
 
 from mlcl_plugins.files.errors import InputError, warn
 
@@ -43,20 +44,23 @@ def column_flag(name: str, theirs: str) -> str:
     return f"--column {name}={theirs if is_one_word else shlex.quote(theirs)}"
 
 
+class Shape(NamedTuple):
+    names: Sequence[str]  # the known columns, in the order assumed when there is no header
+    required: int  # how many of the first must be there
+    aliases: Mapping[str, str] = {}  # other names of known columns, the better ones first
+    by_name: Sequence[str] = ()  # further columns, which are read only under their names
+    is_flat: bool = True  # it fits a TSV or CSV table too
+
+
 class Columns:
-    """Case, `-`, `_` and blanks in names don't count.
+    """Case, `-`, `_` and blanks in names don't count. `or_else` serves names that lack a column."""
 
-    Args:
-        names: the known columns, in the order assumed when there is no header.
-        required: how many of the first columns must be there.
-        aliases: other names of known columns, the better ones first.
-    """
-
-    def __init__(self, names: Sequence[str], required: int, aliases: Mapping[str, str]) -> None:
-        self.names = list(names)
-        self.required = self.names[:required]
+    def __init__(self, shape: Shape, or_else: Sequence[Shape] = ()) -> None:
+        self.names = list(shape.names)
+        self.required = self.names[: shape.required]
         self.wanted = f"the columns {', '.join(self.required or self.names)}"
-        spellings = {name: name for name in names} | dict(aliases)
+        self._others = [Columns(other) for other in or_else]
+        spellings = {name: name for name in (*shape.names, *shape.by_name)} | dict(shape.aliases)
         self._column_of = {plain(name): column for name, column in spellings.items()}
         self._preference = {name: rank for rank, name in enumerate(self._column_of)}
         self._choices: dict[Choice, str] = {
@@ -100,7 +104,13 @@ class Columns:
         return self.missing(names) or self.names[:1]
 
     def fit(self, names: Sequence[str]) -> bool:
-        return bool(self._claims(names)) and not self.missing(names)
+        own = bool(self._claims(names)) and not self.missing(names)
+        return own or any(other.fit(names) for other in self._others)
+
+    def fitting(self, names: Sequence[str]) -> "Columns":
+        """Of the shapes that fit, the first that follows the most of --column."""
+        shapes = [shape for shape in (self, *self._others) if not shape.missing(names)]
+        return max(shapes, key=lambda shape: len(shape._chosen(names)), default=self)
 
     def are_chosen(self, names: Sequence[str]) -> bool:
         return bool(self._chosen(names))

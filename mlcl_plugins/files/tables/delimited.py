@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from mlcl_plugins.files.decoding import Text
 from mlcl_plugins.files.errors import InputError, excerpt
 from mlcl_plugins.files.reading import PathLike, lines_of, numbered_lines
+from mlcl_plugins.files.tables.changes import Changes
 from mlcl_plugins.files.tables.columns import Columns, column_flag
 from mlcl_plugins.files.tables.headers import Head, Layout, find_layout
 from mlcl_plugins.files.tables.quoting import (
@@ -16,26 +17,42 @@ from mlcl_plugins.files.tables.quoting import (
     quoted_records,
     tsv_quoting,
 )
-from mlcl_plugins.files.tables.rows import Frame, Row, Warnings, empty_table
+from mlcl_plugins.files.tables.rows import Frame, OnFault, Row, Warnings, empty_table
 
 _SNIFF_LINES = 200
 _HOW_TO_QUOTE = 'Quote the whole field and double the quotes inside it ("").'
 
 
-def delimited_rows(text: Text, columns: Columns, warnings: Warnings) -> tuple[Frame, Iterator[Row]]:
+def delimited_rows(
+    text: Text, columns: Columns, warnings: Warnings, on_fault: OnFault
+) -> tuple[Frame, Iterator[Row]]:
     rest = itertools.dropwhile(lambda line: not line[1].strip(), lines_of(text))
     head = list(itertools.islice(rest, _SNIFF_LINES))
     if not head:
         raise empty_table(text.path, columns)
     layout = find_layout(text.path, head, columns)
     if layout.header:
+        columns = columns.fitting(layout.names)
         warnings.name_unused(layout.names, columns, layout.header_line)
     if layout.passed_over:
         number, line = layout.passed_over
         warnings.say("title", number, f"{excerpt(line)} is above the header, and is passed over.")
     read = quoted_records if _is_quoted(text.path, layout, head, warnings) else plain_records
     records = read(_below_header(itertools.chain(head, rest), layout), layout.delimiter)
-    return Frame(layout.header or ""), _rows(text.path, records, layout, columns, warnings)
+
+    def extended(raw: str, changes: Changes) -> str:
+        """A row may lack its last fields. The new ones are plain words, which need no quotes."""
+        width = len(next(read(enumerate(raw.split("\n")), layout.delimiter)).fields)
+        lacking = len(layout.names) - width if layout.header else 0
+        filled = raw + layout.delimiter * lacking if lacking >= 0 else _less(raw, -lacking, layout)
+        return layout.delimiter.join([filled, *map(str, changes.values())])
+
+    frame = Frame(layout.header or "", delimiter=layout.delimiter, change=extended)
+    return frame, _rows(text.path, records, layout, columns, warnings, on_fault)
+
+
+def _less(raw: str, blank_fields: int, layout: Layout) -> str:
+    return raw.rsplit(layout.delimiter, blank_fields)[0]
 
 
 def _is_quoted(path: PathLike, layout: Layout, head: Head, warnings: Warnings) -> bool:
@@ -57,17 +74,23 @@ def _is_quoted(path: PathLike, layout: Layout, head: Head, warnings: Warnings) -
 
 
 def _rows(
-    path: PathLike, records: Iterable[Record], layout: Layout, columns: Columns, warnings: Warnings
+    path: PathLike,
+    records: Iterable[Record],
+    layout: Layout,
+    columns: Columns,
+    warnings: Warnings,
+    on_fault: OnFault,
 ) -> Iterator[Row]:
     least = max((layout.places[name] for name in columns.required), default=0) + 1
     names = _distinct(layout.names)
+    own_names = {column: names[index] for column, index in layout.places.items()}
     is_explained = bool(layout.header)
     for record in records:
         line, values = record.line, record.fields
         if record.unclosed:
-            raise InputError(
-                f"{path}:{line}: a quote opens a field and does not close it. {_HOW_TO_QUOTE}"
-            )
+            cause = f"a quote opens a field and does not close it. {_HOW_TO_QUOTE}"
+            on_fault(InputError(f"{path}:{line}: {cause}"))
+            continue
         if record.stray_quote:
             warnings.say(
                 "stray", line, f"a stray quote makes this row's quotes text. {_HOW_TO_QUOTE}"
@@ -75,12 +98,13 @@ def _rows(
         if record.raw == layout.header or not "".join(values).strip():
             continue
         if len(values) < least:
-            raise _wrong_width(
-                path, record, len(names) if layout.header else least, layout, columns
-            )
+            expected = len(names) if layout.header else least
+            on_fault(_wrong_width(path, record, expected, layout, columns))
+            continue
         if "".join(values[len(names) :]).strip():
             if layout.header or layout.delimiter != "\t":
-                raise _wrong_width(path, record, len(names), layout, columns)
+                on_fault(_wrong_width(path, record, len(names), layout, columns))
+                continue
             taken = f"the columns are taken as {', '.join(names)}, and the others are ignored"
             warnings.say("surplus", line, f"there is no header, so {taken}.")
         cells = {
@@ -91,7 +115,7 @@ def _rows(
         if not is_explained:
             warnings.say("no header", line, _what_is_what(cells, columns))
             is_explained = True
-        yield Row(line, cells, record.raw, dict(zip(names, values, strict=False)), cells)
+        yield Row(line, cells, record.raw, dict(zip(names, values, strict=False)), cells, own_names)
 
 
 def _what_is_what(cells: dict[str, str], columns: Columns) -> str:

@@ -54,6 +54,7 @@ def _by_header(path: PathLike, head: Head, columns: Columns) -> Layout | None:
                 continue
             if _is_among_data(head, index, delimiter, columns):
                 return None
+            columns = columns.fitting(names)
             columns.refuse_rivals(names, f"{path}:{number}")
             doubtful = (row for row in head[:index] if len(_filled(split(row[1], delimiter))) > 1)
             return Layout(delimiter, names, columns.take(names), line, number, next(doubtful, None))
@@ -132,7 +133,7 @@ def _is_header(cells: list[str], below: list[str], columns: Columns) -> bool:
         return True
     if any(map(is_number, cells)) or any(map(_are_like_ids, cells, below)):
         return False
-    return bool(columns.places(cells))
+    return any(column in columns.names for column in columns.places(cells))
 
 
 def _are_header_words(cells: list[str]) -> bool:

@@ -9,6 +9,7 @@ from mlcl_plugins.files.decoding import Text
 from mlcl_plugins.files.errors import InputError, excerpt
 from mlcl_plugins.files.tables.columns import Columns
 from mlcl_plugins.files.tables.json_scanner import Scanner, too_long
+from mlcl_plugins.files.tables.rows import OnFault
 
 SHAPES = 'one object on each line, an array of objects, or {"data": [such an array]}'
 
@@ -31,18 +32,34 @@ def is_json(text: Text) -> bool:
     return ".jsonl" in suffixes or bool(_LIKE_JSON.match(opening))
 
 
-def json_records(text: Text, columns: Columns) -> Iterator[JsonRecord]:
-    """An object is a wrapper if it lacks the columns, and holds an array of objects."""
+def json_records(text: Text, columns: Columns, on_fault: OnFault) -> Iterator[JsonRecord]:
+    """An object is a wrapper if it lacks the columns, and holds an array of objects.
+
+    Only outside an array does the next line show where to go on after a fault.
+    """
     scanner = Scanner(text)
+    is_in_lines = False
     while first := scanner.peek():
-        if first == "[":
+        if first == "[" and (not is_in_lines or scanner.opens_objects()):
             yield from _array(scanner, ())
-        elif first != "{":
-            raise _not_a_record(scanner)
-        elif (found := scanner.look()) is None or _is_wrapper(found.value, columns):
-            yield from _unwrapped(scanner, columns)
-        else:
-            yield JsonRecord(scanner.line, scanner.take(found), found.value, None)
+            continue
+        try:
+            record = _next_record(scanner, columns)
+        except InputError as error:
+            on_fault(error)
+            scanner.skip_line()
+            continue
+        is_in_lines |= record is not None
+        yield from [record] if record else _unwrapped(scanner, columns)
+
+
+def _next_record(scanner: Scanner, columns: Columns) -> JsonRecord | None:
+    """None stands for a wrapper, which is left unread."""
+    if scanner.peek() != "{":
+        raise _not_a_record(scanner)
+    if (found := scanner.look()) is None or _is_wrapper(found.value, columns):
+        return None
+    return JsonRecord(scanner.line, scanner.take(found), found.value, None)
 
 
 def _is_wrapper(value: dict[str, Any], columns: Columns) -> bool:

@@ -9,7 +9,7 @@ from mlcl_plugins.files.errors import InputError, excerpts
 from mlcl_plugins.files.reading import PathLike, without_surrogates
 from mlcl_plugins.files.tables.columns import Columns
 from mlcl_plugins.files.tables.json_records import SHAPES, JsonRecord
-from mlcl_plugins.files.tables.rows import Frame, Row, Warnings, empty_table
+from mlcl_plugins.files.tables.rows import Frame, OnFault, Row, Warnings, empty_table
 
 
 def json_rows(
@@ -18,10 +18,11 @@ def json_rows(
     columns: Columns,
     warnings: Warnings,
     nested: Collection[str],
+    on_fault: OnFault,
 ) -> tuple[Frame, Iterator[Row]]:
     if not (first := next(records, None)):
         raise empty_table(path, columns)
-    rows = _rows(path, itertools.chain([first], records), columns, warnings, nested)
+    rows = _rows(path, itertools.chain([first], records), columns, warnings, nested, on_fault)
     return _frame(first.within), rows
 
 
@@ -38,6 +39,7 @@ def _rows(
     columns: Columns,
     warnings: Warnings,
     nested: Collection[str],
+    on_fault: OnFault,
 ) -> Iterator[Row]:
     line = 0
 
@@ -49,10 +51,11 @@ def _rows(
                 f"{excerpts(keys) or '{}'}. Say which is which, as in {columns.advice(keys)}. "
                 f"JSON is read as {SHAPES}."
             )
-        warnings.name_unused(keys, columns, line)
-        return {column: keys[index] for column, index in columns.take(keys).items()}
+        shape = columns.fitting(keys)
+        warnings.name_unused(keys, shape, line)
+        return {column: keys[index] for column, index in shape.take(keys).items()}
 
-    for line, raw, record, _ in records:
+    def row_of(raw: str, record: dict[str, object]) -> Row:
         keys = keys_of_columns(tuple(record))
         values = {column: record[key] for column, key in keys.items()}
         for column, value in values.items():
@@ -63,7 +66,15 @@ def _rows(
                 )
         texts = {key: _as_text(value) for key, value in record.items()}
         cells = {column: texts[key].strip() for column, key in keys.items()}
-        yield Row(line, cells, raw, {_as_text(key): text for key, text in texts.items()}, values)
+        fields = {_as_text(key): text for key, text in texts.items()}
+        return Row(line, cells, raw, fields, values, keys)
+
+    for found in records:
+        line = found.line
+        try:
+            yield row_of(found.raw, found.value)
+        except InputError as error:
+            on_fault(error)
 
 
 def _as_text(value: object) -> str:

@@ -10,6 +10,7 @@ from mlcl_plugins.files.errors import InputError, excerpt
 from mlcl_plugins.files.reading import MAX_LINE_CHARACTERS, json_fault
 
 _BLANKS = re.compile(r"[\s\ufeff]*")
+_ARRAY_OF_OBJECTS = re.compile(r"\[\s*([{\]]|\Z)")
 _LONGEST_TOKEN = len(r"\ud83d\ude00")
 
 
@@ -89,6 +90,16 @@ class Scanner:
             raise too_long(self.place)
         self.take(found)
         return found.value
+
+    def opens_objects(self) -> bool:
+        return bool(_ARRAY_OF_OBJECTS.match(self._window, self._at))
+
+    def skip_line(self) -> None:
+        while (end := self._window.find("\n", self._at)) < 0:
+            self._advance(len(self._window) - self._at)
+            if not self._widen():
+                return
+        self._advance(end - self._at)
 
     def unexpected(self, wanted: str) -> InputError:
         cause = f"expecting {wanted}" if self.peek() else "the file ends too soon"

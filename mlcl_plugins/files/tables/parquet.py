@@ -2,11 +2,12 @@
 
 import json
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
 from mlcl_plugins.files.errors import InputError
 from mlcl_plugins.files.reading import PathLike
+from mlcl_plugins.files.tables.changes import Changes, changed_record
 from mlcl_plugins.files.tables.json_records import JsonRecord
 from mlcl_plugins.files.writing import whole_file
 
@@ -33,14 +34,23 @@ def parquet_records(path: PathLike) -> Iterator[JsonRecord]:
         yield JsonRecord(number, raw, json.loads(raw), None)
 
 
-def copy_records(source: PathLike, numbers: Collection[int], target: PathLike) -> None:
-    """Write some of a file's records, with its schema."""
+def copy_records(
+    source: PathLike, chosen: Mapping[int, Changes], target: PathLike, *, adds: str | None
+) -> None:
+    """Write the records of these numbers, with the file's schema and perhaps a column of text."""
     import pyarrow.parquet
 
     schema, start = pyarrow.parquet.read_schema(source), 1
+    schema = schema.append(pyarrow.field(adds, pyarrow.string())) if adds else schema
     with whole_file(target, "wb") as file, pyarrow.parquet.ParquetWriter(file, schema) as writer:
         for batch in _batches(source):
-            writer.write(batch.filter([start + index in numbers for index in range(len(batch))]))
+            numbers = range(start, start + len(batch))
+            kept = batch.filter([number in chosen for number in numbers])
+            changes = [chosen[number] for number in numbers if number in chosen]
+            if adds or any(changes):
+                records = list(map(changed_record, kept.to_pylist(), changes))
+                kept = pyarrow.RecordBatch.from_pylist(records, schema)
+            writer.write(kept)
             start += len(batch)
 
 

@@ -1,12 +1,19 @@
 """What reading a table gives, whatever its format: rows, their frame, and warnings."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from mlcl_plugins.files.errors import InputError, excerpts, warn
 from mlcl_plugins.files.reading import PathLike
+from mlcl_plugins.files.tables.changes import Changes, changed_json
 from mlcl_plugins.files.tables.columns import Columns, column_flag
+
+OnFault = Callable[[InputError], None]  # of one row; if it returns, the row is passed over
+
+
+def stop(error: InputError) -> None:
+    raise error from None
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,6 +23,7 @@ class Row:
     raw: str  # as it stood in the file
     fields: dict[str, str]  # every column, under the file's own names
     values: Mapping[str, Any]  # the cells as JSON gave them; in any other table, the cells
+    names: Mapping[str, str]  # what the file calls each known column
 
 
 class Frame(NamedTuple):
@@ -24,6 +32,8 @@ class Frame(NamedTuple):
     opening: str = ""
     separator: str = ""
     closing: str = ""
+    delimiter: str = ""  # of a TSV or CSV table
+    change: Callable[[str, Changes], str] = changed_json  # rewrites a row's `raw`
 
 
 class Warnings:

@@ -9,7 +9,8 @@ import numpy as np
 
 from mlcl_plugins import _register  # noqa: F401  (checkpoints name their task and model)
 from mlcl_plugins.dialog.data.batches import on_device
-from mlcl_plugins.dialog.data.pairs import open_pairs
+from mlcl_plugins.dialog.data.exchanges import Exchange, TextPair
+from mlcl_plugins.dialog.data.logs import ChatLog, Reading
 from mlcl_plugins.dialog.data.tokens import EOS, Pairs, Ragged
 from mlcl_plugins.files.errors import InputError, note
 from mlcl_plugins.files.html import write_page
@@ -41,6 +42,7 @@ def explain(
     pairs: Path,
     out: Path,
     *,
+    reading: Reading,
     limit: int,
     rollout: str,
     rollouts: int,
@@ -48,12 +50,13 @@ def explain(
 ) -> None:
     """Write a page that shows the first `limit` pairs."""
     protect_inputs([out], [model, calibrator, pairs])
-    rows = list(itertools.islice(open_pairs(pairs, labelled=False), limit + 1))
-    if not rows:
+    answers = ChatLog(pairs, reading, labelled=False).answers()
+    texts = [answer.pair.texts for answer in itertools.islice(answers, limit + 1)]
+    if not texts:
         raise InputError(f"{pairs} has a header and no pairs. Add some.")
-    if len(rows) > limit:
+    if len(texts) > limit:
         note(f"showing the first {limit} pairs; --limit shows more")
-    texts = [(row.cells["query"], row.cells["response"]) for row in rows[:limit]]
+        texts.pop()
     heat = heat_map(model, calibrator, texts, rollout=rollout, rollouts=rollouts, seed=seed)
     write_page(out, "explain.html", heat=heat)
 
@@ -61,19 +64,22 @@ def explain(
 def heat_map(
     model_path: Path,
     calibrator: Path,
-    texts: Sequence[Sequence[str]],
+    texts: Sequence[TextPair],
     *,
     rollout: str = "token",
     rollouts: int = 16,
     seed: int = 1,
 ) -> HeatMap:
-    """Roll out each token of raw (query, response) pairs."""
+    """Roll out each token of raw pairs."""
     task, model = load_generator(model_path)
     engine = RolloutEngine(task, calibrator, mode=rollout, samples=rollouts)
-    queries, responses = (
-        [task.tokenizer.encode(text).split()[:_SHOWN_TOKENS] for text in side]
-        for side in zip(*texts, strict=True)
-    )
+    exchanges, encode = list(map(Exchange.of, texts)), task.tokenizer.encode
+    queries = [
+        task.history.encode([*exchange.history, ""], encode).tokens
+        + encode(exchange.query).split()[:_SHOWN_TOKENS]
+        for exchange in exchanges
+    ]
+    responses = [encode(exchange.response).split()[:_SHOWN_TOKENS] for exchange in exchanges]
     pairs = Pairs(
         Ragged.of([*map(task.source_dictionary.index, tokens), EOS] for tokens in queries),
         Ragged.of([*map(task.target_dictionary.index, tokens), EOS] for tokens in responses),
@@ -87,7 +93,7 @@ def heat_map(
     low, high = np.percentile(values, [2, 98]) if len(values) else (0.0, 1.0)
     shades = ((scores - low) / max(high - low, 1e-6)).clip(0, 1)
     shown = [
-        ShadedPair(query, list(zip(tokens, row.tolist(), shade.tolist(), strict=False)))
-        for (query, _), tokens, row, shade in zip(texts, responses, scores, shades, strict=True)
+        ShadedPair(exchange.query, list(zip(tokens, row.tolist(), shade.tolist(), strict=False)))
+        for exchange, tokens, row, shade in zip(exchanges, responses, scores, shades, strict=True)
     ]
     return HeatMap(shown, low, high, mode=rollout, samples=rollouts)

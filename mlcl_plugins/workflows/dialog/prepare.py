@@ -1,4 +1,4 @@
-"""From tables of pairs to the text files that fairseq-preprocess reads, streamed through disk."""
+"""From chat logs to the text files that fairseq-preprocess reads, streamed through disk."""
 
 import dataclasses
 import functools
@@ -15,25 +15,26 @@ import numpy as np
 from tqdm import tqdm
 
 from mlcl_plugins.dialog.data.exact import EXACT_SUFFIX, exact_line
+from mlcl_plugins.dialog.data.history import History
 from mlcl_plugins.dialog.data.keywords import keywords_of, text_rank
+from mlcl_plugins.dialog.data.logs import Answer, ChatLog, Reading
 from mlcl_plugins.dialog.data.pairs import (
     DATA_KIND,
     DATA_VERSION,
+    PLAIN_DATA_VERSION,
     UNRATED,
     QualityScale,
-    open_pairs,
 )
 from mlcl_plugins.dialog.data.splits import DROPPED, SPLITS, TEST, TRAIN, VALID, assign_splits
 from mlcl_plugins.dialog.data.tokens import key_of
 from mlcl_plugins.dialog.data.trainable import why_untrainable
-from mlcl_plugins.dialog.data.turns import ChatPair, alternating
 from mlcl_plugins.files.errors import InputError, warn
-from mlcl_plugins.files.tables import Row
 from mlcl_plugins.files.writing import protect_inputs, whole_folder
 from mlcl_plugins.text.tokenizer import Tokenizer, learn_bpe
 from mlcl_plugins.text.versions import folder_version, version_for_new_work
 
 _SUFFIXES = ("query", "response", "quality", "keywords", "raw.query", "raw.response", EXACT_SUFFIX)
+_HISTORY_LENGTHS = 2  # the earlier turns together may be this many times --max-length
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -46,6 +47,7 @@ class Settings:
     valid_size: int
     test_size: int
     seed: int
+    reading: Reading
 
 
 class _Record(NamedTuple):
@@ -55,6 +57,8 @@ class _Record(NamedTuple):
     raw_query: str
     raw_response: str
     exact: str
+    earlier: list[list[str]]
+    rejected: list[str]
 
 
 def prepare(
@@ -63,7 +67,7 @@ def prepare(
     """Write the folder `out`, and return the lines of a summary."""
     protect_inputs([out], [pairs, valid, test])
     files = {split: path for split, path in enumerate((pairs, valid, test)) if path}
-    version = folder_version(DATA_VERSION, version_for_new_work())
+    version = folder_version(PLAIN_DATA_VERSION, version_for_new_work())
     with whole_folder(out, kind=DATA_KIND, version=version) as (folder, manifest):
         corpus = _Corpus(folder / "spool", files, settings)
         _warn_if_untrainable(corpus, pairs)
@@ -76,9 +80,21 @@ def prepare(
             lambda: (record.response for record in corpus.records(TRAIN)), tokenizer.is_word
         )
         summary = corpus.summary()
+        totals: Counter[str] = Counter()
         for split, name in enumerate(SPLITS):
             counts = _write_split(folder / name, corpus, split, tokenizer, ranks)
             summary.append(f"{name}: {counts['kept']:,} pairs, {counts['rated']:,} of them rated")
+            totals += counts
+        if corpus.has_history:
+            manifest.update(format_version=DATA_VERSION, history=corpus.history._asdict())
+            turns, tokens = corpus.history
+            summary.append(
+                f"history: {totals['earlier']:,} pairs have up to {turns} earlier turns; "
+                f"{totals['cut']:,} lost their oldest part, past {tokens} tokens"
+            )
+        if corpus.has_preferences:
+            manifest.update(format_version=DATA_VERSION)
+            summary.append(f"preferences: {totals['rejected']:,} pairs have a rejected response")
         if settings.bpe:
             summary.append(f"BPE: learned {merges:,} of the {settings.bpe:,} merges asked for")
         manifest["tokenizer"] = tokenizer.settings()
@@ -96,23 +112,29 @@ class _Corpus:
         self._read = 0
         self._dropped: Counter[str] = Counter()
 
-        tables = {split: iter(open_pairs(path)) for split, path in files.items()}
-        head = list(itertools.islice(tables[TRAIN], 1000))
-        tables[TRAIN] = itertools.chain(head, tables[TRAIN])
-        sample = (row.cells["response"] for row in head)
+        self.history = History(settings.reading.turns, _HISTORY_LENGTHS * settings.max_length)
+        self.has_history = self.has_preferences = False
+
+        self._logs = {split: ChatLog(path, settings.reading) for split, path in files.items()}
+        answers = {split: log.answers() for split, log in self._logs.items()}
+        head = list(itertools.islice(answers[TRAIN], 1000))
+        answers[TRAIN] = itertools.chain(head, answers[TRAIN])
+        sample = (answer.pair.response for answer in head)
         self.tokenizer = Tokenizer.for_texts(
             sample, settings.lang, lowercase=not settings.keep_case
         )
-        self._words = functools.lru_cache(8)(self.tokenizer.words)  # a response is the next query
+        self._words = functools.lru_cache(64)(self.tokenizer.words)  # turns recur in later pairs
 
         keys = array("q")
         with open(spool, "w", encoding="utf-8") as stream:
-            for split, rows in tables.items():
+            for split, its_own in answers.items():
                 before = len(keys)
-                for row in tqdm(rows, "reading", unit=" pairs", disable=None, leave=False):
-                    if record := self._tokenize(row, files[split]):
+                for answer in tqdm(its_own, "reading", unit=" pairs", disable=None, leave=False):
+                    if record := self._tokenize(answer, self._logs[split]):
                         stream.write(json.dumps(record) + "\n")
-                        keys.extend((*_split_keys(record, row.cells.get("dialogue")), split))
+                        keys.extend((*_split_keys(record, answer.pair.dialogue), split))
+                        self.has_history |= any(record.earlier)
+                        self.has_preferences |= bool(record.rejected)
                 if len(keys) == before:
                     raise InputError(
                         f"{files[split]} has no usable pair: each needs a query and a response of "
@@ -128,17 +150,23 @@ class _Corpus:
 
     def summary(self) -> list[str]:
         kept = self._read - self._dropped.total()
+        skipped = sum(log.skipped for log in self._logs.values())
         return [
             f"read {self._read:,} pairs (language {self.tokenizer.lang}), kept {kept:,}",
             *(f"dropped {count:,}: {reason}" for reason, count in self._dropped.items() if count),
+            *([f"skipped {skipped:,}: malformed (--skip-bad)"] if skipped else []),
         ]
 
-    def _tokenize(self, row: Row, path: Path) -> _Record | None:
+    def _tokenize(self, answer: Answer, log: ChatLog) -> _Record | None:
+        pair, label = answer.pair, answer.quality
+        try:
+            self.scale.check(label, f"{log.path}:{answer.row.line}")
+        except InputError as error:
+            log.fault(error)
+            return None
         self._read += 1
-        label = row.cells.get("quality", "")
-        self.scale.check(label, f"{path}:{row.line}")
         limit = self._settings.max_length
-        pieces = [row.cells["query"].split(), row.cells["response"].split()]
+        pieces = [pair.query.split(), pair.response.split()]
         texts = [" ".join(side) for side in pieces]
         # Tokenising only adds words, so text that is too long already is spared the work.
         overlong = max(map(len, pieces)) > limit or max(map(len, texts)) > 100 * limit
@@ -148,9 +176,13 @@ class _Corpus:
         elif overlong or max(len(query), len(response)) > limit:
             self._dropped[f"longer than {limit} words (--max-length)"] += 1
         else:
-            context, dialogue = alternating([row.cells["query"]]), row.cells.get("dialogue", "")
-            exact = exact_line(ChatPair(context, row.cells["response"], dialogue))
-            return _Record(query, response, label, texts[0], texts[1], exact)
+            turns = pair.history[-self.history.turns :]
+            earlier = [self._words(self.history.tail(turn)) for turn in turns]
+            opening = " ".join((pair.rejected or "")[: 100 * limit].split()[:limit])
+            rejected = self._words(opening)[:limit] if opening else []
+            return _Record(
+                query, response, label, texts[0], texts[1], exact_line(pair), earlier, rejected
+            )
         return None
 
     def _assign(self, keys: np.ndarray, files: dict[int, Path]) -> np.ndarray:
@@ -184,7 +216,7 @@ def _warn_if_untrainable(corpus: _Corpus, path: Path) -> None:
         )
 
 
-def _split_keys(record: _Record, dialogue: str | None) -> tuple[int, int]:
+def _split_keys(record: _Record, dialogue: str) -> tuple[int, int]:
     """The keys of a pair's query and dialogue. Without a dialogue id, its query stands for one."""
     query = key_of(" ".join(record.query).lower().encode())
     return query, key_of(dialogue.encode()) if dialogue else query
@@ -194,23 +226,28 @@ def _write_split(
     prefix: Path, corpus: _Corpus, split: int, tokenizer: Tokenizer, ranks: dict[str, float]
 ) -> Counter[str]:
     counts: Counter[str] = Counter()
+    suffixes = (*_SUFFIXES, "rejected") if corpus.has_preferences else _SUFFIXES
     with ExitStack() as stack:
         streams = [
             stack.enter_context(open(f"{prefix}.{suffix}", "w", encoding="utf-8", newline="\n"))
-            for suffix in _SUFFIXES
+            for suffix in suffixes
         ]
         for record in corpus.records(split):
             quality = corpus.scale.value(record.label)
+            earlier = [tokenizer.subwords(turn) for turn in record.earlier]
+            source = corpus.history.source(earlier, tokenizer.subwords(record.query))
             lines = (
-                " ".join(tokenizer.subwords(record.query)),
+                " ".join(source.tokens),
                 " ".join(tokenizer.subwords(record.response)),
                 UNRATED if quality is None else f"{quality:.6g}",
                 " ".join(keywords_of(record.response, ranks)),
                 record.raw_query,
                 record.raw_response,
                 record.exact,
+                " ".join(tokenizer.subwords(record.rejected)),
             )
-            for stream, line in zip(streams, lines, strict=True):
+            for stream, line in zip(streams, lines, strict=False):
                 stream.write(line + "\n")
-            counts.update(kept=1, rated=quality is not None)
+            counts.update(kept=1, rated=quality is not None, rejected=bool(record.rejected))
+            counts.update(earlier=any(earlier), cut=source.is_cut)
     return counts

@@ -1,5 +1,6 @@
 """The report of recipes/dialog.sh: plain against calibrated, with and without MMI."""
 
+import math
 from pathlib import Path
 
 import numpy as np
@@ -47,7 +48,8 @@ def write_report(run: Path, *, vectors: Path | None, rollout: str) -> None:
         for name in ("model", "model-mmi")
     }
     calibrator = run / "calibrator" / _BEST
-    assessed = assess_calibrator(calibrator, queries, references, data.quality("test"))
+    pairs = data.chat_pairs("test")
+    assessed = assess_calibrator(calibrator, pairs, data.quality("test"))
     signature = evaluator.signature(vectors)
     write_json(
         run / "metrics.json",
@@ -58,7 +60,7 @@ def write_report(run: Path, *, vectors: Path | None, rollout: str) -> None:
         f"Without MMI, {verdict(changes['model'])}",
         f"With MMI, {verdict(changes['model-mmi'])}",
     ]
-    illustrated = evenly([queries, references], 8)
+    illustrated = [pair.texts for pair in pairs[:: math.ceil(len(pairs) / 8)]]
     write_page(
         run / "report.html",
         "dialog.html",

@@ -14,6 +14,7 @@ from mlcl_plugins import _register  # noqa: F401  (checkpoints name their task a
 from mlcl_plugins.dialog.calibrator.losses import preferences
 from mlcl_plugins.dialog.data.batches import on_device
 from mlcl_plugins.dialog.data.tokens import Pairs
+from mlcl_plugins.dialog.data.turns import ChatPair
 from mlcl_plugins.dialog.evaluation.intervals import Changes, shown_change
 from mlcl_plugins.dialog.evaluation.metrics import columns_of
 from mlcl_plugins.models.likelihood import log_likelihoods
@@ -39,14 +40,15 @@ def perplexity(checkpoint: Path, pairs: Pairs) -> float:
 
 
 def assess_calibrator(
-    checkpoint: Path, queries: list[str], responses: list[str], quality: np.ndarray
+    checkpoint: Path, pairs: Sequence[ChatPair], quality: np.ndarray
 ) -> Assessment:
     """How often each scorer prefers the true response, and the agreement with ratings."""
-    calibrator = Calibrator(checkpoint)
+    calibrator, queries = Calibrator(checkpoint), [pair.query for pair in pairs]
 
     def scores(rows: np.ndarray, answers: np.ndarray) -> torch.Tensor:
         found = calibrator.score(
-            (queries[q], responses[r]) for q, r in zip(rows, answers, strict=True)
+            (queries[q], pairs[r].response, pairs[q].history)
+            for q, r in zip(rows, answers, strict=True)
         )
         return torch.tensor([dataclasses.astuple(score) for score in found]).view(
             -1, len(SCORE_COLUMNS)

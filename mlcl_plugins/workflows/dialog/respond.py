@@ -1,5 +1,6 @@
 """Answer raw queries with a trained generator."""
 
+import itertools
 import os
 import sys
 from argparse import Namespace
@@ -13,6 +14,7 @@ import torch
 from mlcl_plugins import _register  # noqa: F401  (checkpoints name their task and model)
 from mlcl_plugins.dialog import RERANK_WEIGHT
 from mlcl_plugins.dialog.data.batches import batched
+from mlcl_plugins.dialog.data.logs.queries import Query, asked, asked_in_line
 from mlcl_plugins.files.errors import InputError
 from mlcl_plugins.files.reading import PathLike, arriving_lines, numbered_lines
 from mlcl_plugins.models.loading import best_device, load_generator
@@ -60,16 +62,16 @@ class Responder:
         self._beam = beam or (MMI_BEAM if mmi_path else BEAM)
         self._generator = self._task.build_generator([self._model], Namespace(beam=self._beam))
 
-    def respond(self, queries: Sequence[str]) -> list[str]:
-        """The best response to each query, in order."""
+    def respond(self, queries: Sequence[Query]) -> list[str]:
+        """The best response to each query, in order. A query may be a list of turns."""
         return [candidates[0].text for candidates in self.nbest(queries, 1)]
 
-    def nbest(self, queries: Sequence[str], count: int) -> list[list[Response]]:
+    def nbest(self, queries: Sequence[Query], count: int) -> list[list[Response]]:
         """For each query its best responses, best first: `count`, or the beam size if less."""
         if isinstance(queries, str):
             raise TypeError("give a list of queries, not one string")
         task = self._task
-        tokens, lengths = task.get_interactive_tokens_and_lengths(queries, task.tokenizer.encode)
+        tokens, lengths = task.encode_contexts(list(map(asked, queries)), task.tokenizer.encode)
         dataset = task.build_dataset_for_inference(tokens, lengths)
         results: list[list[Response]] = [[] for _ in queries]
         order = np.argsort(lengths, kind="stable").tolist()
@@ -100,8 +102,11 @@ def respond_to_file(
     if nbest > beam:
         raise InputError(f"--nbest {nbest} is more than --beam {beam}. Raise the beam.")
     responder = Responder(model, beam=beam, **options)
-    for queries in _query_batches(source):
-        yield from zip(queries, responder.nbest(queries, nbest), strict=True)
+    numbers = itertools.count(1)
+    for lines in _query_batches(source):
+        contexts = [asked_in_line(line, f"{source}:{next(numbers)}") for line in lines]
+        queries = (context[-1].content for context in contexts)
+        yield from zip(queries, responder.nbest(contexts, nbest), strict=True)
 
 
 def _query_batches(source: PathLike) -> Iterator[list[str]]:

@@ -93,7 +93,7 @@ class Reweighing:
         if kind == "cn":
             if self.calibrator is None:
                 raise InputError("cn weighs each pair by a calibrator. Add --calibrator C.pt.")
-            texts = zip(*(self._folder.raw_text("train", side) for side in (0, 1)), strict=True)
+            texts = (pair.texts for pair in self._folder.chat_pairs("train"))
             return np.array([score.ns for score in Calibrator(self.calibrator).score(texts)])
         quality = self._folder.quality("train")
         if np.isnan(quality).all():

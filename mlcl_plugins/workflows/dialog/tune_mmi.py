@@ -22,8 +22,8 @@ def tune_mmi(
     folder = DialogFolder(data)
     count = len(folder.pairs("valid"))
     rows = np.linspace(0, count - 1, min(count, max_queries)).astype(int)
-    all_queries, all_references = folder.raw_text("valid", 0), folder.raw_text("valid", 1)
-    queries, references = [all_queries[row] for row in rows], [all_references[row] for row in rows]
+    pairs = folder.chat_pairs("valid")
+    queries, references = [pairs[row].context for row in rows], [pairs[r].response for r in rows]
     evaluator = Evaluator([references], lang=folder.tokenizer.lang)
 
     scores = np.zeros((len(rows), beam, 3))  # forward, backward and length

@@ -83,6 +83,7 @@ class _Job:
         task, self._model = load_generator(model, data=str(data))
         self._model.to(self._device)
         self._pairs: Pairs = task.pairs("train")
+        self._whole_pairs = task.folder.pairs("train")  # with turns that this model may not read
         self._engine = RolloutEngine(
             task,
             calibrator,
@@ -121,7 +122,7 @@ class _Job:
             pair_columns[rows] = self._engine.pair_scores(*self._tensors(rows)).cpu().numpy()
         with writing_scores(
             self._out,
-            self._pairs,
+            self._whole_pairs,
             columns=len(SCORERS),
             method=asdict(self._settings),
             pair_columns=pair_columns,

@@ -1,0 +1,171 @@
+"""Chat logs of every shape, streamed: see docs/reference/chat-logs.md."""
+
+import itertools
+from collections import OrderedDict
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from mlcl_plugins.dialog.data.logs.conversations import (
+    answers_in_episode,
+    answers_in_messages,
+    answers_in_rows,
+    quality_in,
+)
+from mlcl_plugins.dialog.data.logs.messages import Malformed
+from mlcl_plugins.dialog.data.logs.ratings import level_of
+from mlcl_plugins.dialog.data.logs.records import Answer, Reading, Record
+from mlcl_plugins.dialog.data.logs.single import Chain, pair_of
+from mlcl_plugins.dialog.data.pairs import open_pairs
+from mlcl_plugins.files.errors import InputError, excerpt, warn
+from mlcl_plugins.files.reading import PathLike
+from mlcl_plugins.files.tables import Row
+
+__all__ = ["Answer", "ChatLog", "Reading", "Record", "require_rereadable"]
+
+_FAULTS_SHOWN = 5
+_REMEMBERED_DIALOGUES = 10_000
+_LONGEST_EPISODE = 1000
+
+
+class ChatLog:
+    """An iterable of records, read lazily and once.
+
+    Args:
+        labelled: ratings and dialogue ids will be used, so columns that may be them are named.
+        quiet: give no warnings, as on a second pass.
+    """
+
+    def __init__(
+        self,
+        path: PathLike,
+        reading: Reading | None = None,
+        *,
+        labelled: bool = True,
+        quiet: bool = False,
+    ) -> None:
+        self.path, self._reading, self._quiet = path, reading or Reading(), quiet
+        self.skipped = 0
+        self._watches_labels = labelled
+        self._chain = Chain(self._reading.turns)
+        self._dialogues: OrderedDict[str, int] = OrderedDict()  # the latest, with their lines
+        self.table = open_pairs(path, labelled=labelled, quiet=quiet, on_fault=self.fault)
+
+    def __iter__(self) -> Iterator[Record]:
+        answered = has_history = has_speakers = False
+        for rows in _records_rows(self.table):
+            try:
+                record = self._record(rows)
+            except Malformed as cause:
+                self.fault(InputError(f"{self.path}:{rows[0].line}: {cause}"))
+                continue
+            answered |= bool(record.answers)
+            has_speakers |= record.is_conversation
+            has_history = has_history or any(len(a.pair.context) > 1 for a in record.answers)
+            yield record
+        self._conclude(answered=answered, has_history=has_history, has_speakers=has_speakers)
+
+    def answers(self) -> Iterator[Answer]:
+        return (answer for record in self for answer in record.answers)
+
+    def fault(self, error: InputError) -> None:
+        """Stop at a malformed record or, with --skip-bad, count it."""
+        if not self._reading.skip_bad:
+            raise InputError(f"{error} --skip-bad passes over such records.") from None
+        self.skipped += 1
+        if self.skipped <= _FAULTS_SHOWN:
+            self._warn(f"skipped {error}")
+
+    def _record(self, rows: list[Row]) -> Record:
+        first, reading = rows[0], self._reading
+        self._watch_labels(rows)
+        if "messages" in first.cells:
+            return Record(rows, answers_in_messages(first, reading), is_conversation=True)
+        if "speaker" in first.cells:
+            self._require_new_dialogue(first)
+            return Record(rows, answers_in_rows(rows, reading), is_conversation=True)
+        if "labels" in first.cells:
+            return Record(rows, answers_in_episode(rows, reading), is_conversation=True)
+        pair = pair_of(first, reading.turns)
+        if reading.history and len(pair.context) == 1 and "history" not in first.cells:
+            pair = self._chain.link(pair)
+        return Record(rows, [Answer(pair, quality_in(first), first, 1)])
+
+    def _require_new_dialogue(self, row: Row) -> None:
+        dialogue = row.cells["dialogue"]
+        if not dialogue:
+            raise Malformed("the dialogue id is blank. Give one in every row.")
+        if dialogue in self._dialogues:
+            raise Malformed(
+                f"the dialogue {excerpt(dialogue)} began in line {self._dialogues[dialogue]}, and "
+                "others came between. Sort the rows by dialogue, and then by time."
+            )
+        self._dialogues[dialogue] = row.line
+        if len(self._dialogues) > _REMEMBERED_DIALOGUES:
+            self._dialogues.popitem(last=False)
+
+    def _watch_labels(self, rows: list[Row]) -> None:
+        for row in rows if self._watches_labels else ():
+            label = row.cells.get("label")
+            if label and not level_of(label) and "quality" not in row.cells:
+                self._watches_labels = False
+                self._warn(
+                    f"{self.path}:{row.line}: the label {excerpt(label)} is not true, false, up or "
+                    "down, and is unused. If it is a rating, say so with --column quality=THEIRS."
+                )
+                return
+
+    def _conclude(self, *, answered: bool, has_history: bool, has_speakers: bool) -> None:
+        responder = self._reading.responder
+        if self.skipped:
+            self._warn(f"{self.path}: skipped {self.skipped:,} malformed record(s)")
+        if has_speakers and not answered:
+            who = excerpt(responder) if responder else "the assistant"
+            raise InputError(
+                f"{self.path}: no turn of {who} answers another. "
+                "Name the speaker whose turns are the responses with --responder."
+            )
+        if responder and not has_speakers:
+            self._warn(f"{self.path} names no speakers, so --responder has no effect.")
+        if self._reading.history and answered and not has_history:
+            self._warn(
+                f"{self.path}: --history found no earlier turns. Rows of pairs must be in order, "
+                "and share a dialogue id or a turn."
+            )
+
+    def _warn(self, message: str) -> None:
+        if not self._quiet:
+            warn(message)
+
+
+def require_rereadable(path: PathLike) -> None:
+    if str(path) == "-" or Path(path).is_fifo():
+        raise InputError(f"{path} is a pipe, and the table is read twice. Save it to a file.")
+
+
+def _records_rows(table: Iterable[Row]) -> Iterator[list[Row]]:
+    def dialogue(row: Row) -> object:
+        if "speaker" in row.cells:
+            return row.cells["dialogue"]
+        return "labels" in row.cells
+
+    for key, rows in itertools.groupby(table, dialogue):
+        if isinstance(key, str):
+            yield list(rows)
+        elif key:
+            yield from _episodes(rows)
+        else:
+            yield from ([row] for row in rows)
+
+
+def _episodes(rows: Iterator[Row]) -> Iterator[list[Row]]:
+    """In a ParlAI file that never ends an episode, each line stands alone."""
+    episode: list[Row] = []
+    has_ends = False
+    for row in rows:
+        episode.append(row)
+        if row.cells.get("episode_done", "").casefold() in ("true", "1"):
+            yield episode
+            episode, has_ends = [], True
+        elif not has_ends and len(episode) > _LONGEST_EPISODE:
+            yield [episode.pop(0)]
+    yield from [episode] if has_ends and episode else ([row] for row in episode)
