@@ -1,7 +1,7 @@
 """Reproduce the tables of docs/results/retrieval.md. A rerun goes on where it stopped.
 
-DATA holds multi30k/ and xquad/, laid out as upstream, and news-de-en/ with NAME.deu.gz and
-NAME.eng.gz. The tables `peers` and `neural` need `pip install '.[pretrained]'`.
+DATA holds multi30k/ and xquad/, laid out as upstream, and news-de-en/ as preprocess/news.py
+writes it. The tables `peers` and `neural` need `pip install '.[pretrained]'`.
 """
 
 import argparse

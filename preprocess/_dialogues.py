@@ -38,20 +38,23 @@ def converted_table(source: Path | None, name: str) -> list[Pair] | None:
     return None
 
 
-def convert(read: Callable[[Path | None], Iterable[Pair]], description: str | None) -> None:
-    """Run a converter's command line."""
+def convert(read: Callable[..., Iterable[Pair]], description: str | None, **flags: str) -> None:
+    """Run a converter's command line. `read` takes the source and the `flags`, given with help."""
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--out", required=True, type=Path, help="the table to write")
     parser.add_argument("--source", type=Path, help="a local copy, instead of a download")
     parser.add_argument("--max-words", type=int, help="drop pairs with a longer turn")
     parser.add_argument("--max-pairs", type=int, help="keep this many, from random dialogues")
     parser.add_argument("--seed", type=int, default=1)
+    for name, meaning in flags.items():
+        parser.add_argument(f"--{name}", action="store_true", help=meaning)
     args = parser.parse_args()
+    chosen = {name: getattr(args, name) for name in flags}
 
     def main() -> None:
         protect_inputs([args.out], args.source.rglob("*") if args.source else [])
         try:
-            pairs = [pair for pair in read(args.source) if _fits(pair, args.max_words)]
+            pairs = [pair for pair in read(args.source, **chosen) if _fits(pair, args.max_words)]
         except (LookupError, TypeError, AttributeError) as error:
             raise InputError(
                 f"{args.source}: the files are not laid out as upstream ({error!r}). "
