@@ -52,6 +52,12 @@ def test_an_unknown_header_is_refused_with_options_that_work(file, header, name,
         assert pairs(path) == [("hi", "yes")]
 
 
+@pytest.mark.parametrize("header", ["question,answer,stars", "Unnamed: 0,Asked (UTC),Q,A"])
+def test_two_familiar_names_make_a_header(file, header):
+    with pytest.raises(InputError, match="the header has no column 'query'"):
+        pairs(file(f"{header}\n", "t.csv"))
+
+
 def test_a_row_that_may_be_either_is_data_and_says_so(file, capsys):
     path = file("Frage\tAntwort\nhi\tyes\n")
     assert pairs(path) == [("Frage", "Antwort"), ("hi", "yes")]
@@ -152,14 +158,14 @@ def test_runs_and_judgements_take_columns(file, run):
 
 
 def test_the_option_in_both_halves(file, tmp_path):
-    table = file("Q,A,stars\n" + "".join(f"q {n},a {n},5\n" for n in range(20)), "t.csv")
+    table = file("Q,A,stars\n" + "".join(f"q {n},a {n},{n % 2 + 4}\n" for n in range(20)), "t.csv")
     prepare = ("dialog", "prepare", table, "--out", tmp_path / "d")
-    assert "--column query=Q --column response=A" not in mlcl_error(*prepare)  # three candidates
+    assert "only 'Q', 'A', 'stars'. Say which is which" in mlcl_error(*prepare)
     chosen = ("--column", "query=Q", "--column", "response=A")
     result = mlcl(*prepare, *chosen, "--column", "quality=star")
     assert "--column quality=star fits no table" in result.stderr
     assert mlcl(*prepare, *chosen, "--column", "quality=stars").stderr == ""
-    assert read_lines(tmp_path / "d" / "train.quality") == ["1"] * 16
+    assert set(read_lines(tmp_path / "d" / "train.quality")) == {"0.75", "1"}
     assert COLUMNS_VARIABLE not in os.environ
 
     qrels, run = file("qid\tdoc\tNote\nq\td\t1\n"), file("q Q0 e 1 2 x\nq Q0 d 2 1 x\n", "run")

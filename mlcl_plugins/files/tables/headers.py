@@ -1,6 +1,8 @@
 """How a delimited table is laid out: its delimiter, and its header if it has one."""
 
+import itertools
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,7 +15,8 @@ Head = list[tuple[int, str]]  # a file's first numbered lines
 
 HEADER_WITHIN = 10  # a title may stand above the header
 _DELIMITERS = ("\t", ",", ";", "|")
-# A first row that is made of these is a header with other names, and not data.
+_WIDEST = 30  # of a row's cells, those that are searched for names
+# A first row with two cells made of these is a header with other names, and not data.
 _HEADER_WORDS = re.compile(
     "q|question|answer|prompt|completion|reply|response|query|querie|input|output|instruction"
     "|source|src|target|tgt|context|history|utterance|message|msg|post|comment|sentence|turn"
@@ -127,16 +130,16 @@ def _is_header(cells: list[str], below: list[str], columns: Columns) -> bool:
     """Whether a row that lacks some column's name is a header all the same."""
     if columns.are_chosen(cells):
         return True
-    if not all(re.fullmatch(r"[\w -]{0,30}", cell) for cell in cells):
+    if any(map(is_number, cells)):
         return False
-    if _are_header_words(cells):
+    short = [cell for cell in cells if re.fullmatch(r"[\w -]{0,30}", cell)]
+    if any(map(_are_header_words, itertools.combinations(short[:_WIDEST], 2))):
         return True
-    if any(map(is_number, cells)) or any(map(_are_like_ids, cells, below)):
-        return False
-    return any(column in columns.names for column in columns.places(cells))
+    are_names = short == cells and not any(map(_are_like_ids, cells, below))
+    return are_names and any(column in columns.names for column in columns.places(cells))
 
 
-def _are_header_words(cells: list[str]) -> bool:
+def _are_header_words(cells: Sequence[str]) -> bool:
     """Such as `Q`, `conversation_id` and `userMessage`. Digits are for ids: `q1`, `doc_1`."""
     names = [name for name in _filled(cells) if name not in ("A", "a")]  # alone, it is an answer
     words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\W_]", " ".join(names))
@@ -162,5 +165,5 @@ def _is_title(line: str, header: list[str], delimiter: str) -> bool:
     return is_prose or is_remark or bool(re.match(_DATE, cells[-1]))
 
 
-def _filled(cells: list[str]) -> list[str]:
+def _filled(cells: Sequence[str]) -> list[str]:
     return [cell.strip() for cell in cells if cell.strip()]
