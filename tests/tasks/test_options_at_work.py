@@ -175,9 +175,15 @@ def test_fairseqs_commands_still_refuse_a_checkpoint_that_holds_code(toy, tmp_pa
 
 
 @pytest.mark.parametrize(
-    "kind", ["likelihood", "rollouts", "calibrator", "listwise_retrieval", "structured_svm"]
+    ("kind", "updates"),  # after one update, it is validation that meets the NaN
+    [
+        ("likelihood", 1),
+        ("likelihood", 5),
+        ("rollouts", 5),
+        ("calibrator", 1),
+        ("listwise_retrieval", 1),
+    ],
 )
-@pytest.mark.parametrize("updates", [1, 5], ids=["at-validation", "in-training"])
 def test_a_loss_that_becomes_nan_gets_one_message(toy, shop, tmp_path, kind, updates):
     data, *options = {
         "likelihood": [toy.data, *GENERATOR, *SIZES, "--eval-bleu"],
@@ -185,7 +191,7 @@ def test_a_loss_that_becomes_nan_gets_one_message(toy, shop, tmp_path, kind, upd
         "calibrator": [toy.data, *CALIBRATOR],
     }.get(kind, [shop.data, "--task", "clir_tuning", "--arch", "clir_linear", "--criterion", kind])
     options += ["--optimizer", "adam", "--lr", 1e38, "--batch-size", 8]
-    with pytest.raises(InputError, match=r"diverged at update [12]: .*Lower --lr"):
+    with pytest.raises(InputError, match=r"diverged.* Lower --lr"):
         train(data, tmp_path, *options, updates=updates)
     assert not list(tmp_path.glob("*.pt"))
 

@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from mlcl_plugins.dialog.data.tokens import NEVER_GENERATED
+from mlcl_plugins.files.errors import InputError
 
 BLOCK = 64
 _CPU_LOGITS = 2**21  # 8 MiB of them stay in the cache between the product and the draw
@@ -23,7 +24,13 @@ def draw(weights: Tensor, rows: Tensor, uniform: Tensor) -> Tensor:
         uniform: (draws, 2) in [0, 1).
     """
     blocks = weights.view(len(weights), -1, BLOCK)
-    return _draw_from_blocks(blocks, blocks.sum(-1), rows, uniform)
+    totals = blocks.sum(-1)
+    if totals.isnan().any():
+        raise InputError(
+            "the generator's probabilities are NaN, so its training has diverged. "
+            "Lower --lr or add --clip-norm, and train again in a new --save-dir."
+        )
+    return _draw_from_blocks(blocks, totals, rows, uniform)
 
 
 def draw_from_logits(logits: Tensor, rows: Tensor, uniform: Tensor) -> Tensor:
