@@ -80,9 +80,9 @@ def _is_foreign_criterion(run: Invocation) -> bool:
     return module.startswith("fairseq.") and not is_likelihood
 
 
-def _predates_bleu(run: Invocation) -> bool:
-    saved = read_checkpoint(run["path"], task=DIALOG, foreign=True)["cfg"]["task"]
-    return "eval_bleu" not in saved
+def _saved_eval_bleu(run: Invocation) -> bool | None:
+    """None for a checkpoint from before the option."""
+    return read_checkpoint(run["path"], task=DIALOG, foreign=True)["cfg"]["task"].get("eval_bleu")
 
 
 def _overrides_the_task(run: Invocation) -> bool:
@@ -166,6 +166,7 @@ REFUSED = (
             and (run.on_cpu or run["task"] == CLIR)
         ),
     ),
+    Rule("store_ema", "fairseq cannot average this model's state. Drop it", (TRAIN,), (CLIR,)),
     Rule("use_bmuf", "it needs several workers", (TRAIN,), when=lambda run: run.workers == 1),
     _without_backend("fully_sharded", "cpu_offload")._replace(commands=(TRAIN,)),
     _needs("fairscale", "ddp_backend", "fully_sharded", "slowmo"),
@@ -220,7 +221,7 @@ REFUSED = (
         "this checkpoint has no BLEU settings. Use fairseq-generate --scoring sacrebleu",
         (VALIDATE,),
         (DIALOG,),
-        _predates_bleu,
+        lambda run: _saved_eval_bleu(run) is None,
     ),
     # Search
     Rule(
@@ -454,4 +455,15 @@ IDLE = (
     _without("rerank_path", "rerank_weight"),
     Rule(f"eval_bleu {_BLEU_DETAILS}", "it is for validation", DECODING),
     _without("eval_bleu", f"{_BLEU_DETAILS} {_RERANKING}", (TRAIN,)),
+    Rule(
+        f"{_BLEU_DETAILS} {_RERANKING}",
+        "it needs --eval-bleu",
+        (VALIDATE,),
+        when=lambda run: not (run["eval_bleu"] or _saved_eval_bleu(run)),
+    ),
+    Rule(
+        "word_vectors teacher_path grown_lexicon",
+        "only training reads it",
+        (VALIDATE, *DECODING),
+    ),
 )
