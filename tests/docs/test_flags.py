@@ -13,7 +13,15 @@ from surface import commands, flags_of, options_of, plugins
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 FLAG = re.compile(r"(?<![\w-])--[a-z][a-z0-9-]*")
 RECIPES = [path.stem for path in (ROOT / "recipes").glob("[a-z]*.sh")]
-OTHER_PROGRAMS = ("pip ", "curl ", "torchrun ", "micromamba ", "marian-", "sockeye-")
+OTHER_PROGRAMS = (
+    "pip ",
+    "curl ",
+    "torchrun ",
+    "micromamba ",
+    "fairseq-hydra-train ",
+    "marian-",
+    "sockeye-",
+)
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
 
