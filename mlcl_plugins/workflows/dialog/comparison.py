@@ -7,7 +7,6 @@ from typing import TypedDict
 
 import numpy as np
 
-from mlcl_plugins.dialog.calibrator.encoder import SentenceEncoder
 from mlcl_plugins.dialog.evaluation.intervals import (
     Changes,
     mean_metrics,
@@ -19,6 +18,7 @@ from mlcl_plugins.files.html import write_page
 from mlcl_plugins.files.reading import read_lines
 from mlcl_plugins.files.writing import write_json
 from mlcl_plugins.tasks.dialog_folder import DialogFolder
+from mlcl_plugins.text.encoder import SentenceEncoder
 from mlcl_plugins.workflows.dialog.report_parts import evenly, perplexity, verdict
 from mlcl_plugins.workflows.dialog.systems import CONTROLS, NEED_RATINGS, SYSTEMS, TABLES
 

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from mlcl_plugins.dialog.calibrator.encoder import SentenceEncoder
 from mlcl_plugins.dialog.calibrator.teacher import write_teacher
 from mlcl_plugins.files.writing import protect_inputs
 from mlcl_plugins.tasks.dialog_folder import DialogFolder
+from mlcl_plugins.text.encoder import SentenceEncoder
 
 
 def teach(data: Path, out: Path, *, encoder: str) -> None:
