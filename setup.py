@@ -31,6 +31,7 @@ setup(
     cmdclass={"build_py": BuildWithHook},
     entry_points={"console_scripts": ["mlcl = mlcl_plugins.cli:main"]},
     install_requires=[
+        "anyascii>=0.3",
         "bm25s>=0.3.11",
         "chardet>=7",
         "click>=8.2",
