@@ -1,18 +1,23 @@
 #!/usr/bin/env bash
 # Tune query translation for a collection, and report whether search got better.
 #
-# Give --parallel, or --candidates (see `mlcl clir queries`). RUN gets baseline.trec, tuned.trec,
-# model.pt, metrics.json and report.html. Run it again to go on where it stopped.
+# Give any mix of --parallel, --dictionary, --encoder and --candidates (see `mlcl clir queries`);
+# with none, the default encoder translates. RUN gets baseline.trec, tuned.trec, model.pt,
+# metrics.json and report.html. Run it again to go on where it stopped.
 set -euo pipefail
 source "$(dirname "$0")/_common.sh"
 begin clir "$@"
 
+if [[ $glossary ]]; then # only the report uses it, which is too late to hear of a fault
+  stage glossary "${glossary_reads[@]}" -- \
+    mlcl clir glossary "$glossary" "${languages[@]}" "${table_options[@]}"
+fi
 if [[ ! $candidates ]]; then
   candidates=$run/candidates prepare_reads+=(--after lattices)
   stage queries --reads "$collection" --makes queries -- \
     mlcl clir queries "$collection" --out "$run/queries" "${table_options[@]}"
-  stage lattices --after queries "${parallel_reads[@]}" --makes candidates -- \
-    mlcl clir lattices "$run/queries" "${parallel[@]}" --out "$candidates" \
+  stage lattices --after queries "${parallel_reads[@]}" "${source_reads[@]}" --makes candidates -- \
+    mlcl clir lattices "$run/queries" "${parallel[@]}" "${sources[@]}" --out "$candidates" \
     "${languages[@]}" "${encoding[@]}"
 fi
 stage prepare "${prepare_reads[@]}" --makes data -- \
@@ -43,9 +48,9 @@ for setting in "${settings[@]}"; do
   checkpoints+=("$run/$setting/checkpoint_best.pt") after+=(--after "$setting")
 done
 
-stage report "${after[@]}" --makes baseline.trec --makes tuned.trec --makes tuned.dev.trec \
-  --makes model.pt --makes metrics.json --makes report.html -- \
-  mlcl clir report "$data" "${checkpoints[@]}" --out "$run"
+stage report "${after[@]}" "${glossary_reads[@]}" --makes baseline.trec --makes tuned.trec \
+  --makes tuned.dev.trec --makes model.pt --makes metrics.json --makes report.html -- \
+  mlcl clir report "$data" "${checkpoints[@]}" --out "$run" "${glossary_options[@]}"
 stage translations --after report --stdout translations.txt -- \
   fairseq-generate "$data" --user-dir mlcl_plugins --task clir_tuning --path "$run/model.pt" \
   --gen-subset "$last_split" --batch-size 32 --num-workers 0 --distributed-world-size 1

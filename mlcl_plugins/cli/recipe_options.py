@@ -110,8 +110,11 @@ _COMPARE = [
     _option("--split", Choice(["valid", "test"]), "test", "Where to evaluate; choose on valid."),
 ]
 _CLIR = [
-    _parallel("Train the embedded translator on these files; repeatable."),
-    _option("--candidates", str, None, "Or use your translator's output.", metavar="DIR"),
+    _parallel("Sentences and their translations, line for line; repeatable."),
+    _option("--dictionary", str, (), "A bilingual one; repeatable.", metavar="FILE", multiple=True),
+    _option("--encoder", str, None, "A multilingual sentence encoder.", metavar="NAME"),
+    _option("--candidates", str, None, "Your own translator's output.", metavar="DIR"),
+    _option("--glossary", str, None, "Terms to pin, ban or keep.", metavar="FILE"),
     _option("--loss", Choice(list(SETTINGS)), (), "Try only this; repeatable.", multiple=True),
     _option("--epochs", _COUNT, 8, "Epochs of each setting."),
 ]

@@ -61,8 +61,9 @@ class Text:
     A byte that the encoding does not explain becomes a lone surrogate, for `check` to report.
     """
 
-    def __init__(self, path: PathLike) -> None:
-        self.path = path
+    def __init__(self, path: PathLike, encoding: str | None = None) -> None:
+        """`encoding` is for a format that prescribes one."""
+        self.path, self._prescribed = path, encoding
         self._encoding = "utf-8"
         self._unread = self._bounded_blocks()
 
@@ -117,7 +118,7 @@ class Text:
             while not unicode_form and block and block.isascii():  # which tells nothing yet
                 yield block.decode()
                 block = stream.read1(_BLOCK_BYTES)
-            self._encoding = unicode_form or _utf8_or_named(self.path, block)
+            self._encoding = unicode_form or self._prescribed or _utf8_or_named(self.path, block)
             is_wide = self._encoding.startswith(("utf-16", "utf-32"))
             errors = "strict" if is_wide else "surrogateescape"
             decoder = codecs.getincrementaldecoder(self._encoding)(errors)

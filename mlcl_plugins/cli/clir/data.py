@@ -27,19 +27,39 @@ def queries(collection: Path, out: Path) -> None:
 @click.argument("folder", metavar="QUERIES", type=Path)
 @click.option(
     "--parallel",
-    required=True,
     multiple=True,
     nargs=2,
     type=Path,
     metavar="SOURCE TARGET",
     help="Sentences and their translations, line for line; repeatable.",
 )
+@click.option(
+    "--dictionary",
+    "dictionaries",
+    multiple=True,
+    type=Path,
+    help="A table, Ding, EDICT, CC-CEDICT or FreeDict; repeatable.",
+)
+@click.option("--encoder", help="A multilingual sentence encoder's name or folder.")
+@click.option("--candidates", type=Path, help="A folder of your own translator's output.")
+@candidate_files
+@click.option(
+    "--documents",
+    type=Path,
+    help="The collection whose words a mixture prefers. [default: that of QUERIES]",
+)
 @click.option("--out", required=True, type=Path)
 @languages
-@click.option("--width", default=5, type=COUNT, help="Translations of each word in a lattice.")
+@click.option(
+    "--width", type=COUNT, help="Translations of each word. [default: 12; parallel text alone, 5]"
+)
 @click.option("--nbest", type=COUNT, help="Write Moses n-best lists of this length instead.")
 def lattices(folder: Path, out: Path, **options: Any) -> None:
-    """Train the embedded translator, and translate the folder QUERIES into lattices."""
+    """Translate the folder QUERIES into lattices, from any mix of sources.
+
+    With no source, the default encoder serves. Parallel text alone trains a translator for BLEU,
+    unless --documents is given.
+    """
     from mlcl_plugins.workflows.clir.lattices import write_lattices
 
     write_lattices(folder, out, **options)
@@ -116,4 +136,14 @@ def prepare(collection: Path, candidates: Path, out: Path, **options: Any) -> No
     prepare_data(collection, candidates, out, **options)
 
 
-COMMANDS = (queries, lattices, translate, subwords, inspect, prepare)
+@click.command()
+@click.argument("file", type=Path)
+@languages
+def glossary(file: Path, **options: Any) -> None:
+    """Check a glossary for malformed rows and contradictions, and count its rules."""
+    from mlcl_plugins.workflows.clir.glossary import count_rules
+
+    click.echo(", ".join(f"{n:,} {kind}" for kind, n in count_rules(file, **options).items()))
+
+
+COMMANDS = (queries, glossary, lattices, translate, subwords, inspect, prepare)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from mlcl_plugins.cli.clir.options import emit, output_file, self_matches
+from mlcl_plugins.cli.clir.options import emit, glossary_file, output_file, self_matches
 
 _MAX_FUSED_RUNS = 4  # the grid of weights grows exponentially
 
@@ -55,11 +55,12 @@ def fuse(pairs: tuple[tuple[str, str], ...], qrels: Path, out: Path | None) -> N
 @click.argument("data", type=Path)
 @click.argument("checkpoints", nargs=-1, required=True, type=Path)
 @click.option("--out", required=True, type=Path, help="A folder for the runs and the report.")
-def report(data: Path, checkpoints: tuple[Path, ...], out: Path) -> None:
+@glossary_file
+def report(data: Path, checkpoints: tuple[Path, ...], out: Path, glossary: Path | None) -> None:
     """Choose among checkpoints and the untuned weights on dev, and report on test."""
     from mlcl_plugins.workflows.clir.report import write_report
 
-    metrics = write_report(data, checkpoints, out)
+    metrics = write_report(data, checkpoints, out, glossary)
     rows = {
         name: {"dev map": system["dev"]["map"]} | system[metrics["measured_on"]]
         for name, system in metrics["systems"].items()

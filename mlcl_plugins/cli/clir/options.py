@@ -54,6 +54,9 @@ candidate_files = together(
         help="What a lattice's arc scores are. Moses reads probabilities.",
     ),
 )
+glossary_file = click.option(
+    "--glossary", type=Path, help="A table of source, target and rule: pin, ban or keep."
+)
 output_file = click.option("--out", type=Path, help="[default: standard output]")
 self_matches = click.option(
     "--drop-self-matches", is_flag=True, help="Ignore a document with its query's id, as BEIR does."

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from mlcl_plugins.cli.clir.options import COUNT, FORMATS, emit, output_file, together
+from mlcl_plugins.cli.clir.options import COUNT, FORMATS, emit, glossary_file, output_file, together
 from mlcl_plugins.files.errors import warn
 
 if TYPE_CHECKING:
@@ -24,6 +24,7 @@ _query_sources = together(
     click.option("--redecode", is_flag=True, help="Translate the split again, with new weights."),
     click.option("--posterior", is_flag=True, help="Use expected counts, whatever the model."),
     click.option("--max-terms", type=COUNT, help="[default: 100 for posterior queries]"),
+    glossary_file,
 )
 
 
@@ -52,6 +53,7 @@ def search(
     checkpoint: Path | None,
     posterior: bool,
     max_terms: int | None,
+    glossary: Path | None,
     depth: int,
     out: Path | None,
     **sources: Any,
@@ -61,7 +63,14 @@ def search(
 
     source = _query_source(sources)
     lines = search_queries(
-        data, checkpoint, source, posterior=posterior, max_terms=max_terms, depth=depth, out=out
+        data,
+        checkpoint,
+        source,
+        posterior=posterior,
+        max_terms=max_terms,
+        glossary=glossary,
+        depth=depth,
+        out=out,
     )
     emit(lines, out)
 
@@ -92,6 +101,7 @@ def export(
     field: str | None,
     posterior: bool,
     max_terms: int | None,
+    glossary: Path | None,
     **sources: Any,
 ) -> None:
     """Write tuned weights for a decoder, or tuned queries for a search engine.
@@ -105,7 +115,7 @@ def export(
     if format in ("moses", "cdec"):
         if not checkpoint:
             raise click.UsageError(f"--format {format} needs CHECKPOINT.")
-        if any([data, field, posterior, max_terms, *sources.values()]):
+        if any([data, field, posterior, max_terms, glossary, *sources.values()]):
             warn(f"--format {format} writes weights, and ignores the options for queries.")
         lines = export_weights(
             checkpoint,
@@ -128,6 +138,7 @@ def export(
             field=field,
             posterior=posterior,
             max_terms=max_terms,
+            glossary=glossary,
             out=out,
         )
     emit(lines, out)

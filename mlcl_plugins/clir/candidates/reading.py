@@ -158,17 +158,31 @@ def nbest_lines(
     for sentence, (forest, source) in enumerate(zip(forests, sources, strict=True)):
         vector = np.array([weights.get(name, 0.0) for name in features])
         found = k_best(forest, edge_scores(forest, vector), k)
-        positions = {names.words[word]: place for place, word in enumerate(source.split())}
+        positions = _positions(source.split(), forest, names)
         _, symbol_start, symbols, aligned, start, ids, values = (
             part.tolist() for part in as_list(forest, found)
         )
         for edge, score in enumerate(found.scores.tolist()):
             kept = [at for at in range(symbol_start[edge], symbol_start[edge + 1]) if symbols[at]]
             text = " ".join([words[symbols[at]] for at in kept])
-            links = " ".join([f"{positions[aligned[at]]}-{n}" for n, at in enumerate(kept)])
+            links = " ".join(
+                [f"{place}-{n}" for n, at in enumerate(kept) for place in positions[aligned[at]]]
+            )
             own = range(start[edge], start[edge + 1])
             named = " ".join([f"{features[ids[at]]}= {values[at]:.7g}" for at in own])
             yield f"{sentence} ||| {text} ||| {named} ||| {score:.7g} ||| {links}"
+
+
+def _positions(sentence: list[str], forest: Forest, names: Names) -> dict[int, list[int]]:
+    """Where each of the forest's sources stands. A part stands where its compound does."""
+    last = {word: place for place, word in enumerate(sentence)}
+
+    def place(part: str) -> int:
+        return last[part if part in last else next(word for word in last if part in word)]
+
+    sources = np.unique(forest.sources[forest.sources != UNALIGNED]).tolist()
+    found = {source: list(map(place, names.words.strings[source].split())) for source in sources}
+    return found | {UNALIGNED: []}
 
 
 def _numbered_files(folder: Path) -> list[tuple[int, Path]]:

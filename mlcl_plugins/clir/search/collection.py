@@ -33,6 +33,7 @@ _QRELS_ALIASES = (
     | dict.fromkeys(("relevance", "rel", "grade", "label"), "score")
 )
 _SUFFIX = r"(\.(jsonl?|ndjson|tsv|csv|txt|trec|qrels|parquet))?(\.(gz|bz2|xz|zst))?"
+_CORPUS_NAMES = "corpus|collection|docs|documents"
 _MAX_GRADE = 10**9
 
 
@@ -101,11 +102,18 @@ def write_qrels(path: Path, qrels: Qrels) -> None:
         path.unlink(missing_ok=True)
 
 
+def find_corpus(path: Path) -> Path:
+    """A table of documents itself, or the one in a collection's folder."""
+    if corpus := _find(path, _CORPUS_NAMES) if path.is_dir() else path:
+        return corpus
+    raise InputError(f"{path} has no corpus.jsonl or corpus.tsv. Add it.")
+
+
 def read_collection(path: PathLike) -> Collection:
     folder = Path(path)
     if not folder.is_dir():
         raise InputError(f"{path} is not a folder. Give one with corpus, queries and qrels.")
-    corpus = _find(folder, "corpus|collection|docs|documents")
+    corpus = _find(folder, _CORPUS_NAMES)
     queries_path = _find(folder, "queries|topics")
     if not corpus or not queries_path:
         missing = "queries" if corpus else "corpus"

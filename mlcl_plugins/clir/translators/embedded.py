@@ -103,6 +103,12 @@ class Decoder:
             self._translator.bigrams,
         )
 
+    def untranslated(self, sentence: str) -> list[str]:
+        """The words that can only be copied."""
+        lexicon, analyser = self._translator.lexicon, self._translator.source
+        unknown = (w for w in analyser.words(sentence) if analyser.term(w) not in lexicon.entries)
+        return [word for word in unknown if not lexicon.compound_parts(word, analyser)]
+
     def _columns_for(self, word: str) -> list[_Column]:
         lexicon, analyser = self._translator.lexicon, self._translator.source
         term = analyser.term(word)

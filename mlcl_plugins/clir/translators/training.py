@@ -9,7 +9,7 @@ from mlcl_plugins.clir.forest.packed import Names, Vocabulary, concatenate, star
 from mlcl_plugins.clir.forest.programme import edge_scores, infer
 from mlcl_plugins.clir.translators.bigrams import learn_bigrams
 from mlcl_plugins.clir.translators.embedded import FEATURES, Decoder, Translator
-from mlcl_plugins.clir.translators.lexicon import learn_lexicon
+from mlcl_plugins.clir.translators.lexicon import Lexicon, learn_lexicon
 from mlcl_plugins.clir.translators.model_one import Texts
 from mlcl_plugins.files.errors import InputError, note, warn
 from mlcl_plugins.files.reading import PathLike, count_parallel, numbered_lines
@@ -24,52 +24,71 @@ _START = dict(zip(FEATURES, (0.5, 0.5, 1.0, 0.0, 0.1), strict=True))
 _STEPS = dict(zip(FEATURES, (0.4, 0.4, 1.0, 2.0, 0.2), strict=True))
 
 
+class ParallelText:
+    """Source terms beside target words, each stem in its commonest spelling."""
+
+    def __init__(
+        self, files: Sequence[tuple[PathLike, PathLike]], source: Analyser, target: Analyser
+    ) -> None:
+        """`files` holds pairs of a source file and its translation, line for line."""
+        counts = [count_parallel(*pair) for pair in files]
+        source_words, sources = _read([path for path, _ in files], counts, source)
+        target_words, targets = _read([path for _, path in files], counts, target)
+        usable = _usable_pairs(sources, targets, files[0][0])
+        self.terms = Vocabulary()
+        term_of = np.array([self.terms[source.term(word)] for word in source_words], np.int32)
+        self.words, word_of = _commonest_forms(target_words, targets, target)
+        self.sources, self.targets = sources.select(usable), targets.select(usable)
+        uses = np.bincount(self.sources.words, minlength=len(source_words))
+        self.commonest = [source_words[word] for word in np.argsort(-uses, kind="stable").tolist()]
+        self.held_out, self.for_tuning = _divide(int(usable.sum()))
+        self.held_out_sentences = _spell(self.sources.select(self.held_out), source_words)
+        self.sources.words[:] = term_of[self.sources.words]
+        self.targets.words[:] = word_of[self.targets.words]
+
+    def lexicon(self, only: np.ndarray | None = None) -> Lexicon:
+        return learn_lexicon(
+            self.sources if only is None else self.sources.select(only),
+            self.targets if only is None else self.targets.select(only),
+            self.terms.strings,
+            self.words.strings,
+            width=_STORED_TRANSLATIONS,
+            unaligned=0.1,
+            diagonal=30,
+        )
+
+
 def train_translator(
     files: Sequence[tuple[PathLike, PathLike]], source: Analyser, target: Analyser, *, width: int
 ) -> Translator:
-    """`files` holds pairs of a source file and its translation, line for line."""
-    counts = [count_parallel(*pair) for pair in files]
-    source_words, source_texts = _read([path for path, _ in files], counts, source)
-    target_words, target_texts = _read([path for _, path in files], counts, target)
-    lengths = [np.diff(texts.start) for texts in (source_texts, target_texts)]
+    text = ParallelText(files, source, target)
+
+    def train(only: np.ndarray | None, weights: dict[str, float]) -> Translator:
+        lexicon = text.lexicon(only)
+        targets = text.targets if only is None else text.targets.select(only)
+        bigrams = learn_bigrams(targets, len(text.words))
+        return Translator(source, target, lexicon, text.words, bigrams, weights, width)
+
+    weights = _START
+    if text.held_out_sentences:
+        references = _spell(text.targets.select(text.held_out), text.words.strings)
+        weights = _tune_for_bleu(
+            train(text.for_tuning, _START), text.held_out_sentences, references
+        )
+    return train(None, weights)
+
+
+def _usable_pairs(sources: Texts, targets: Texts, path: PathLike) -> np.ndarray:
+    lengths = [np.diff(texts.start) for texts in (sources, targets)]
     usable = (np.minimum(*lengths) > 0) & (np.maximum(*lengths) <= MAX_SENTENCE_WORDS)
     if not usable.any():
-        raise InputError(f"{files[0][0]} holds no usable pair. Give one sentence on each line.")
+        raise InputError(f"{path} holds no usable pair. Give one sentence on each line.")
     if not usable.all():
         warn(
             f"{(~usable).sum():,} parallel sentence(s) are empty or longer than "
             f"{MAX_SENTENCE_WORDS} words, and are left out."
         )
-    terms = Vocabulary()
-    term_of = np.array([terms[source.term(word)] for word in source_words], np.int32)
-    words, word_of = _commonest_forms(target_words, target_texts, target)
-    source_texts, target_texts = source_texts.select(usable), target_texts.select(usable)
-    held_out, for_tuning = _divide(int(usable.sum()))
-    sentences = _spell(source_texts.select(held_out), source_words)
-    source_texts.words[:] = term_of[source_texts.words]
-    target_texts.words[:] = word_of[target_texts.words]
-
-    def train(sources: Texts, targets: Texts, weights: dict[str, float]) -> Translator:
-        lexicon = learn_lexicon(
-            sources,
-            targets,
-            terms.strings,
-            words.strings,
-            width=_STORED_TRANSLATIONS,
-            unaligned=0.1,
-            diagonal=30,
-        )
-        bigrams = learn_bigrams(targets, len(words))
-        return Translator(source, target, lexicon, words, bigrams, weights, width)
-
-    weights = _START
-    if sentences:
-        weights = _tune_for_bleu(
-            train(source_texts.select(for_tuning), target_texts.select(for_tuning), _START),
-            sentences,
-            _spell(target_texts.select(held_out), words.strings),
-        )
-    return train(source_texts, target_texts, weights)
+    return usable
 
 
 def _divide(count: int) -> tuple[np.ndarray, np.ndarray]:

@@ -9,11 +9,12 @@ from mlcl_plugins.clir.candidates.weights import Weights
 from mlcl_plugins.clir.forest.packed import Forest, Names
 from mlcl_plugins.clir.forest.store import StoredForests, load_names, load_values
 from mlcl_plugins.clir.search.index import Index
+from mlcl_plugins.clir.translators.mixture.stored import KIND as MIXTURE
 from mlcl_plugins.clir.tuning.proxy import Proxy
 from mlcl_plugins.clir.tuning.queries import Judged
 from mlcl_plugins.files.errors import InputError
 from mlcl_plugins.files.reading import PathLike
-from mlcl_plugins.files.writing import read_manifest
+from mlcl_plugins.files.writing import kind_of, read_manifest
 from mlcl_plugins.text.analyser import Analyser
 
 KIND, VERSION = "prepared retrieval data", 2
@@ -79,6 +80,7 @@ class PreparedData:
         self.proxy = Proxy(**about["proxy"])
         self.sizes: dict[str, int] = about["queries"]
         self.has_translator = (self.folder / "translator").is_dir()
+        self.is_mixed = kind_of(self.folder / "translator") == MIXTURE
         self.plf_probabilities: bool = about["plf_probabilities"]
         self.drop_self_matches: bool = about["drop_self_matches"]
         self.linked_pairs: str | None = about.get("linked_pairs")  # see `Pairing.linked_flags`

@@ -1,6 +1,7 @@
 """A lexicon learned from tuning queries and their relevant documents."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from mlcl_plugins.clir.translators.lexicon import Lexicon, learn_lexicon
 from mlcl_plugins.clir.translators.model_one import Texts
 from mlcl_plugins.clir.tuning.queries import Judged
 from mlcl_plugins.text.analyser import Analyser
+from mlcl_plugins.text.function_words import function_words
 
 GROWN = "grown:"
 # Untuned, a word's new translations compete with nothing by their probabilities.
@@ -46,6 +48,7 @@ class Growth:
             for number, judgements in enumerate(judged)
             for document in judgements.relevant[:_DOCUMENTS_PER_QUERY].tolist()
         ]
+        self._idle = set(map(analyser.term, function_words(analyser)))
         self._queries = np.array([number for number, _ in pairs], np.int64)
         self._source = Texts.of(
             [self._terms[term] for term in dict.fromkeys(analyser.terms(queries[number]))]
@@ -57,7 +60,7 @@ class Growth:
         """A query's own documents would make its entries look infallible during tuning. So query
         n, in fold n % FOLDS, gets a lexicon from the other folds."""
         keep = self._queries % FOLDS != without_fold
-        return learn_lexicon(
+        learned = learn_lexicon(
             self._source.select(keep),
             self._target.select(keep),
             self._terms.strings,
@@ -66,6 +69,9 @@ class Growth:
             unaligned=0.3,
             diagonal=0,
         )
+        # Function words stay in the alignment, where they absorb what every document has.
+        entries = {term: rows for term, rows in learned.entries.items() if term not in self._idle}
+        return replace(learned, entries=entries)
 
     def _document(self, index: Index, document: int) -> Iterator[int]:
         start, terms, values = index.by_document
@@ -97,6 +103,9 @@ class Alternatives:
                 choices += self._choices[word]
             order += places[word]
         return chain(choices, order)
+
+    def knows(self, word: str) -> bool:
+        return self._analyser.term(word) in self._lexicon.entries
 
     def _choices_for(self, word: str) -> list[Forest]:
         terms = [self._analyser.term(word), *self._lexicon.compound_parts(word, self._analyser)]

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -13,11 +14,13 @@ from mlcl_plugins.clir.forest.kbest import best_texts
 from mlcl_plugins.clir.forest.packed import Forest, Names, Vocabulary, chain
 from mlcl_plugins.clir.forest.programme import edge_scores
 from mlcl_plugins.clir.search.index import Index, Query
+from mlcl_plugins.clir.translators.glossary import Rule, overridden
 from mlcl_plugins.clir.translators.lexicon import Lexicon
 from mlcl_plugins.clir.tuning.data import BATCH_SIZE, PreparedData
 from mlcl_plugins.clir.tuning.growth import Alternatives
 from mlcl_plugins.clir.tuning.pairs import Pairing, flagged
 from mlcl_plugins.clir.tuning.queries import Batch, Batcher
+from mlcl_plugins.clir.tuning.rulings import Ruling
 from mlcl_plugins.files.errors import InputError
 from mlcl_plugins.text.analyser import Analyser
 from mlcl_plugins.text.versions import warn_of_mixed_versions
@@ -38,6 +41,7 @@ class Model:
     redecode: bool = False  # it won by translating afresh, so a stored split is translated again
     linked_pairs: frozenset[str] | None = None  # those that an alignment links, where it is known
     shared_pairs: bool = False  # some word shared its value among pairs, which no decoder does
+    glossary: tuple[Rule, ...] = ()
 
     @classmethod
     def untuned(cls, data: PreparedData, *, posterior: bool = False) -> "Model":
@@ -67,7 +71,12 @@ class Model:
             redecode=task.get("redecode", False),
             linked_pairs=flagged(list(values), linked) if linked else None,
             shared_pairs=task.get("shared_pairs", False),
+            glossary=tuple(map(Rule._make, json.loads(task.get("glossary", "[]")))),
         )
+
+    def with_glossary(self, rules: Sequence[Rule]) -> "Model":
+        """They replace the model's own rules for the same source."""
+        return replace(self, glossary=tuple(overridden(self.glossary, rules)))
 
 
 class Rescorer:
@@ -84,7 +93,8 @@ class Rescorer:
         self.model, self.index, self.names = model, index, names
         self._batcher = Batcher(index, names.words)
         self._weights = np.zeros(0)
-        self._factors = np.exp(model.log_scale) * index.idf**model.idf_power
+        self._plain_factors = np.exp(model.log_scale) * index.idf**model.idf_power
+        self._factors = self._plain_factors.copy()
         for term, importance in model.importance.items():
             if term in index.terms:
                 self._factors[index.terms[term]] *= np.exp(importance)
@@ -110,6 +120,23 @@ class Rescorer:
                 max_terms=max_terms,
             )
 
+    def ruled_query(self, ruling: Ruling, max_terms: int | None = None) -> Query:
+        """A pinned term counts in full, whatever importance it learned, and is never pruned."""
+        batch = self._batcher.batch([ruling.forests])
+        (learned,) = batch.weighted_queries(
+            self.scores(batch.forest) + ruling.penalties,
+            self._factors[batch.terms],
+            posterior=self.model.posterior,
+            max_terms=max_terms,
+        )
+        pinned = self.index.query(" ".join(rule.target for rule in ruling.pinned))
+        factors = np.maximum(self._factors[pinned.terms], self._plain_factors[pinned.terms])
+        weights = Counter(dict(zip(pinned.terms.tolist(), pinned.weights * factors, strict=True)))
+        weights.update(dict(zip(learned.terms.tolist(), learned.weights, strict=True)))
+        kept = list(weights)[: max_terms and max(max_terms, len(pinned.terms))]
+        kept.sort(key=lambda term: -weights[term] * self.index.idf[term])
+        return Query(np.array(kept, np.int32), np.array([weights[term] for term in kept], float))
+
     def translations(self, query: Sequence[Forest], k: int = 1) -> list[tuple[str, float]]:
         forest = chain(query)
         return best_texts(forest, self.scores(forest), self.names, k)
@@ -127,6 +154,9 @@ class Featuriser:
             self._alternatives = Alternatives(
                 Lexicon(**json.loads(model.grown)), analyser, self.names
             )
+
+    def has_grown(self, word: str) -> bool:
+        return bool(self._alternatives and self._alternatives.knows(word))
 
     def query(self, sentences: Sequence[str], forests: Iterable[Forest]) -> list[Forest]:
         paired = list(map(self._pairing.add, forests, sentences))

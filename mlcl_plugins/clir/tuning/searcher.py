@@ -1,17 +1,24 @@
 """Where the forests of a search come from: prepared data, a file, or the embedded translator."""
 
 import functools
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from mlcl_plugins.clir.candidates.lists import TOTAL, Reading, text_list
 from mlcl_plugins.clir.candidates.reading import read_all_candidates
-from mlcl_plugins.clir.forest.packed import Forest, by_query
+from mlcl_plugins.clir.forest.packed import Forest, Names, by_query
 from mlcl_plugins.clir.search.index import ABSENT, Query
 from mlcl_plugins.clir.translators.embedded import Decoder, Translator
+from mlcl_plugins.clir.translators.glossary import Rule
+from mlcl_plugins.clir.translators.mixture.decoder import MixtureDecoder
+from mlcl_plugins.clir.translators.mixture.outside import expected_words
+from mlcl_plugins.clir.translators.mixture.stored import Mixture, Outside
 from mlcl_plugins.clir.tuning.data import PreparedData, Split
 from mlcl_plugins.clir.tuning.model import Featuriser, Model, Rescorer
-from mlcl_plugins.files.errors import warn
+from mlcl_plugins.clir.tuning.rulings import Ruler
+from mlcl_plugins.files.errors import excerpt, warn
 from mlcl_plugins.files.reading import PathLike
+from mlcl_plugins.text.function_words import function_words
 
 Results = Iterator[tuple[str, list[tuple[str, float]]]]  # query id; document ids and scores
 NamedQueries = Iterator[tuple[str, Query]]
@@ -24,11 +31,15 @@ class Searcher:
     def __init__(self, data: PreparedData, model: Model, max_terms: int | None = None) -> None:
         self.data, self.model = data, model
         self._max_terms = max_terms
+        analysers = model.query_analyser, model.document_analyser
+        self._ruler = Ruler(model.glossary, *analysers) if model.glossary else None
+        self._unfindable: set[Rule] = set()
 
     def rescore(self, split: Split) -> NamedQueries:
         rescorer = Rescorer(self.model, self.data.index, self.data.names)
         forests = split.queries(grown=bool(self.model.grown))
-        return zip(split.ids, rescorer.queries(forests, self._max_terms), strict=True)
+        queries = self._weigh(rescorer, zip(split.sentences, forests, strict=True))
+        return zip(split.ids, queries, strict=True)
 
     def redecode(self, ids: Sequence[str], sentences: Sequence[str]) -> NamedQueries:
         """Translate afresh, under the model's weights."""
@@ -49,26 +60,47 @@ class Searcher:
         format: str | None = None,
         origin: PathLike = "the list of sentences",
     ) -> NamedQueries:
-        weights = self.model.weights
+        outside = self._outside or Outside(self.model.weights, self.data.plf_probabilities)
+        weights, names = outside.weights, Names() if self._outside else self._featuriser.names
         reading = Reading(
-            self._featuriser.names,
+            names,
             keep_total=TOTAL in weights.values,
-            plf_probabilities=self.data.plf_probabilities,
+            plf_probabilities=outside.plf_probabilities,
             sources=sentences,
             query_ids=ids,
         )
-        self._featuriser.names.vectors.update(weights.vectors)
+        names.vectors.update(weights.vectors)
         forests = read_all_candidates(path, reading, format, ids_path=origin)
+        if self._outside:
+            return self._with_outside(ids, sentences, expected_words(forests, names, weights))
         return self._queries(ids, sentences, self._checked(forests, path))
 
     def from_texts(
         self, ids: Sequence[str], sentences: Sequence[str], texts: Sequence[str]
     ) -> NamedQueries:
         """With one given translation of each sentence."""
+        if self._outside:
+            return self._with_outside(ids, sentences, (Counter(text.split()) for text in texts))
         forests = (
             text_list([(text, {})], "a translation", self._featuriser.names) for text in texts
         )
         return self._queries(ids, sentences, forests)
+
+    def untranslated(self, text: str) -> list[str]:
+        """The words that no source, grown lexicon or glossary translates, and no document has."""
+        analyser, index = self.model.query_analyser, self.data.index
+        lost = (
+            self._decoder.untranslated(text) if self.data.has_translator else analyser.words(text)
+        )
+        ruled = self._ruler.ruled_words(text) if self._ruler else set()
+        return [
+            word
+            for word in lost
+            if word not in ruled
+            and word not in function_words(analyser)
+            and not len(index.query(word).terms)
+            and not self._featuriser.has_grown(word)
+        ]
 
     def results(self, queries: NamedQueries, depth: int, *, real_ids: bool = True) -> Results:
         index, drop = self.data.index, real_ids and self.data.drop_self_matches
@@ -98,17 +130,49 @@ class Searcher:
         return Rescorer(self.model, self.data.index, self._featuriser.names)
 
     @functools.cached_property
-    def _decoder(self) -> Decoder:
+    def _decoder(self) -> Decoder | MixtureDecoder:
+        if self.data.is_mixed:
+            return self._mixture_decoder
         translator = Translator.load(self.data.folder / "translator")
         return Decoder(translator, self._featuriser.names, self.model.weights.values)
+
+    @functools.cached_property
+    def _mixture_decoder(self) -> MixtureDecoder:
+        return MixtureDecoder(Mixture.load(self.data.folder / "translator"), self._featuriser.names)
+
+    @property
+    def _outside(self) -> Outside | None:
+        """Where outside candidates were one source of a mixture, new ones join it likewise."""
+        return self._mixture_decoder.mixture.outside if self.data.is_mixed else None
+
+    def _with_outside(
+        self, ids: Sequence[str], sentences: Sequence[str], counts: Iterable[Mapping[str, float]]
+    ) -> NamedQueries:
+        forests = map(self._mixture_decoder.with_outside, sentences, counts)
+        return self._queries(ids, sentences, forests)
 
     def _queries(
         self, ids: Sequence[str], sentences: Sequence[str], forests: Iterable[Forest]
     ) -> NamedQueries:
         grouped = (
-            self._featuriser.query(texts, own)
+            (texts, self._featuriser.query(texts, own))
             for _, texts, own in by_query(ids, sentences, forests)
         )
-        return zip(
-            dict.fromkeys(ids), self._rescorer.queries(grouped, self._max_terms), strict=True
-        )
+        return zip(dict.fromkeys(ids), self._weigh(self._rescorer, grouped), strict=True)
+
+    def _weigh(
+        self, rescorer: Rescorer, queries: Iterable[tuple[list[str], list[Forest]]]
+    ) -> Iterator[Query]:
+        """`queries` yields each one's sentences and forests."""
+        if not self._ruler:
+            yield from rescorer.queries((forests for _, forests in queries), self._max_terms)
+            return
+        for sentences, forests in queries:
+            ruling = self._ruler.apply(" ".join(sentences), forests, rescorer.names)
+            for rule in ruling.pinned:
+                if rule not in self._unfindable and not len(
+                    rescorer.index.query(rule.target).terms
+                ):
+                    self._unfindable.add(rule)
+                    warn(f"{rule.place}: no document has {excerpt(rule.target)}.")
+            yield rescorer.ruled_query(ruling, self._max_terms)

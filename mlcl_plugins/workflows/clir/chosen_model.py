@@ -15,11 +15,15 @@ from mlcl_plugins.workflows.clir.comparison import POSTERIOR, Comparison
 def write_chosen_model(comparison: Comparison, path: Path) -> None:
     """An untuned winner gets the frame of the best checkpoint, so that fairseq opens it too."""
     chosen, best = comparison.chosen, str(comparison.best_tuned.checkpoint)
-    if chosen.checkpoint and chosen.redecoded == comparison.best_model.redecode:
+    is_as_trained = chosen.redecoded == comparison.best_model.redecode and not comparison.glossary
+    if chosen.checkpoint and is_as_trained:
         copy_whole(best, path)
         return
     state = read_checkpoint(best, task="clir_tuning")
     state["task_state"]["redecode"] = chosen.redecoded
+    if comparison.glossary:
+        rules = comparison.best_model.glossary
+        state["task_state"]["glossary"] = json.dumps(rules, ensure_ascii=False)
     if not chosen.checkpoint:
         _undo_tuning(state, comparison.data, posterior=chosen.name == POSTERIOR)
     with whole_file(path, "wb") as stream:

@@ -1,7 +1,7 @@
 """Search with every setting, choose one on dev, and measure them all on test."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 from mlcl_plugins.clir.search.index import Query
 from mlcl_plugins.clir.search.measures import MEASURES, compare, randomisation_test
 from mlcl_plugins.clir.search.runs import DEPTH
+from mlcl_plugins.clir.translators.glossary import Rule
 from mlcl_plugins.clir.tuning.data import PreparedData, Split
 from mlcl_plugins.clir.tuning.model import Model, Rescorer
 from mlcl_plugins.clir.tuning.proxy import oracle_queries
@@ -50,9 +51,11 @@ def _best(systems: list[System]) -> System:
 class Comparison:
     """The untuned systems compete too, and win ties."""
 
-    def __init__(self, data: PreparedData, checkpoints: Mapping[str, str]) -> None:
+    def __init__(
+        self, data: PreparedData, checkpoints: Mapping[str, str], glossary: Sequence[Rule] = ()
+    ) -> None:
         """`checkpoints` maps names to paths. Only the best model stays in memory."""
-        self.data = data
+        self.data, self.glossary = data, tuple(glossary)
         self.splits = {name: data.split(name) for name in data.sizes if name != "train"}
         self.searched = list(self.splits)[-1]  # the split whose runs are written
         self.measured = self.searched if self.splits[self.searched].has_judgements else "dev"
@@ -61,7 +64,7 @@ class Comparison:
         tuned: list[System] = []
         any_posterior = False
         for name, path in checkpoints.items():
-            model = load_model(path)
+            model = load_model(path).with_glossary(glossary)
             any_posterior |= model.posterior
             tuned += self._tuned(name, path, model)
             self.best_tuned = _best(tuned)
@@ -101,13 +104,16 @@ class Comparison:
         }
 
     def _untuned(self, name: str, *, posterior: bool) -> System:
-        searcher = Searcher(self.data, Model.untuned(self.data, posterior=posterior))
+        searcher = Searcher(
+            self.data, Model.untuned(self.data, posterior=posterior).with_glossary(self.glossary)
+        )
         return self._system(name, None, searcher.rescore)
 
     def _tuned(self, name: str, path: str, model: Model) -> Iterator[System]:
         searcher = Searcher(self.data, model)
         yield self._system(name, path, searcher.rescore)
-        if self.data.has_translator and not model.posterior:
+        # A mixture's lattices are the same under any weights.
+        if self.data.has_translator and not self.data.is_mixed and not model.posterior:
             afresh = self._system(
                 f"{name}, redecoded", path, lambda split: searcher.redecode(*split.by_sentence())
             )

@@ -51,11 +51,14 @@ def export_queries(
     field: str | None,
     posterior: bool,
     max_terms: int | None,
+    glossary: Path | None = None,
     out: Path | None,
 ) -> Iterable[str]:
     """A line for each query, for `lucene` or `elasticsearch`."""
-    protect_data([out], data, [checkpoint, *source.files()])
-    searcher = open_searcher(data, checkpoint, posterior=posterior, max_terms=max_terms)
+    protect_data([out], data, [checkpoint, glossary, *source.files()])
+    searcher = open_searcher(
+        data, checkpoint, posterior=posterior, max_terms=max_terms, glossary=glossary
+    )
     index = searcher.data.index
     queries = ((key, surface_words(q, index)) for key, q in source.weighted_queries(searcher))
     if format == "lucene":

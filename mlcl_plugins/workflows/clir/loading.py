@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Iterable
 from pathlib import Path
 
+from mlcl_plugins.clir.translators.glossary import read_glossary
 from mlcl_plugins.clir.tuning.data import PreparedData
 from mlcl_plugins.clir.tuning.model import Model
 from mlcl_plugins.clir.tuning.searcher import Searcher
@@ -26,11 +27,14 @@ def open_searcher(
     *,
     posterior: bool = False,
     max_terms: int | None = None,
+    glossary: PathLike | None = None,
 ) -> Searcher:
     """Without a checkpoint, the translator's own weights serve."""
     prepared = PreparedData(data)
     model = load_model(checkpoint) if checkpoint else Model.untuned(prepared)
     model = dataclasses.replace(model, posterior=posterior or model.posterior)
+    if glossary:
+        model = model.with_glossary(read_glossary(glossary))
     return Searcher(prepared, model, max_terms)
 
 

@@ -9,6 +9,7 @@ from mlcl_plugins.clir.search.collection import (
     Collection,
     Qrels,
     as_sentences,
+    find_corpus,
     read_collection,
     read_queries,
     read_sentences,
@@ -17,9 +18,12 @@ from mlcl_plugins.clir.search.collection import (
     write_sentences,
 )
 from mlcl_plugins.files.errors import InputError, excerpt
-from mlcl_plugins.files.writing import claim_folder, protect_inputs, require_own_folder
+from mlcl_plugins.files.reading import read_json
+from mlcl_plugins.files.writing import claim_folder, protect_inputs, require_own_folder, write_json
 
 QUERIES_KIND, CANDIDATES_KIND = "queries to translate", "candidate translations"
+
+_DOCUMENTS = "documents.json"
 
 
 def write_queries(collection: Path, out: Path) -> None:
@@ -36,6 +40,15 @@ def write_queries(collection: Path, out: Path) -> None:
         write_sentences(out, split, *sentences[split])
     for split, qrels in splits.items():
         write_qrels(out / f"{split}.qrels", qrels)
+    if collection.is_dir():
+        write_json(out / _DOCUMENTS, str(find_corpus(collection).resolve()))
+
+
+def documents_of(folder: Path) -> Path:
+    """The documents of the collection whose queries are in the folder."""
+    if (folder / _DOCUMENTS).is_file() and (path := Path(read_json(folder / _DOCUMENTS))).exists():
+        return path
+    raise InputError(f"{folder} does not say where the documents are. Give them with --documents.")
 
 
 def splits_to_translate(folder: Path) -> dict[str, tuple[list[str], list[str]]]:

@@ -7,7 +7,25 @@ from pathlib import Path
 from mlcl_plugins.clir.candidates.reading import beside
 from mlcl_plugins.clir.search.collection import as_sentences, read_queries, read_sentences
 from mlcl_plugins.clir.tuning.searcher import NamedQueries, Searcher
-from mlcl_plugins.files.errors import InputError, note
+from mlcl_plugins.files.errors import InputError, excerpts, note, warn
+
+EMPTY_ADVICE = "Give its words in a glossary or a dictionary."
+
+
+def announce_empty(queries: NamedQueries) -> NamedQueries:
+    """The same queries, and after them a warning of those that can find nothing."""
+    empty = []
+    for key, query in queries:
+        if not len(query.terms):
+            empty.append(key)
+        yield key, query
+    if len(empty) == 1:
+        warn(f"query {empty[0]} has no translation that a document has. {EMPTY_ADVICE}")
+    elif empty:
+        warn(
+            f"{len(empty):,} queries have no translation that a document has: {excerpts(empty)}. "
+            "Give their words in a glossary or a dictionary."
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +47,9 @@ class QuerySource:
         return [self.queries, self.candidates, *filter(Path.exists, named)]
 
     def weighted_queries(self, searcher: Searcher) -> NamedQueries:
+        return announce_empty(self._weighted_queries(searcher))
+
+    def _weighted_queries(self, searcher: Searcher) -> NamedQueries:
         if self.queries:
             return self._translate(searcher, *as_sentences(read_queries(self.queries)))
         if self.typed:

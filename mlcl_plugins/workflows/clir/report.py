@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from mlcl_plugins.clir.search.runs import DEPTH, run_lines
+from mlcl_plugins.clir.translators.glossary import read_glossary
 from mlcl_plugins.clir.tuning.data import PreparedData
-from mlcl_plugins.clir.tuning.searcher import Searcher
+from mlcl_plugins.clir.tuning.searcher import NamedQueries, Searcher
 from mlcl_plugins.files.writing import (
     RUN_KIND,
     claim_folder,
@@ -18,6 +19,7 @@ from mlcl_plugins.files.writing import (
 from mlcl_plugins.workflows.clir.chosen_model import write_chosen_model
 from mlcl_plugins.workflows.clir.comparison import BASELINE, ORACLE, POSTERIOR, Comparison
 from mlcl_plugins.workflows.clir.loading import protect_data
+from mlcl_plugins.workflows.clir.query_source import announce_empty
 from mlcl_plugins.workflows.clir.report_page import write_report_page
 
 OUTPUTS = (
@@ -32,12 +34,16 @@ OUTPUTS = (
 _KIND = "retrieval reports"
 
 
-def write_report(data: Path, checkpoints: Sequence[Path], out: Path) -> dict[str, Any]:
+def write_report(
+    data: Path, checkpoints: Sequence[Path], out: Path, glossary: Path | None = None
+) -> dict[str, Any]:
     """Write OUTPUTS into a folder of their own or a recipe's, and return the metrics."""
-    protect_data([out / name for name in OUTPUTS], data, checkpoints)
+    protect_data([out / name for name in OUTPUTS], data, [*checkpoints, glossary])
     kind = RUN_KIND if kind_of(out) == RUN_KIND else _KIND
     require_own_folder(out, kind=kind)
-    comparison = Comparison(PreparedData(data), _named(checkpoints))
+    comparison = Comparison(
+        PreparedData(data), _named(checkpoints), read_glossary(glossary) if glossary else ()
+    )
     claim_folder(out, kind=kind)
     _write_runs(comparison, out)
     write_chosen_model(comparison, out / "model.pt")
@@ -62,5 +68,9 @@ def _write_runs(comparison: Comparison, out: Path) -> None:
         ("tuned.trec", comparison.chosen, comparison.searched),
         ("tuned.dev.trec", comparison.chosen, "dev"),
     ):
-        queries = zip(comparison.splits[split].ids, system.outcomes[split].queries, strict=True)
+        queries: NamedQueries = zip(
+            comparison.splits[split].ids, system.outcomes[split].queries, strict=True
+        )
+        if name == "tuned.trec":
+            queries = announce_empty(queries)
         write_lines(out / name, run_lines(searcher.results(queries, DEPTH)))

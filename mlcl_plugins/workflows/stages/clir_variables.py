@@ -19,22 +19,47 @@ SETTINGS = {
 }
 _BATCH_SIZE = 32  # over all workers
 _LANGUAGE_FLAGS = ("--query-lang", "--doc-lang", "--pretokenized")
+_CANDIDATE_FLAGS = ("--weights", "--format", "--plf-scores")
 _TABLE_FLAGS = ("--encoding", "--column")
 
 
 def clir_variables(options: Options) -> Variables:
-    if bool(options.parallel) == bool(options.candidates):
-        raise InputError("give either --parallel or --candidates.")
     settings = [setting for loss in options.loss or SETTINGS for setting in SETTINGS[loss]]
     if options.words_of("--no-grow"):
         settings = [setting for setting in settings if not setting.endswith("-grown")]
-    return _shared_variables(options) | {
-        "family": "clir",
-        "settings": settings,
-        "batch_size": math.ceil(_BATCH_SIZE / options.workers),
-        "languages": options.words_of(*_LANGUAGE_FLAGS),
-        "prepare_options": options.words_except(*_LANGUAGE_FLAGS, *_TABLE_FLAGS),
-        "prepare_reads": reads([options.collection, *_handed_files(options), options.candidates]),
+    return (
+        _shared_variables(options)
+        | _source_variables(options)
+        | {
+            "family": "clir",
+            "settings": settings,
+            "batch_size": math.ceil(_BATCH_SIZE / options.workers),
+            "languages": options.words_of(*_LANGUAGE_FLAGS),
+            "glossary_options": ["--glossary", options.glossary, *options.words_of(*_TABLE_FLAGS)]
+            if options.glossary
+            else [],
+            "glossary_reads": reads([options.glossary]),
+        }
+    )
+
+
+def _source_variables(options: Options) -> Variables:
+    """Parallel text alone and candidates alone are used as they are. All else is a mixture."""
+    alone = bool(options.parallel) != bool(options.candidates)
+    is_mixed = bool(options.dictionary or options.encoder or not alone)
+    moved = _CANDIDATE_FLAGS if is_mixed and options.candidates else ()  # to `lattices`
+    sources = [word for path in options.dictionary for word in ("--dictionary", path)]
+    for flag, value in (("--encoder", options.encoder), ("--candidates", options.candidates)):
+        sources += [flag, value] if value else []
+    sources += ["--documents", options.collection, *options.words_of(*moved, "--column")]
+    files = [*options.dictionary, options.candidates, options.collection, *_handed_files(options)]
+    own_candidates = None if is_mixed else options.candidates
+    return {
+        "candidates": own_candidates,
+        "sources": sources if is_mixed else [],
+        "source_reads": reads(files) if is_mixed else [],
+        "prepare_options": options.words_except(*_LANGUAGE_FLAGS, *_TABLE_FLAGS, *moved),
+        "prepare_reads": reads([options.collection, *_handed_files(options), own_candidates]),
     }
 
 

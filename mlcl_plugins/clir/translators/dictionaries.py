@@ -1,0 +1,193 @@
+"""Bilingual dictionaries: a table, Ding, EDICT, CC-CEDICT, and FreeDict for dictd or in TEI."""
+
+import itertools
+import re
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+from xml.etree import ElementTree
+
+from mlcl_plugins.files.decoding import Text, open_bytes
+from mlcl_plugins.files.errors import InputError, excerpt
+from mlcl_plugins.files.reading import lines_of, parse_number
+from mlcl_plugins.files.tables import Table
+
+_ALIASES = dict.fromkeys(("term", "word", "headword", "source term", "src"), "source")
+_ALIASES |= dict.fromkeys(("translation", "target term", "tgt", "trg"), "target")
+_ALIASES |= dict.fromkeys(("probability", "count", "frequency", "score"), "weight")
+
+_REMARK = re.compile(r"\([^()]*\)|\{[^{}]*\}|\[[^\[\]]*\]|<[^<>]*>")
+_BETWEEN_SLASHES = re.compile(r"(?<!\S)/[^/\s][^/]*/(?![^\s,;])")  # an abbreviation, or sounds
+_PLACEHOLDER = re.compile(r"\b(?:sb|sth|etw|jd[mns]?)\.(?:[’']s)?/?|^to (?=\w)")
+_PERSONS = re.compile(r"\b(?:ich|er|sie|es|I|he|she|it)(?:/(?:er|sie|es|he|she|it))+ ")
+_EDICT = re.compile(r"(\S+) (?:\[(\S+)\] )?/(.*)")
+_EDICT_HEADER = "　？？？".encode("euc-jp")
+_CEDICT = re.compile(r"(\S+) (\S+) \[[^\]]*\]+ /(.*)/")
+_CROSS_REFERENCE = re.compile(r"CL:|(also )?pr\. |Taiwan pr\. |.*[\u3400-\u9fff]")
+_COMMON = 3.0  # the weight of the entries that EDICT marks as common
+
+
+class Entry(NamedTuple):
+    source: str
+    target: str
+    weight: float = 1.0
+
+
+Lines = Iterable[tuple[int, str]]
+
+
+def read_dictionary(path: Path) -> Iterator[Entry]:
+    """The format is told by the content."""
+    entries = _reader(path)(path)
+    if (first := next(entries, None)) is None:
+        raise InputError(f"{path} holds no entry. Give rows of a word and its translation.")
+    return itertools.chain([first], entries)
+
+
+def _reader(path: Path) -> Callable[[Path], Iterator[Entry]]:
+    if path.exists() and not (path.is_file() or path.is_dir()):
+        raise InputError(f"{path} is a pipe, and a dictionary is read twice. Save it first.")
+    if path.suffix == ".index":
+        raise InputError(f"{path} is only an index. Give the .dict.dz file beside it.")
+    _, first = next(iter(_records(path)), (0, ""))
+    if first.lstrip().startswith(("<?xml", "<TEI")):
+        return _tei
+    if re.match(r"00-?database|.*FreeDict Dictionary", first) or ".dict" in path.suffixes:
+        return _dictd
+    if " :: " in first:
+        return _ding
+    if _CEDICT.fullmatch(first):
+        return _cedict
+    return _edict if _EDICT.fullmatch(first.strip()) and first.endswith("/") else _table
+
+
+def _lines(path: Path) -> Lines:
+    """Those that are not blank. EDICT is published in EUC-JP, and is known by its header."""
+    with open_bytes(path) as stream:
+        is_edict = stream.read(len(_EDICT_HEADER)) == _EDICT_HEADER
+    lines = lines_of(Text(path, "euc-jp" if is_edict else None))
+    return ((number, line.rstrip()) for number, line in lines if line.strip())
+
+
+def _records(path: Path) -> Lines:
+    return (record for record in _lines(path) if not record[1].startswith("#"))
+
+
+def _malformed(path: Path, number: int, line: str, shape: str) -> InputError:
+    return InputError(f"{path}:{number}: {excerpt(line)} is no entry. Write it as {shape}.")
+
+
+def _table(path: Path) -> Iterator[Entry]:
+    for row in Table(path, ("source", "target", "weight"), required=2, aliases=_ALIASES):
+        place, cells = f"{path}:{row.line}", row.cells
+        for column in ("source", "target"):
+            if not cells[column]:
+                raise InputError(f"{place}: the {column} is empty. Fill it in, or remove the row.")
+        weight = parse_number(cells.get("weight") or "1", place, what="weight")
+        if weight < 0:
+            raise InputError(f"{place}: the weight {weight:g} is negative. Give one from 0.")
+        if weight:
+            sources, targets = (_plain(cells[side]) or cells[side] for side in ("source", "target"))
+            yield from _pairs(sources.split(";"), targets.split(";"), weight)
+
+
+def _ding(path: Path) -> Iterator[Entry]:
+    """`Hund {m} | Hunde {pl} :: dog; hound | dogs; hounds`: forms in step, each with synonyms."""
+    for number, line in _records(path):
+        if line.count("::") != 1:
+            raise _malformed(path, number, line, "WORDS :: TRANSLATIONS")
+        german, english = (side.split("|") for side in line.split("::"))
+        if len(german) != len(english):
+            raise InputError(
+                f"{path}:{number}: {len(german)} form(s) stand before the :: and {len(english)} "
+                "after it. Give both sides as many, with | between them."
+            )
+        for sources, targets in zip(german, english, strict=True):
+            if not targets.rstrip().endswith(("?", "!")):
+                yield from _pairs(_plain(sources).split(";"), _plain(targets).split(";"))
+
+
+def _edict(path: Path) -> Iterator[Entry]:
+    """`寺 [てら] /(n) temple/(P)/`. EDICT2 has several spellings and readings on a line."""
+    for number, line in _records(path):
+        if line.lstrip().startswith("？？？"):
+            continue
+        if not (entry := _EDICT.fullmatch(line)):
+            raise _malformed(path, number, line, "WORD [READING] /TRANSLATION/")
+        spellings, readings, glosses = entry.groups()
+        if readings and "(uk)" in glosses:  # usually written in kana
+            spellings += f";{readings}"
+        targets = [gloss for gloss in _plain(glosses).split("/") if not gloss.startswith("EntL")]
+        yield from _pairs(_plain(spellings).split(";"), targets, _COMMON if "(P)" in line else 1)
+
+
+def _cedict(path: Path) -> Iterator[Entry]:
+    """`名錄 名录 [ming2 lu4] /directory/`."""
+    for number, line in _records(path):
+        if not (entry := _CEDICT.fullmatch(line)):
+            raise _malformed(path, number, line, "TRADITIONAL SIMPLIFIED [PINYIN] /TRANSLATION/")
+        glosses = (gloss.partition(",")[0] for gloss in re.split("[/;]", _plain(entry[3])))
+        targets = [gloss for gloss in glosses if not _CROSS_REFERENCE.match(gloss.strip())]
+        yield from _pairs(dict.fromkeys(entry.group(2, 1)), targets)
+
+
+def _dictd(path: Path) -> Iterator[Entry]:
+    """A line of headwords with their sounds or grammar, then a translation or numbered senses.
+
+    Indented lines are notes and examples, and an unnumbered second line is a definition.
+    """
+    sources: list[str] = []
+    awaited = False
+    for _, line in _lines(path):
+        if line.startswith(("  ", " see:")):
+            continue
+        sense = re.match(r"\d+\. ", line)
+        is_heading = _BETWEEN_SLASHES.search(line) or re.fullmatch(r"[^<]+ <[^>]+>", line)
+        if is_heading and not awaited and not sense:
+            sources, awaited = _plain(line).split(","), True
+        elif (awaited or sense) and (text := _plain(re.sub(r"^\d+\. | \d+\.$", "", line))):
+            awaited = False
+            yield from _pairs(sources, re.split("[,;]", text))
+
+
+def _tei(path: Path) -> Iterator[Entry]:
+    translations = ".//{*}cit[@type='trans']/{*}quote", ".//{*}cit[@type='translation']/{*}quote"
+    with open_bytes(path) as stream:
+        try:
+            for _, element in ElementTree.iterparse(stream):
+                if element.tag.rpartition("}")[2] != "entry":
+                    continue
+                for example in element.findall(".//{*}cit[@type='example']"):
+                    example.clear()
+                sources = [_plain(orth.text or "") for orth in element.findall(".//{*}orth")]
+                quotes = (quote for place in translations for quote in element.findall(place))
+                yield from _pairs(sources, [_plain(quote.text or "") for quote in quotes])
+                element.clear()
+        except ElementTree.ParseError as error:
+            raise InputError(
+                f"{path}:{error.position[0]}: the XML is ill-formed ({error}). Correct it."
+            ) from None
+
+
+def _plain(text: str) -> str:
+    """Without remarks on grammar, usage and sound, which may nest."""
+    text, removed = _BETWEEN_SLASHES.sub("", text) if " /" in text else text, 1
+    while removed:
+        text, removed = _REMARK.subn("", text)
+    return text.strip()
+
+
+def _pairs(sources: Iterable[str], targets: Iterable[str], weight: float = 1) -> Iterator[Entry]:
+    """Each source with each target. Dictionaries list the usual translation first."""
+    listed = list(filter(None, map(_bare, targets)))
+    for source in filter(None, map(_bare, sources)):
+        for place, target in enumerate(listed):
+            yield Entry(source, target, weight / (1 + place))
+
+
+def _bare(phrase: str) -> str:
+    """`run` for `to run`, and `läuft` for `er/sie läuft`."""
+    phrase = phrase.strip()
+    if " " not in phrase:
+        return phrase
+    return _PLACEHOLDER.sub("", _PERSONS.sub("", phrase)).strip()

@@ -1,0 +1,1 @@
+"""Translation from any mix of sources: parallel text, dictionaries, an encoder, candidates."""

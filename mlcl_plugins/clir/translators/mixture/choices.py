@@ -1,0 +1,198 @@
+"""The translations that a mixture offers for a word or a phrase, each with dense features.
+
+p(e|f) = Σ_s say_s(f) · p_s(e|f) / Σ_s say_s(f), over the sources s that know f.
+"""
+
+import functools
+import math
+from collections import defaultdict
+from typing import NamedTuple
+
+from mlcl_plugins.clir.translators.mixture.stored import Mixture
+from mlcl_plugins.text.spellings import is_katakana, is_written_by_sound, romanisations
+
+SOURCES = ("Parallel", "Dictionary", "Encoder", "Copy", "Name", "Sound")
+
+_CACHED_TARGETS = 50_000
+_UNSEEN = 0.1  # documents, for a word that none has
+_NEGLIGIBLE = 0.004
+_SHORTEST_NAME, _LONGEST_NAME = 3, 40
+
+
+class Option(NamedTuple):
+    words: tuple[str, ...]  # in the documents' language; none if the source is dropped
+    probability: float
+    shares: dict[str, float]  # of the probability, by source
+    documents: int  # that have its rarest word
+
+
+class Choice(NamedTuple):
+    source: str  # the query's words, with blanks between them
+    options: list[Option]  # the likeliest first
+    say: float  # of all the sources together; 0 if none knows the words
+
+
+class _Target(NamedTuple):
+    words: tuple[str, ...]  # without stop words
+    terms: tuple[str, ...]
+    documents: int
+    use: float
+
+
+class _Opinion(NamedTuple):
+    say: float
+    scores: dict[str, float]  # by target, in proportion to p_s(e|f)
+
+
+_SILENT = _Opinion(0.0, {})
+
+
+class Chooser:
+    """Safe to share between threads."""
+
+    def __init__(self, mixture: Mixture) -> None:
+        self._mixture, self._blend = mixture, mixture.blend
+        self._target = functools.lru_cache(_CACHED_TARGETS)(self._analyse_target)
+
+    def is_listed(self, words: tuple[str, ...]) -> bool:
+        """Whether a dictionary or parallel text has these words."""
+        mixture, key = self._mixture, self._mixture.headwords.key(words)
+        return any(table and table.get(key) for table in (mixture.dictionary, mixture.parallel))
+
+    def choice(self, words: tuple[str, ...], *, encode: bool = False) -> Choice:
+        """With `encode`, the encoder is asked about words whose neighbours are not stored."""
+        headwords = self._mixture.headwords
+        key, form = headwords.key(words), headwords.form(words)
+        opinions = {
+            "Parallel": self._parallel(key, words),
+            "Dictionary": self._dictionary(key, form),
+            "Encoder": self._encoder(key, form, encode),
+            "Copy": self._copy(words),
+            "Name": self._name(form),
+        }
+        if len(words) == 1 or is_katakana(form):
+            opinions["Sound"] = self._sound(form)
+        return self._blended(" ".join(words), opinions)
+
+    def _blended(self, source: str, opinions: dict[str, _Opinion]) -> Choice:
+        say = sum(opinion.say for opinion in opinions.values())
+        if not say:  # as it is, for documents that are still to come
+            copied = Option(tuple(source.split()), 0.5, {"Copy": 1.0}, 0)
+            return Choice(source, [copied, Option((), 0.5, {}, 0)], 0.0)
+        targets = {(): _Target((), (), 0, 0.0)}  # by their terms, so that inflections are one
+        votes: dict[tuple[str, ...], dict[str, float]] = defaultdict(lambda: defaultdict(float))
+        for name, opinion in opinions.items():
+            total = sum(opinion.scores.values())
+            for text, score in opinion.scores.items():
+                target = self._target(text)
+                targets.setdefault(target.terms, target)
+                votes[target.terms][name] += opinion.say * score / total
+        masses = {terms: sum(own.values()) for terms, own in votes.items()}
+        masses[()] = masses.get((), 0.0) + self._blend.nothing
+        ranked = sorted(masses, key=lambda terms: -masses[terms])
+        likely = [terms for terms in ranked if terms and masses[terms] >= _NEGLIGIBLE * say]
+        kept = {(), *likely[: self._mixture.width]}
+        total = sum(masses[terms] for terms in ranked if terms in kept)
+        options = [
+            Option(
+                targets[terms].words,
+                masses[terms] / total,
+                {name: vote / masses[terms] for name, vote in votes[terms].items() if terms},
+                targets[terms].documents,
+            )
+            for terms in ranked
+            if terms in kept
+        ]
+        return Choice(source, options, say)
+
+    def _parallel(self, key: str, words: tuple[str, ...]) -> _Opinion:
+        mixture, blend = self._mixture, self._blend
+        if not mixture.parallel or not (rows := mixture.parallel.get(key)):
+            return _SILENT
+        own = mixture.headwords.analyser.term(mixture.headwords.form(words))
+        _, count, deletion, entries = max(rows, key=lambda row: (row[0] == own, row[1]))
+        scores = {
+            text: math.exp(blend.parallel_forward * forward + blend.parallel_backward * backward)
+            * self._target(text).use ** blend.parallel_usage
+            for text, forward, backward in entries
+        }
+        dropped = min(math.exp(deletion), 0.99)
+        scores[""] = sum(scores.values()) * dropped / (1 - dropped)
+        confidence = count / (count + blend.half_sure_count)
+        return _Opinion(blend.parallel * confidence * self._findable(scores), scores)
+
+    def _dictionary(self, key: str, form: str) -> _Opinion:
+        dictionary, blend = self._mixture.dictionary, self._blend
+        if not dictionary or not (rows := dictionary.get(key)):
+            return _SILENT
+        scores: dict[str, float] = defaultdict(float)
+        for listed, text, weight, backward in rows:
+            scores[text] += (
+                (1 if listed == form else blend.other_form)
+                * weight**blend.dictionary_forward
+                * backward**blend.dictionary_backward
+                * self._target(text).use ** blend.dictionary_usage
+            )
+        return _Opinion(blend.dictionary * self._findable(scores), scores)
+
+    def _encoder(self, key: str, form: str, encode: bool) -> _Opinion:
+        neighbours, blend = self._mixture.neighbours, self._blend
+        if not neighbours or not (
+            near := neighbours.stored(key) or (encode and neighbours.encode(form))
+        ):
+            return _SILENT
+        nearest = max(near[0][1], 0.01)
+        scores = {
+            word: math.exp((cosine - near[0][1]) / blend.temperature)
+            * self._target(word).use ** blend.encoder_usage
+            for word, cosine in near
+        }
+        return _Opinion(blend.encoder * nearest**blend.cosine_power, scores)
+
+    def _copy(self, words: tuple[str, ...]) -> _Opinion:
+        """Numbers and codes are the same in every language. XK-200 may be written XK200."""
+        text = "".join(words)
+        is_code = any(map(str.isdigit, text))
+        if len(words) > 1 and (not is_code or text.isdigit()):
+            return _SILENT
+        if self._target(text).documents or (is_code and len(words) == 1 and text.isdigit()):
+            return _Opinion(self._blend.code if is_code else self._blend.copy, {text: 1.0})
+        return _SILENT
+
+    def _name(self, form: str) -> _Opinion:
+        if not form.isalpha() or len(form) > _LONGEST_NAME:
+            return _SILENT
+        scores: dict[str, float] = {}
+        for rank, name in enumerate(romanisations(form, self._language), 1):
+            for word in self._mixture.usage.named(name) if len(name) >= _SHORTEST_NAME else ():
+                if word != form:
+                    scores.setdefault(word, 1 / rank)
+        return _Opinion(self._blend.name * max(scores.values(), default=0), scores)
+
+    def _sound(self, form: str) -> _Opinion:
+        """A loan from the documents' language, in katakana or another script for sounds."""
+        if len(form) > _LONGEST_NAME or not is_written_by_sound(form):
+            return _SILENT
+        name, *_ = romanisations(form, self._language) or [""]
+        alike = self._mixture.usage.sounding_like(name)
+        scores = {word: ratio**8 * self._target(word).use ** 0.25 for word, ratio in alike.items()}
+        return _Opinion(self._blend.sound * max(alike.values(), default=0), scores)
+
+    @property
+    def _language(self) -> str:
+        return self._mixture.headwords.analyser.language
+
+    def _findable(self, scores: dict[str, float]) -> float:
+        """A source is trusted less if the documents hardly use any of its translations."""
+        use = max(self._target(text).use for text in scores if text)
+        return use / (use + self._blend.half_sure_usage)
+
+    def _analyse_target(self, text: str) -> _Target:
+        analyser, usage = self._mixture.target, self._mixture.usage
+        words = tuple(word for word in analyser.words(text) if analyser.term(word))
+        if not words:  # stop words, which most documents have
+            return _Target((), (), 0, usage.size * self._blend.stop)
+        terms = tuple(map(analyser.term, words))
+        documents = min(map(usage.documents, terms))
+        use = (documents or _UNSEEN) * self._blend.further_word ** (len(words) - 1)
+        return _Target(words, terms, documents, use)

@@ -1,0 +1,94 @@
+"""The ways to cut a sentence into what a mixture can translate: words, their parts and phrases."""
+
+import functools
+import math
+from typing import NamedTuple
+
+from mlcl_plugins.clir.translators.compounds import split_compound
+from mlcl_plugins.clir.translators.headwords import MAX_PHRASE_WORDS
+from mlcl_plugins.clir.translators.mixture.choices import Choice, Chooser
+from mlcl_plugins.clir.translators.mixture.stored import Mixture
+
+_CACHED_SPANS = 30_000
+_SURE = 0.8  # a word about which the sources have this much say is not split
+
+
+class Cut(NamedTuple):
+    """One way to read a span: whole, or as the parts of a compound."""
+
+    log_odds: float  # against the other ways through the same words
+    choices: tuple[Choice, ...]
+
+
+class Span(NamedTuple):
+    begin: int
+    end: int
+    words: tuple[str, ...]
+    cuts: tuple[Cut, ...]
+
+
+class Spanner:
+    """Safe to share between threads, with caches of a fixed size."""
+
+    def __init__(self, mixture: Mixture) -> None:
+        self._mixture, self._chooser = mixture, Chooser(mixture)
+        self.cuts = functools.lru_cache(_CACHED_SPANS)(self._cuts)
+        self._part = functools.lru_cache(_CACHED_SPANS)(self._choice_of_part)
+
+    def spans(self, sentence: str) -> list[Span]:
+        """Every word and every known phrase, in the order of their ends."""
+        headwords = self._mixture.headwords
+        words = tuple(headwords.analyser.words(sentence))
+        is_content = [word not in headwords.function_words for word in words]
+        return [
+            Span(begin, end, words[begin:end], cuts)
+            for end in range(1, len(words) + 1)
+            for begin in reversed(range(max(end - MAX_PHRASE_WORDS, 0), end))
+            if end - begin == 1 or (is_content[begin] and is_content[end - 1])
+            if (cuts := self.cuts(words[begin:end]))
+        ]
+
+    def untranslated(self, sentence: str) -> list[str]:
+        """The words, function words aside, that lead to no word of the documents."""
+        spans = self.spans(sentence)
+        found = {
+            place
+            for span in spans
+            if any(o.documents for cut in span.cuts for c in cut.choices for o in c.options)
+            for place in range(span.begin, span.end)
+        }
+        lost = (span.words[0] for span in spans if len(span.words) == 1 and span.begin not in found)
+        return [word for word in lost if word not in self._mixture.headwords.function_words]
+
+    def needs_encoder(self, word: str) -> bool:
+        """Whether nothing else knows the word, whole or in parts."""
+        return not any(choice.say for cut in self.cuts((word,)) for choice in cut.choices)
+
+    def _cuts(self, words: tuple[str, ...]) -> tuple[Cut, ...]:
+        blend = self._mixture.blend
+        if len(words) > 1:
+            phrase = self._chooser.choice(words)
+            return (Cut(math.log(blend.phrase * phrase.say), (phrase,)),) if phrase.say else ()
+        (word,) = words
+        if word in self._mixture.headwords.function_words and not blend.function:
+            return (Cut(0.0, ()),)
+        whole = self._chooser.choice(words)
+        if parts := self._parts(word) if whole.say < _SURE else ():
+            if not whole.say:
+                return (Cut(0.0, parts),)
+            share = whole.say / (whole.say + blend.parts)
+            return Cut(math.log(share), (whole,)), Cut(math.log(1 - share), parts)
+        if not whole.say and word.isalpha():
+            whole = self._chooser.choice(words, encode=True)
+        return (Cut(0.0, (whole,)),)
+
+    def _parts(self, word: str) -> tuple[Choice, ...]:
+        if self._mixture.headwords.analyser.pretokenized:
+            return ()
+        parts = split_compound(word, lambda part: choice.say if (choice := self._part(part)) else 0)
+        return tuple(self._part(part) or self._chooser.choice((part,)) for part in parts)
+
+    def _choice_of_part(self, part: str) -> Choice | None:
+        if part in self._mixture.headwords.function_words or not self._chooser.is_listed((part,)):
+            return None
+        return self._chooser.choice((part,))

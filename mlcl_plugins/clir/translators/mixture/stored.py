@@ -1,0 +1,166 @@
+"""A mixture on disk: a table for each source, and how the sources are blended."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from mlcl_plugins.clir.candidates.weights import Weights
+from mlcl_plugins.clir.translators.dictionaries import Entry
+from mlcl_plugins.clir.translators.headwords import MAX_PHRASE_WORDS, Headwords
+from mlcl_plugins.clir.translators.lexicon import Lexicon
+from mlcl_plugins.clir.translators.mixture.lookup import Lookup, save_lookup
+from mlcl_plugins.clir.translators.mixture.neighbours import Neighbours
+from mlcl_plugins.clir.translators.mixture.usage import Usage
+from mlcl_plugins.files.writing import read_manifest
+from mlcl_plugins.text.analyser import Analyser
+
+KIND, VERSION = "a mixture of translation sources", 1
+
+_MAX_TARGET_WORDS = 5  # a longer one is an explanation
+_TRIMMED = 0.3  # the weight of "sich setzen" as an entry for "setzen"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Blend:
+    """A source's say in a word's translation is its trust here, times its confidence up to 1."""
+
+    parallel: float = 1.0
+    dictionary: float = 1.0
+    encoder: float = 0.5
+    copy: float = 0.1
+    code: float = 3.0
+    name: float = 0.3
+    sound: float = 0.1
+    nothing: float = 0.05
+    # p(e|f) is proportional to a source's own score, times df(e) to this power.
+    parallel_usage: float = 0.25
+    dictionary_usage: float = 0.5
+    encoder_usage: float = 0.0
+    parallel_backward: float = 0.5  # the powers of p(f|e)
+    dictionary_backward: float = 0.0
+    parallel_forward: float = 0.5
+    dictionary_forward: float = 1.0
+    half_sure_count: float = 3.0  # occurrences in parallel text that give a confidence of 1/2
+    half_sure_usage: float = 2.0  # likewise, documents that have the best translation
+    temperature: float = 0.03  # of the softmax over cosines
+    cosine_power: float = 4.0
+    other_form: float = 0.3  # the weight of an entry for another inflection or spelling
+    further_word: float = 0.3  # of a translation, for each word after its first
+    phrase: float = 1.0  # the odds of a phrase against its words, at full trust
+    parts: float = 0.2  # the odds of a word's parts against the whole, likewise
+    function: float = 0.0
+    stop: float = 0.1
+
+
+@dataclass(frozen=True)
+class Outside:
+    """How to read the outside translator's output."""
+
+    weights: Weights
+    plf_probabilities: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Mixture:
+    """Opens without reading its tables. A source that was not given is None."""
+
+    headwords: Headwords
+    target: Analyser
+    blend: Blend
+    width: int  # translations of a word that stay in the lattice
+    usage: Usage
+    parallel: Lookup | None
+    dictionary: Lookup | None
+    neighbours: Neighbours | None
+    outside: Outside | None
+
+    @classmethod
+    def load(cls, folder: Path) -> "Mixture":
+        about = read_manifest(folder, kind=KIND, version=VERSION, made_by="mlcl clir lattices")
+        return cls.described(folder, about)
+
+    @classmethod
+    def described(cls, folder: Path, about: dict[str, Any]) -> "Mixture":
+        source, outside = Analyser.from_settings(about["source"]), about["outside"]
+        return cls(
+            headwords=Headwords(source, frozenset(about["function_words"])),
+            target=Analyser.from_settings(about["target"]),
+            blend=Blend(**about["blend"]),
+            width=about["width"],
+            usage=Usage(folder),
+            parallel=Lookup(folder / "parallel") if about["parallel"] else None,
+            dictionary=Lookup(folder / "dictionary") if about["dictionary"] else None,
+            neighbours=Neighbours(folder, about["encoder"]) if about["encoder"] else None,
+            outside=outside
+            and Outside(Weights(**outside["weights"]), outside["plf_probabilities"]),
+        )
+
+
+def describe_mixture(
+    headwords: Headwords,
+    target: Analyser,
+    *,
+    width: int,
+    parallel: bool,
+    dictionary: bool,
+    outside: Outside | None,
+) -> dict[str, Any]:
+    """The manifest that `Mixture.load` reads, before any encoder is added."""
+    return {
+        "source": headwords.analyser.settings(),
+        "function_words": sorted(headwords.function_words),
+        "target": target.settings(),
+        "blend": asdict(Blend()),
+        "width": width,
+        "parallel": parallel,
+        "dictionary": dictionary,
+        "encoder": None,
+        "outside": outside and asdict(outside),
+    }
+
+
+def save_lexicon(folder: Path, lexicon: Lexicon, headwords: Headwords) -> None:
+    """For each key, rows of a term, its count, ln p(nothing) and its entries (e, ln p, ln p)."""
+    table = defaultdict(list)
+    for term, entries in lexicon.entries.items():
+        rows = [entry[:3] for entry in entries]
+        row = term, lexicon.frequencies[term], lexicon.deletions[term], rows
+        table[headwords.key_of_terms([term])].append(row)
+    save_lookup(folder / "parallel", table)
+
+
+def save_dictionary(folder: Path, entries: Iterable[Entry], headwords: Headwords) -> int:
+    """For each key, rows of a form, a target e, its weight and p(form|e). Returns their number."""
+    table: dict[str, dict[tuple[str, str], float]] = defaultdict(dict)
+    totals: dict[str, float] = Counter()
+    last_source, key, form, share = None, "", "", 1.0
+    for source, target, weight in entries:
+        if source != last_source:
+            last_source, (key, form, share) = source, _headword(source, headwords)
+        if key and target.count(" ") < _MAX_TARGET_WORDS:
+            rows = table[key]
+            rows[form, target] = rows.get((form, target), 0.0) + share * weight
+            totals[target] += share * weight
+    listed = {
+        key: [(f, e, _short(weight), _short(weight / totals[e])) for (f, e), weight in rows.items()]
+        for key, rows in table.items()
+    }
+    save_lookup(folder / "dictionary", listed)
+    return sum(map(len, listed.values()))
+
+
+def _headword(source: str, headwords: Headwords) -> tuple[str, str, float]:
+    """Its key, which is empty if no query can match it; its form; and its share of the weight."""
+    if source.count(" ") > MAX_PHRASE_WORDS:
+        return "", "", 0.0
+    written = headwords.analyser.words(source)
+    words = headwords.trimmed(written)
+    if len(words) > MAX_PHRASE_WORDS:
+        return "", "", 0.0
+    return headwords.key(words), headwords.form(words), _TRIMMED ** (len(written) - len(words))
+
+
+def _short(value: float) -> float:
+    return float(f"{value:.3g}")

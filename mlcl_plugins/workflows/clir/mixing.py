@@ -1,0 +1,136 @@
+"""Gather the user's sources of translation into one stored mixture."""
+
+import itertools
+import shutil
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from mlcl_plugins.clir.candidates.lists import Reading
+from mlcl_plugins.clir.candidates.reading import beside, candidates_in, read_all_candidates
+from mlcl_plugins.clir.candidates.weights import read_weights
+from mlcl_plugins.clir.search.collection import find_corpus, read_ids
+from mlcl_plugins.clir.search.index import Index, build_index
+from mlcl_plugins.clir.translators.dictionaries import read_dictionary
+from mlcl_plugins.clir.translators.headwords import Headwords
+from mlcl_plugins.clir.translators.mixture import stored
+from mlcl_plugins.clir.translators.mixture.neighbours import save_neighbours
+from mlcl_plugins.clir.translators.mixture.outside import expected_words
+from mlcl_plugins.clir.translators.mixture.spans import Spanner
+from mlcl_plugins.clir.translators.mixture.stored import Mixture, Outside
+from mlcl_plugins.clir.translators.mixture.usage import commonest_words, save_usage
+from mlcl_plugins.clir.translators.training import ParallelText
+from mlcl_plugins.files.errors import InputError, excerpt, note, warn
+from mlcl_plugins.files.writing import whole_folder
+from mlcl_plugins.text.analyser import Analyser
+from mlcl_plugins.text.encoder import SentenceEncoder
+from mlcl_plugins.text.function_words import function_words
+
+# The commonest words that are encoded: of the documents, of the tuning queries, of parallel text.
+_MAX_TARGETS, _MAX_QUERY_WORDS, _MAX_PARALLEL_WORDS = 50_000, 50_000, 5_000
+
+
+class Sources(NamedTuple):
+    parallel: Sequence[tuple[Path, Path]]
+    dictionaries: Sequence[Path]
+    encoder: str | None
+    outside: Outside | None
+
+
+class OutsideCandidates:
+    """A folder of a translator's output, as `mlcl clir prepare` takes it."""
+
+    def __init__(
+        self, folder: Path, weights: Sequence[Path], format: str | None, plf_probabilities: bool
+    ) -> None:
+        if not weights and (folder / "weights").is_file():
+            weights = [folder / "weights"]
+        self._folder, self._format = folder, format
+        self._weights = read_weights(weights)
+        self.reading = Outside(replace(self._weights, origin=""), plf_probabilities)
+
+    def expected_words(self, split: str, ids: list[str]) -> Iterator[Mapping[str, float]]:
+        """For each of `ids`. A query's first sentence gets all, however the translator split it."""
+        path = candidates_in(self._folder, split)
+        ids_path = beside(path, ".ids")
+        reading = Reading(
+            keep_total=not self._weights.origin,
+            plf_probabilities=self.reading.plf_probabilities,
+            query_ids=read_ids(ids_path),
+        )
+        if set(ids).isdisjoint(reading.query_ids):
+            raise InputError(
+                f"{ids_path}: no id is that of a {split} query, such as {excerpt(ids[0])}. "
+                "Write the file with `mlcl clir queries`."
+            )
+        forests = read_all_candidates(path, reading, self._format, ids_path=ids_path)
+        found = expected_words(forests, reading.names, self._weights)
+        by_query: dict[str, Counter] = defaultdict(Counter)
+        for query, counts in zip(reading.query_ids, found, strict=True):
+            by_query[query].update(counts)
+        self._weights.check(reading.names, path)
+        return (by_query.pop(query, {}) for query in ids)
+
+
+def build_mixture(
+    out: Path,
+    sources: Sources,
+    documents: Path,
+    source: Analyser,
+    target: Analyser,
+    *,
+    width: int,
+    sentences: Mapping[str, Sequence[str]],
+) -> Mixture:
+    """`sentences` holds each split's, for the encoder."""
+    if source.language == "und" and not source.pretokenized:
+        warn("without --query-lang, inflected words and function words are not recognised.")
+    headwords = Headwords(source, function_words(source))
+    entries = [read_dictionary(path) for path in sources.dictionaries]
+    encoder = SentenceEncoder(sources.encoder) if sources.encoder else None
+    with whole_folder(out, kind=stored.KIND, version=stored.VERSION) as (folder, manifest):
+        if entries:
+            count = stored.save_dictionary(folder, itertools.chain(*entries), headwords)
+            note(f"The dictionary has {count:,} translations of words and short phrases.")
+        build_index(find_corpus(documents), folder / "index", target)
+        index = Index(folder / "index")
+        save_usage(folder, index)
+        common: list[str] = []
+        if sources.parallel:
+            text = ParallelText(sources.parallel, source, target)
+            stored.save_lexicon(folder, text.lexicon(), headwords)
+            common = text.commonest[:_MAX_PARALLEL_WORDS]
+        about = stored.describe_mixture(
+            headwords,
+            target,
+            width=width,
+            parallel=bool(sources.parallel),
+            dictionary=bool(entries),
+            outside=sources.outside,
+        )
+        if encoder:
+            known = _words_to_encode(Mixture.described(folder, about), sentences, common)
+            targets = [word for word in commonest_words(index) if word.isalpha()][:_MAX_TARGETS]
+            note(f"Encoding {len(targets):,} words of the documents and {len(known):,} others.")
+            save_neighbours(folder, encoder, targets or index.surfaces[:1], known)
+        shutil.rmtree(folder / "index")
+        manifest |= about | {"encoder": sources.encoder}
+    return Mixture.load(out)
+
+
+def _words_to_encode(
+    without_encoder: Mixture, sentences: Mapping[str, Sequence[str]], common: list[str]
+) -> dict[str, str]:
+    """The commonest form of each key. Dev and test queries get only what a new query would."""
+    headwords, spanner = without_encoder.headwords, Spanner(without_encoder)
+    counts = {
+        split: Counter(word for sentence in own for word in headwords.analyser.words(sentence))
+        for split, own in sentences.items()
+    }
+    words = [word for word, _ in counts.pop("train", Counter()).most_common(_MAX_QUERY_WORDS)]
+    words += common
+    words += [word for own in counts.values() for word in own if spanner.needs_encoder(word)]
+    useful = (word for word in words if word.isalpha() and word not in headwords.function_words)
+    return {headwords.key([word]): word for word in reversed(list(useful))}
