@@ -2,7 +2,7 @@
 # The stages that dialog.sh and compare.sh share.
 source "$(dirname "${BASH_SOURCE[0]}")/_common.sh"
 
-report_needs=()
+report_needs=() base_reads=()
 
 # schedule PLAN: set $schedule to the options of fairseq-train for its length and learning rate.
 schedule() {
@@ -57,34 +57,52 @@ train_calibrator() {
 # Its best checkpoint is its last, so that the systems compared have had the same updates.
 train_generator() {
   after "$2"
-  stage "$1" "${after[@]}" --makes "$1" -- "${fairseq_train[@]}" "$data" \
+  stage "$1" "${after[@]}" "${base_reads[@]}" --makes "$1" -- "${fairseq_train[@]}" "$data" \
     --task contrastive_dialog --arch "$arch" --criterion token_calibrated_nll --sentence-avg \
     --clip-norm 25 "${schedule[@]}" --seed "$seed" --save-dir "$run/$1" \
     --best-checkpoint-metric num_updates --maximize-best-checkpoint-metric "${@:3}"
 }
 
-# warm_up NAME OPTION...: plain likelihood, since rollouts from an untrained model are noise.
-warm_up() {
-  schedule "$warm_plan"
-  train_generator "$1" binarize "${train_options[@]}" "${plain_loss[@]}" "${@:2}"
+# train_pretrained NAME STAGES OPTION...
+train_pretrained() {
+  local arch=hf_causal_lm base_reads=("${pretrained_reads[@]}")
+  train_generator "$1" "binarize $2" --pretrained "$pretrained" --precision "$precision" \
+    "${train_options[@]}" "${@:3}"
 }
 
-# fine_tune NAME WARM STAGES OPTION...
+# warm_up NAME OPTION...: plain likelihood, since rollouts from an untrained model are noise.
+warm_up() {
+  local options=()
+  [[ $pretrained ]] || options=("${train_options[@]}")
+  schedule "$warm_plan"
+  train_generator "$1" binarize "${options[@]}" "${plain_loss[@]}" "${@:2}"
+}
+
+# fine_tune NAME WARM STAGES OPTION...: a pretrained model is its own warm start.
 fine_tune() {
   schedule "$fine_plan"
-  train_generator "$1" "$2 $3" --finetune-from-model "$run/$2/checkpoint_best.pt" \
-    "${train_options[@]}" "${@:4}"
+  if [[ $pretrained ]]; then
+    train_pretrained "$1" "$3" "${@:4}"
+  else
+    train_generator "$1" "$2 $3" --finetune-from-model "$run/$2/checkpoint_best.pt" \
+      "${train_options[@]}" "${@:4}"
+  fi
 }
 
 train_reverse() {
   schedule "$reverse_plan"
-  train_generator reverse binarize --reverse --num-keywords 0
+  if [[ $pretrained ]]; then
+    train_pretrained reverse '' --reverse
+  else
+    train_generator reverse binarize --reverse --num-keywords 0
+  fi
 }
 
 # weigh NAME MODEL: token scores in RUN/NAME, from rollouts of the generator in RUN/MODEL.
 weigh() {
   local options=(--rollout "$rollout" --rollouts "$rollouts" --seed "$seed" --workers "$workers")
   [[ $subset == all ]] || options+=(--subset "$subset")
+  [[ $policy == lstm ]] || options+=(--precision "$precision")
   stage "$1" --after "$2" --after calibrator --makes "$1" -- mlcl dialog weigh \
     "$run/$2/checkpoint_best.pt" "$run/calibrator/checkpoint_best.pt" "$data" --out "$run/$1" \
     "${options[@]}"
@@ -93,13 +111,15 @@ weigh() {
 # tune_mmi NAME MODEL OPTION...: RUN/NAME.pt, the reverse model with weights tuned for MODEL.
 tune_mmi() {
   stage "tune-$1" --after "$2" --after reverse --makes "$1.pt" -- mlcl dialog tune-mmi \
-    "$run/$2/checkpoint_best.pt" "$run/reverse/checkpoint_best.pt" "$data" --out "$run/$1.pt" "${@:3}"
+    "$run/$2/checkpoint_best.pt" "$run/reverse/checkpoint_best.pt" "$data" --out "$run/$1.pt" "${@:3}" \
+    ${pretrained:+--precision "$precision"}
 }
 
 # respond NAME MODEL STAGES QUERIES OPTION...: RUN/responses/NAME.txt, after MODEL and STAGES.
 respond() {
   after "$2 $3"
   stage "respond-$1" "${after[@]}" --stdout "responses/$1.txt" -- \
-    mlcl dialog respond "$run/$2/checkpoint_best.pt" --input "$4" "${@:5}"
+    mlcl dialog respond "$run/$2/checkpoint_best.pt" --input "$4" "${@:5}" \
+    ${pretrained:+--precision "$precision"}
   report_needs+=(--after "respond-$1")
 }

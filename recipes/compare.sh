@@ -16,8 +16,13 @@ once() {
 
 rolled_out() {
   once train_calibrator
-  once warm_up warm
-  once weigh weights warm
+  if [[ $policy == pretrained ]]; then
+    once fine_tune plain.1 warm '' "${plain_loss[@]}" --seed "$seed"
+    once weigh weights plain.1
+  else
+    once warm_up warm
+    once weigh weights warm
+  fi
 }
 
 # reweigh NAME KIND STAGE OPTION...: the weight file RUN/weights-NAME, and the options to use it.
@@ -47,10 +52,10 @@ train_system() {
       reweigh "$2" "$1" weights --scores "$run/weights" "${contrast[@]}" --seed "$3"
       ;;
   esac
-  if [[ ${loss_of[$1]} == s2s ]]; then
+  if [[ ! $pretrained && ${loss_of[$1]} == s2s ]]; then
     warm='warm-s2s'
     once warm_up "$warm" "${no_memory[@]}"
-  else
+  elif [[ ! $pretrained ]]; then
     once warm_up "$warm"
   fi
   fine_tune "$2" "$warm" "$needs" "${options[@]}" "${loss[@]}" --seed "$3"

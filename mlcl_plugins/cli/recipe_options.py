@@ -10,7 +10,7 @@ from click import Choice, Option
 
 from mlcl_plugins.cli.clir import commands as clir_commands
 from mlcl_plugins.cli.dialog import commands as dialog_commands
-from mlcl_plugins.workflows.dialog.systems import TRAINING_ORDER
+from mlcl_plugins.workflows.dialog.systems import DEFAULT_SYSTEMS, TRAINING_ORDER
 from mlcl_plugins.workflows.stages.clir_variables import (
     SETTINGS,
     clir_variables,
@@ -61,7 +61,20 @@ _EVERY_RECIPE = [
     _option("--workers", _COUNT, 1, "Training processes, one for each GPU if any."),
 ]
 _BOTH_DIALOGUE_RECIPES = [
-    _option("--preset", Choice(list(PRESETS)), "small", "Model size."),
+    _option("--preset", Choice(list(PRESETS)), "small", "Size of the LSTM and the calibrator."),
+    _option("--pretrained", str, None, "Fine-tune this causal language model.", metavar="NAME"),
+    _option(
+        "--policy",
+        Choice(["lstm", "pretrained"]),
+        "lstm",
+        "With --pretrained: whose rollouts weigh the words.",
+    ),
+    _option(
+        "--precision",
+        Choice(["auto", "fp32", "bf16"]),
+        "auto",
+        "With --pretrained; auto is bf16 where the hardware has it.",
+    ),
     _option(
         "--words",
         _count_or("-1"),
@@ -85,18 +98,21 @@ _BOTH_DIALOGUE_RECIPES = [
     _epochs("--epochs", "Epochs of fine-tuning."),
     _epochs("--reverse-epochs", "Epochs of the reverse model. [default: as the warm start]"),
     _epochs("--calibrator-epochs", "Epochs of the calibrator.", default=3),
-    _option("--batch-size", _COUNT, None, "Pairs on each worker. [default: 64 in all]"),
+    _option(
+        "--batch-size", _COUNT, None, "Pairs on each worker. [default: 64 in all; 16 if pretrained]"
+    ),
 ]
 _DIALOG = [
     _option("--scores", Choice(["stored", "fresh"]), "stored", "Roll out once, or every update."),
+    _option("--mmi", Choice(["tuned", "none"]), "tuned", "Whether to decode with MMI too."),
     _option("--tune-queries", _COUNT, 500, "Validation queries for tuning MMI."),
 ]
 _COMPARE = [
     _option(
         "--systems",
         _systems,
-        ",".join(TRAINING_ORDER),
-        f"Which to train, by default all: {', '.join(TRAINING_ORDER)}.",
+        ",".join(DEFAULT_SYSTEMS),
+        f"Which to train, by default all but the last two: {', '.join(TRAINING_ORDER)}.",
         metavar="A,B,...",
         show_default=False,
     ),
@@ -133,6 +149,8 @@ _DIALOGUE_ABSORBS = {
     "--max-sentences": ("--batch-size",),
     "--rollout": ("--rollout",),
     "--rollouts": ("--rollouts",),
+    "--pretrained": ("--pretrained",),
+    "--precision": ("--precision",),
 }
 
 

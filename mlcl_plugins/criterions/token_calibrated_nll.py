@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, field
 from typing import Any, Optional
 
+import numpy as np
 import torch
 from fairseq import utils
 from fairseq.criterions import FairseqCriterion, register_criterion
@@ -16,11 +17,13 @@ from omegaconf import II
 from torch import Tensor
 
 from mlcl_plugins.criterions.means import Log, log_mean
+from mlcl_plugins.dialog.data.batches import on_device
 from mlcl_plugins.dialog.data.tokens import PAD
 from mlcl_plugins.dialog.weighting.losses import (
     contrast_weights,
     is_word,
     keyword_loss,
+    own_probabilities,
     pair_weights,
     spread_of,
     weighted_nll,
@@ -32,7 +35,7 @@ from mlcl_plugins.models.rollouts import RolloutEngine
 
 ROLLOUT_MODES = ChoiceEnum(["token", "prefix"])
 PRECISIONS = ChoiceEnum(["auto", "fp32", "bf16"])
-WEIGHTINGS = ChoiceEnum(["paper", "contrast"])
+WEIGHTINGS = ChoiceEnum(["paper", "contrast", "dft"])
 
 
 def _option(default: Any, help: str) -> Any:
@@ -46,10 +49,10 @@ class TokenCalibratedNllConfig(FairseqDataclass):
     rollout: ROLLOUT_MODES = _option("token", "start a sample at y_t, or continue y_1..y_t")  # type: ignore[valid-type]
     rollouts: int = _option(4, "samples for each token (N)")
     rollout_precision: PRECISIONS = _option("auto", "auto is bf16 where the hardware has it")  # type: ignore[valid-type]
-    token_weights: WEIGHTINGS = _option("paper", "L_RC weighs by q_t, or by exp(standardised q_t)")  # type: ignore[valid-type]
+    token_weights: WEIGHTINGS = _option("paper", "weigh by q_t, exp(standardised q_t) or p(y_t)")  # type: ignore[valid-type]
     contrast_temperature: float = _option(1.0, "lower makes the contrast weights sharper")
     nll_weight: Optional[float] = _option(
-        None, "factor of L_NLL; default 1, or 0 where contrast or a baseline's weights replace it"
+        None, "factor of L_NLL; default 1, or 0 where contrast, dft or a baseline replaces it"
     )
     rc_weight: float = _option(1.0, "factor of L_RC")
     keyword_weight: float = _option(1.0, "factor of L_KI")
@@ -83,7 +86,10 @@ class TokenCalibratedNll(FairseqCriterion):
         if self._contrast and cfg.pair_contrast and self._stored:
             self._pair_scores = torch.from_numpy(self._stored.pair_means())
             self._pair_spread = spread_of(self._pair_scores)
-        default = 0.0 if self._contrast or final else 1.0
+        self._dft = bool(cfg.token_weights == "dft" and cfg.rc_weight)
+        if self._calibrated and task.chat:
+            self._words = task.pairs(cfg.train_subset)
+        default = 0.0 if self._contrast or final or self._dft else 1.0
         self._nll_weight = default if cfg.nll_weight is None else cfg.nll_weight
 
     def forward(
@@ -93,6 +99,8 @@ class TokenCalibratedNll(FairseqCriterion):
         target = sample["target"]
         weights = self._weights(model, sample) if model.training and self._calibrated else None
         nll, smoothed, extra = self._token_losses(model, sample)
+        if model.training and self._dft:
+            weights = own_probabilities(nll)
 
         terms = {"nll_loss": smoothed.sum()}
         if weights is not None:
@@ -134,13 +142,22 @@ class TokenCalibratedNll(FairseqCriterion):
         if sample["split"] != self.cfg.train_subset:
             # An idle worker repeats any earlier batch, and its gradient is thrown away.
             return torch.zeros_like(target, dtype=torch.float32)
+        rows, chat, split = sample["id"].cpu().numpy(), self.task.chat, sample["split"]
+        if not chat:
+            return self._word_weights(model, rows, sample["net_input"]["src_tokens"], target)
+        queries, responses = on_device(self._words, rows, target.device)
+        by_word = self._word_weights(model, rows, queries, responses)
+        return chat.token_weights(split, rows, by_word, is_word(responses).sum(1).tolist())
+
+    def _word_weights(
+        self, model: BaseFairseqModel, rows: np.ndarray, queries: Tensor, target: Tensor
+    ) -> Tensor:
         if self._engine:
             # fairseq seeds each update, so resuming repeats this seed.
             seed = int(torch.randint(2**62, ()))
-            queries = sample["net_input"]["src_tokens"]
-            scores = self._engine(model, queries, target, seed=seed).mean(-1)
+            texts = self.task.texts_to_roll_out(self.cfg.train_subset, rows)
+            scores = self._engine(model, queries, target, seed=seed, texts=texts).mean(-1)
         else:
-            rows = sample["id"].cpu().numpy()
             columns = [torch.from_numpy(column.padded(rows, fill=0)) for column in self._columns]
             scores = torch.stack(columns).mean(0).to(target.device)
         if not self._contrast:
@@ -149,15 +166,15 @@ class TokenCalibratedNll(FairseqCriterion):
         temperature = self.cfg.contrast_temperature
         weights = contrast_weights(scores, is_word(target), temperature=temperature, spread=spread)
         if self.cfg.pair_contrast:
-            return weights * self._pair_weights(sample)[:, None]
+            return weights * self._pair_weights(rows, queries, target)[:, None]
         return weights
 
-    def _pair_weights(self, sample: dict[str, Any]) -> Tensor:
-        target, contrast = sample["target"], self.cfg.pair_contrast
+    def _pair_weights(self, rows: np.ndarray, queries: Tensor, target: Tensor) -> Tensor:
+        contrast = self.cfg.pair_contrast
         if self._engine:
-            scores = self._engine.pair_scores(sample["net_input"]["src_tokens"], target).mean(-1)
+            scores = self._engine.pair_scores(queries, target).mean(-1)
             return pair_weights(scores, contrast=contrast)
-        scores = self._pair_scores[sample["id"].cpu()].to(target.device)
+        scores = self._pair_scores[rows].to(target.device)
         return pair_weights(scores, contrast=contrast, spread=self._pair_spread)
 
     @staticmethod
@@ -183,7 +200,9 @@ def _check(cfg: TokenCalibratedNllConfig, task: FairseqTask) -> None:
         raise InputError("--calibrator-path and --weights-path both give token scores. Drop one.")
     if cfg.token_weights == "contrast" and cfg.rc_weight and not scored:
         raise InputError("contrast needs token scores. Add --calibrator-path or --weights-path.")
-    if cfg.nll_weight == 0 and not (scored and cfg.rc_weight):
+    if cfg.token_weights == "dft" and scored:
+        raise InputError("dft weighs by the model's own probabilities. Drop the token scores.")
+    if cfg.nll_weight == 0 and not ((scored or cfg.token_weights == "dft") and cfg.rc_weight):
         raise InputError("--nll-weight 0 leaves no likelihood term. Add token scores, or drop it.")
     if cfg.rollouts < 1 or cfg.contrast_temperature <= 0:
         raise InputError("--rollouts and --contrast-temperature must be above 0. Correct them.")

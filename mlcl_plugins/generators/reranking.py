@@ -68,18 +68,26 @@ class Reranker:
 class MmiGenerator(Reranker):
     """Adds the reverse model's log-likelihood of the query, and a bonus for length."""
 
-    def __init__(self, generator: SequenceGenerator, task: FairseqTask, *, like: Tensor) -> None:
+    def __init__(
+        self, generator: SequenceGenerator, task: FairseqTask, forward: BaseFairseqModel
+    ) -> None:
         super().__init__(generator)
         generator.normalize_scores = False
         path = task.cfg.mmi_path
-        mirror, model = load_generator(path, reverse=True)
+        mirror, model = load_generator(path, reverse=True, precision=task.cfg.precision)
         same_words = all(mirror.symbols(s) == task.symbols(s) for s in ("query", "response"))
-        if task.reverse or not same_words:
+        same_base = mirror.stored.get("pretrained") == task.stored.get("pretrained")
+        if task.reverse or not (same_words and same_base):
             raise InputError(
-                f"{path} does not mirror the generator: their dictionaries or directions differ. "
-                "Train both on the same data, one with --reverse."
+                f"{path} does not mirror the generator: their dictionaries, base models or "
+                "directions differ. Train both on the same data, one with --reverse."
             )
-        self._reverse_model = model.to(like.device, like.dtype)
+        like = next(forward.parameters())
+        mixed = like.dtype == torch.bfloat16 and task.chat  # its adapters stay in fp32
+        self._reverse_model = model.to(like.device, None if mixed else like.dtype)
+        if task.chat:
+            model.share_base_with(forward)
+        self._chat = task.chat
         self._has_history = task.history.turns > 0
         given = {"backward": task.cfg.mmi_weight, "length_bonus": task.cfg.mmi_length_bonus}
         given = {name: value for name, value in given.items() if value is not None}
@@ -89,7 +97,9 @@ class MmiGenerator(Reranker):
     def rescore(
         self, queries: Tensor, owners: Tensor, responses: Tensor, scores: Tensor
     ) -> Hypothesis:
-        if self._has_history:
+        if self._chat:
+            queries = self._chat.codec.last_turns(queries)
+        elif self._has_history:
             _, queries = split_turns(queries)
         backward = log_likelihoods(self._reverse_model, responses, queries[owners])
         lengths = (responses != PAD).sum(1) - 1
@@ -102,10 +112,12 @@ class CalibratedGenerator(Reranker):
     def __init__(self, generator: Generator, task: FairseqTask, *, like: Tensor) -> None:
         super().__init__(generator)
         self._scorer = load_scorer(task.cfg.rerank_path, task).to(like.device, like.dtype)
-        self._weight = task.cfg.rerank_weight
+        self._weight, self._chat = task.cfg.rerank_weight, task.chat
 
     def rescore(
         self, queries: Tensor, owners: Tensor, responses: Tensor, scores: Tensor
     ) -> Hypothesis:
+        if self._chat:
+            queries, responses = self._chat.in_words(queries, responses)
         quality = score_by_length(self._scorer(queries), owners, responses).mean(1)
         return {"score": scores + self._weight * quality}

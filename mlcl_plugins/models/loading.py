@@ -27,8 +27,11 @@ def best_device(worker: int = 0) -> torch.device:
     return torch.device("cpu")
 
 
-def load(path: PathLike, name: str, **options: Any) -> Loaded:
-    """A model in eval mode on the CPU. `options` are those of the task's config."""
+def load(path: PathLike, name: str, *, untuned: bool = False, **options: Any) -> Loaded:
+    """A model in eval mode on the CPU. `options` are those of the task's config.
+
+    `untuned` gives the pretrained model as it was before training.
+    """
     state = read_checkpoint(path, task=name)
     options |= {key: state["cfg"]["task"].get(key) for key in ("source_lang", "target_lang")}
     task = get_task(name)(TASK_DATACLASS_REGISTRY[name](**options))
@@ -37,7 +40,10 @@ def load(path: PathLike, name: str, **options: Any) -> Loaded:
     config = config if isinstance(config, Namespace) else OmegaConf.create(config)
     with torch.random.fork_rng(devices=[]):
         model = task.build_model(config, from_checkpoint=True)
-    model.load_state_dict(state["model"], model_cfg=config)
+    if not untuned:
+        model.load_state_dict(state["model"], model_cfg=config)
+    elif "pretrained" not in task.stored:
+        raise InputError(f"{path} is not a pretrained model, so none is untuned. Drop --untuned.")
     return Loaded(task, model.eval())
 
 
@@ -51,7 +57,7 @@ def load_generator(path: PathLike, *, reverse: bool = False, **options: Any) -> 
 
 
 def load_scorer(path: PathLike, reader: FairseqTask) -> FrozenScorer:
-    """The calibrator at `path`, for text in the ids of the task `reader`."""
+    """The calibrator at `path`, for text in the words of the task `reader`."""
     task, model = load(path, "rank_calibration")
     if replace(task.tokenizer, version=reader.tokenizer.version) != reader.tokenizer:
         raise InputError(
@@ -63,7 +69,7 @@ def load_scorer(path: PathLike, reader: FairseqTask) -> FrozenScorer:
     return FrozenScorer(
         model.calibrator,
         task.target_dictionary.symbols,
-        query_symbols=reader.source_dictionary.symbols,
-        response_symbols=reader.target_dictionary.symbols,
+        query_symbols=reader.source_words,
+        response_symbols=reader.target_words,
         history=task.history.turns if task.history.turns < reader.history.turns else None,
     )

@@ -2,7 +2,7 @@
 
 import copy
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import torch
@@ -16,11 +16,14 @@ from fairseq.tasks import FairseqTask
 from torch import Tensor
 
 from mlcl_plugins.dialog.data.tokens import PAD
+from mlcl_plugins.dialog.data.turns import ChatPair
 from mlcl_plugins.dialog.generator.sampling import draw_from_logits
+from mlcl_plugins.dialog.weighting.chat_rollouts import word_scores
 from mlcl_plugins.dialog.weighting.lstm_policy import LstmPolicy
 from mlcl_plugins.dialog.weighting.rollout import Policy, Rollouts, score_by_length, token_scores
 from mlcl_plugins.files.reading import PathLike
 from mlcl_plugins.models.loading import load_scorer
+from mlcl_plugins.models.precision import has_fast_bf16
 from mlcl_plugins.models.rc_ki_lstm import RcKiDecoder
 
 
@@ -73,22 +76,43 @@ class RolloutEngine:
         self.scorer = load_scorer(calibrator, task)
         longest = max(task.stored["longest_response"], 1)
         self.rollouts = Rollouts(mode=mode, samples=samples, max_length=longest)
-        self._precision = precision
+        self._precision, self._chat = precision, task.chat
 
     @torch.no_grad()
     def __call__(
-        self, model: BaseFairseqModel, queries: Tensor, responses: Tensor, *, seed: int
+        self,
+        model: BaseFairseqModel,
+        queries: Tensor,
+        responses: Tensor,
+        *,
+        seed: int,
+        texts: Sequence[ChatPair] = (),
     ) -> Tensor:
-        """(batch, time, 3) each scorer's q_t. Queries come longest first."""
-        dtype = self._dtype(next(model.parameters()))
+        """(batch, time, 3) each scorer's q_t, for pairs in DATA's words, longest query first.
+
+        A pretrained model reads the same pairs as `texts`, in the precision that it was loaded in.
+        """
+        generator = torch.Generator(queries.device).manual_seed(seed)
         with _evaluating(model), torch.autocast(queries.device.type, enabled=False):
+            if self._chat:
+                return word_scores(
+                    model.network,
+                    self.scorer.to(queries.device, torch.float32),
+                    texts,
+                    queries,
+                    responses,
+                    words=self._chat.words,
+                    rollouts=self.rollouts,
+                    generator=generator,
+                )
+            dtype = self._dtype(next(model.parameters()))
             return token_scores(
                 policy_for(model, dtype),
                 self.scorer.to(queries.device, dtype),
                 queries,
                 responses,
                 rollouts=self.rollouts,
-                generator=torch.Generator(queries.device).manual_seed(seed),
+                generator=generator,
             )
 
     def pair_scores(self, queries: Tensor, responses: Tensor) -> Tensor:
@@ -110,13 +134,6 @@ def policy_for(model: BaseFairseqModel, dtype: torch.dtype) -> Policy:
     if isinstance(decoder, RcKiDecoder):
         return LstmPolicy(encoder.network, decoder.network)
     return FairseqPolicy(encoder, decoder)
-
-
-def has_fast_bf16(device: torch.device) -> bool:
-    if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    # Without the instructions bf16 is emulated, and far slower than fp32.
-    return getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
 
 
 @contextmanager

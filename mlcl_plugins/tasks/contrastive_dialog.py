@@ -10,8 +10,10 @@ import numpy as np
 import torch
 from fairseq.criterions import FairseqCriterion
 from fairseq.data import Dictionary
+from fairseq.dataclass import ChoiceEnum
 from fairseq.dataclass.configs import GenerationConfig
 from fairseq.models import BaseFairseqModel
+from fairseq.search import Search
 from fairseq.tasks import register_task
 from omegaconf import DictConfig
 
@@ -20,10 +22,14 @@ from mlcl_plugins.dialog import RERANK_WEIGHT
 from mlcl_plugins.dialog.data.history import History, with_latest_turns
 from mlcl_plugins.dialog.data.logs.queries import asked_in_line
 from mlcl_plugins.dialog.data.tokens import Pairs, Ragged
-from mlcl_plugins.dialog.data.turns import Context
+from mlcl_plugins.dialog.data.turns import ChatPair, Context
+from mlcl_plugins.dialog.generator.pretrained.codec import ChatCodec
 from mlcl_plugins.files.errors import InputError, warn
 from mlcl_plugins.generators.repeats import RepeatBlocker
 from mlcl_plugins.generators.reranking import CalibratedGenerator, Generator, MmiGenerator
+from mlcl_plugins.models.base_model import BaseModel
+from mlcl_plugins.models.hf_causal_lm import ARCH
+from mlcl_plugins.tasks.chat_text import ChatText
 from mlcl_plugins.tasks.dialog_dataset import DialogDataset
 from mlcl_plugins.tasks.dialog_folder import QUERY, dictionary_of
 from mlcl_plugins.tasks.dialog_task import DialogDataConfig, DialogTask
@@ -33,6 +39,7 @@ from mlcl_plugins.text.tokenizer import Tokenizer
 
 MAX_POSITIONS = 1024
 _DEFAULT_MAX_LEN_B = 200  # fairseq's
+PRECISIONS = ChoiceEnum(["fp32", "bf16", "auto"])
 
 
 @dataclass
@@ -56,6 +63,9 @@ class ContrastiveDialogConfig(BleuConfig, DialogDataConfig):
     rerank_weight: float = field(
         default=RERANK_WEIGHT, metadata={"help": "weight of the calibrator's score"}
     )
+    precision: PRECISIONS = field(  # type: ignore[valid-type]
+        default="fp32", metadata={"help": "of a pretrained model; auto is bf16 where it is fast"}
+    )
 
 
 @register_task("contrastive_dialog", dataclass=ContrastiveDialogConfig)
@@ -67,26 +77,58 @@ class ContrastiveDialogTask(DialogTask):
         self.stored.update(reverse=cfg.reverse, keywords=[])
         self._max_query = MAX_POSITIONS
         self._bleu: ValidationBleu | None = None
+        self.chat: ChatText | None = None  # the data of a pretrained model
 
     @property
     def reverse(self) -> bool:
         return self.stored["reverse"]
 
+    @property
+    def source_words(self) -> list[str]:
+        return self.symbols("response" if self.reverse else "query")
+
+    @property
+    def target_words(self) -> list[str]:
+        return self.symbols("query" if self.reverse else "response")
+
     @functools.cached_property
     def source_dictionary(self) -> Dictionary:
-        return dictionary_of(self.symbols("response" if self.reverse else "query"))
+        return dictionary_of(self.chat.codec.symbols if self.chat else self.source_words)
 
     @functools.cached_property
     def target_dictionary(self) -> Dictionary:
-        return dictionary_of(self.symbols("query" if self.reverse else "response"))
+        return dictionary_of(self.chat.codec.symbols if self.chat else self.target_words)
+
+    @property
+    def model_tokenizer(self) -> Tokenizer | ChatCodec:
+        """Between text and the dictionaries' symbols. `tokenizer` is always that of DATA."""
+        return self.chat.codec if self.chat else self.tokenizer
+
+    def model_pairs(self, split: str) -> Pairs:
+        """In the dictionaries' ids."""
+        return self.chat.pairs(split) if self.chat else self.pairs(split)
+
+    def texts_to_roll_out(self, split: str, rows: np.ndarray) -> list[ChatPair]:
+        """Only a pretrained model needs them."""
+        return [self.chat.texts(split)[row] for row in rows] if self.chat else []
 
     def pairs(self, split: str) -> Pairs:
+        """In DATA's words, which token scores follow."""
         pairs = self.folder.pairs(split)
         if not self.reverse:
             return Pairs(self.within_history(pairs.queries), pairs.responses)
         # The reverse model predicts the query alone, since a response says little of older turns.
         queries = with_latest_turns(pairs.queries) if self.folder.history.turns else pairs.queries
         return Pairs(pairs.responses, queries)
+
+    def read_history(self, turns: int) -> None:
+        """Read this many earlier turns. A pretrained model can read more than it was tuned on."""
+        if turns > self.history.turns and not self.chat:
+            raise InputError(
+                f"this model was trained on {self.history.turns} earlier turns, and cannot read "
+                f"{turns}. Lower --history, or prepare the data with it."
+            )
+        self.stored["history"] = self.history._replace(turns=turns)._asdict()
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """The checkpoint knows its direction, so generation cannot lose --reverse."""
@@ -98,13 +140,42 @@ class ContrastiveDialogTask(DialogTask):
         if trained_reverse and not self.reverse and asymmetric and dictionaries_in_use:
             raise InputError("--path is a reverse model with two dictionaries. Add --reverse.")
         super().load_state_dict(state_dict)
+        if base := state_dict.get("pretrained"):
+            self._read_as(BaseModel(**base))
+
+    def _read_as(self, base: BaseModel) -> None:
+        """Take on a pretrained model's tokens."""
+        if self.chat and self.chat.base != base:
+            raise InputError("these checkpoints have different base models. Give one to --path.")
+        self.stored["pretrained"] = base._asdict()
+        self.chat = ChatText(self, base)
+        # fairseq-generate takes the dictionaries before it opens the checkpoint.
+        for name in vars(self).keys() & {"source_dictionary", "target_dictionary"}:
+            vars(getattr(self, name)).update(vars(dictionary_of(self.chat.codec.symbols)))
+
+    def _choose_base(self, cfg: Namespace | DictConfig, start: dict[str, Any]) -> None:
+        """The model that --pretrained names, in the revision with which training began."""
+        name = getattr(cfg, "pretrained", None)
+        if not name and ARCH in (getattr(cfg, "_name", None), getattr(cfg, "arch", None)):
+            raise InputError(f"--arch {ARCH} starts from a model. Add --pretrained NAME.")
+        base, begun = BaseModel.find(name) if name else None, start.get("pretrained", {})
+        if start and begun.get("name") != (base and base.name):
+            raise InputError(
+                "the checkpoint that training starts from is another kind of model: "
+                f"{begun.get('name', 'not a pretrained one')}. Give its --arch and --pretrained, "
+                "or a new --save-dir."
+            )
+        if base:
+            self._read_as(BaseModel(**begun) if begun else base)
 
     def build_model(
         self, cfg: Namespace | DictConfig, from_checkpoint: bool = False
     ) -> BaseFairseqModel:
         if not from_checkpoint:
-            inherited = self.starting_state().get("keywords")  # the memory's slots stay theirs
-            responses = self.pairs(self.train_split).responses
+            start = self.starting_state()
+            inherited = start.get("keywords")  # the memory's slots stay theirs
+            self._choose_base(cfg, start)
+            responses = self.model_pairs(self.train_split).responses
             self.stored["longest_response"] = int(responses.sizes.max()) - 1
         model = super().build_model(cfg, from_checkpoint)  # this gives a hydra config its defaults
         if not from_checkpoint and not self.reverse and (count := getattr(cfg, "num_keywords", 0)):
@@ -131,6 +202,13 @@ class ContrastiveDialogTask(DialogTask):
     def load_dataset(
         self, split: str, task_cfg: DictConfig | None = None, **unused: object
     ) -> None:
+        if self.chat:
+            pairs = self.chat.pairs(split)
+            by_length = split != self.train_split  # its batches have no padding to spare
+            self.datasets[split] = DialogDataset(
+                pairs.queries, pairs.responses, split=split, by_length=by_length
+            )
+            return
         if not self.reverse and self.folder.has(split) and not self.folder.has_responses(split):
             self.datasets[split] = DialogDataset(
                 self.within_history(self.folder.sentences(split, QUERY)), None
@@ -170,7 +248,11 @@ class ContrastiveDialogTask(DialogTask):
         )
 
     def build_generator(
-        self, models: list[BaseFairseqModel], args: GenerationConfig, **options: object
+        self,
+        models: list[BaseFairseqModel],
+        args: GenerationConfig,
+        search: Search | None = None,
+        **options: object,
     ) -> Generator:
         for model in models:
             check_search(model, args)
@@ -183,28 +265,28 @@ class ContrastiveDialogTask(DialogTask):
         generator = super().build_generator(models, args, **options)
         if getattr(args, "score_reference", False):
             return generator
+        generator.search = search or generator.search
         if not generator.unk_penalty:  # nobody wants to read <unk>, but a given prefix may hold it
             generator.token_indices_to_suppress = torch.tensor([generator.unk])
         if generator.repeat_ngram_blocker:
             generator.repeat_ngram_blocker = RepeatBlocker(args.no_repeat_ngram_size)
         if generator.max_len_b == _DEFAULT_MAX_LEN_B and "longest_response" in self.stored:
             generator.max_len_b = max(self.stored["longest_response"], generator.min_len)
-        weight = next(models[0].parameters())
         if self.cfg.mmi_path:
-            generator = MmiGenerator(generator, self, like=weight)
+            generator = MmiGenerator(generator, self, models[0])
         elif self.cfg.mmi_weight is not None or self.cfg.mmi_length_bonus is not None:
             raise InputError("MMI weights were given without a reverse model. Add --mmi-path.")
         if self.cfg.rerank_path:
-            generator = CalibratedGenerator(generator, self, like=weight)
+            generator = CalibratedGenerator(generator, self, like=next(models[0].parameters()))
         return generator
 
-    def build_tokenizer(self, args: DictConfig | None) -> Tokenizer | None:
+    def build_tokenizer(self, args: DictConfig | None) -> Tokenizer | ChatCodec | None:
         """fairseq-interactive takes raw text, and the D- lines of generation give it."""
-        if not self.tokenizer.lang:
+        if not (self.chat or self.tokenizer.lang):
             return super().build_tokenizer(args)
         if args:
             warn("--tokenizer has no effect here: the checkpoint has its own.")
-        return self.tokenizer
+        return self.model_tokenizer
 
     def get_interactive_tokens_and_lengths(
         self, lines: list[str], encode_fn: Callable[[str], str]
@@ -215,6 +297,9 @@ class ContrastiveDialogTask(DialogTask):
         self, contexts: Sequence[Context], encode: Callable[[str], str]
     ) -> tuple[list[torch.Tensor], list[int]]:
         """The ids of each query behind its earlier turns, and their lengths."""
+        if self.chat:
+            rows = self.chat.contexts(contexts)
+            return [torch.from_numpy(row) for row in rows], rows.sizes.tolist()
         history = History() if self.reverse else self.history
         sources = [history.encode([turn.content for turn in turns], encode) for turns in contexts]
         if cut := sum(source.is_cut for source in sources):
@@ -225,6 +310,12 @@ class ContrastiveDialogTask(DialogTask):
             warn(f"{cut} overlong queries keep only their last {self._max_query - 1} tokens")
         tokens = [query[-self._max_query :] for query in tokens]
         return tokens, [len(query) for query in tokens]
+
+    def text_of(self, tokens: torch.Tensor) -> str:
+        """A generated response."""
+        if self.chat:
+            return self.chat.codec.text(tokens.tolist()).strip()
+        return self.tokenizer.decode(self.target_dictionary.string(tokens.cpu()))
 
     def build_dataset_for_inference(
         self,

@@ -49,14 +49,16 @@ class DialogDataset(SizedDataset):
         *,
         keywords: Ragged | None = None,
         split: str = "",
+        by_length: bool = True,
     ) -> None:
         super().__init__(queries, responses)
         self.keywords = keywords
         self.split = split
+        self._by_length = by_length
 
     def ordered_indices(self) -> np.ndarray:
         shuffled = np.random.permutation(len(self))  # fairseq seeds this
-        return shuffled[np.lexsort(self.sizes[shuffled].T)]
+        return shuffled[np.lexsort(self.sizes[shuffled].T)] if self._by_length else shuffled
 
     def collater(self, samples: list[int]) -> dict[str, Any]:
         if not samples:

@@ -136,7 +136,13 @@ REFUSED = (
     # Hardware and libraries
     Rule(
         "tpu bf16 memory_efficient_bf16",
-        "it means TPUs, which mlcl does not run on. On a GPU, use --fp16 or --amp",
+        "it means TPUs, which mlcl does not run on. Use --fp16 or --amp on a GPU, or "
+        "--precision bf16 with a pretrained model",
+    ),
+    Rule(
+        "precision",
+        "--fp16 and --amp set the precision too. Drop one",
+        when=lambda run: run["fp16"] or run["memory_efficient_fp16"] or run["amp"],
     ),
     Rule("profile", "it profiles GPUs. Drop it", (TRAIN,), when=lambda run: run.on_cpu),
     Rule(
@@ -363,6 +369,12 @@ IDLE = (
     Rule("dataset_impl", "the files say what kind they are"),
     Rule("required_seq_len_multiple", "a batch is padded to its longest text"),
     Rule("combine_valid_subsets", "there is one validation split"),
+    Rule(
+        "precision",
+        "it is for pretrained models",
+        (TRAIN,),
+        when=lambda run: (run["arch"] or run["model"]) != "hf_causal_lm",
+    ),
     Rule("plasma_path", "mlcl does not use Plasma"),
     Rule(
         " ".join(o for o in _SHARED.split() if o.startswith("pipeline_")),

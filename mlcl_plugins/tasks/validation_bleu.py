@@ -60,7 +60,7 @@ class ValidationBleu:
         self._search = _json_object("--eval-bleu-args", cfg.eval_bleu_args)
         if unknown := self._search.keys() - {option.name for option in fields(GenerationConfig)}:
             raise InputError(f"--eval-bleu-args: fairseq-generate has no {min(unknown)}. Drop it.")
-        self._tokenizer = task.tokenizer
+        self._tokenizer = task.model_tokenizer
         if cfg.eval_bleu_detok != "space":
             options = _json_object("--eval-bleu-detok-args", cfg.eval_bleu_detok_args)
             choice = Namespace(tokenizer=cfg.eval_bleu_detok, **options)

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -21,13 +22,12 @@ def loading(name: str, revision: str | None = None) -> Iterator[tuple[str, dict[
 
     A folder in $MLCL_MODELS that has the name's last part stands in for the hub.
     """
-    try:
-        import sentence_transformers  # noqa: F401
-        from transformers.utils import logging
-    except ImportError:
+    if not all(map(find_spec, ("peft", "sentence_transformers", "transformers"))):
         raise InputError(
             f"{name} needs an optional extra. Install it with `pip install '.[pretrained]'`."
-        ) from None
+        )
+    from transformers.utils import logging
+
     logging.disable_progress_bar()
     copy = Path(os.environ.get("MLCL_MODELS", ""), Path(name).name)
     try:

@@ -13,7 +13,7 @@ from scipy.stats import spearmanr
 from toy_dialog import hypotheses, toy_pairs, write_table
 
 from mlcl_plugins.files.reading import read_lines
-from mlcl_plugins.workflows.dialog.systems import SYSTEMS
+from mlcl_plugins.workflows.dialog.systems import DEFAULT_SYSTEMS
 
 QUICK = ["--preset", "tiny", "--warm-epochs", "8", "--reverse-epochs", "1", "--subset", "100"]
 
@@ -105,9 +105,9 @@ def test_the_comparison_recipe_trains_every_system(home):
     assert done.returncode == 0, done.stderr
     metrics = json.loads((home / "compared" / "metrics.json").read_text())
     systems = metrics["systems"]
-    assert set(systems) == set(SYSTEMS) and list(metrics["mmi"]) == ["default"]
+    assert set(systems) == set(DEFAULT_SYSTEMS) and list(metrics["mmi"]) == ["default"]
     # Each system trained on a loss of its own.
-    assert len({system["metrics"]["perplexity"] for system in systems.values()}) == len(SYSTEMS)
+    assert len({system["metrics"]["perplexity"] for system in systems.values()}) == len(systems)
     lengths = [systems[name]["metrics"]["length"] for name in ("gt", "plain")]
     assert systems["gt"]["against_plain"]["length"]["change"] == pytest.approx(
         lengths[0] / lengths[1] - 1

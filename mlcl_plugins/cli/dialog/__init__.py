@@ -4,14 +4,16 @@ import click
 
 from mlcl_plugins.cli.dialog.compare import compare as compare_command
 from mlcl_plugins.cli.dialog.compare import ratings, report, reweigh, sheets
+from mlcl_plugins.cli.dialog.export import export, export_weights
 from mlcl_plugins.cli.dialog.train import prepare, teach, tune_mmi, weigh
-from mlcl_plugins.cli.dialog.use import evaluate, explain, filter_pairs, respond, score
+from mlcl_plugins.cli.dialog.use import chat, evaluate, explain, filter_pairs, respond, score
 
 commands = click.Group(
     "dialog",
     [
         *(prepare, teach, weigh, tune_mmi),
-        *(respond, score, filter_pairs, explain, evaluate),
+        *(respond, chat, score, filter_pairs, explain, evaluate),
+        *(export, export_weights),
         *(reweigh, sheets, ratings, report, compare_command),
     ],
     help="Train and use dialogue models.",

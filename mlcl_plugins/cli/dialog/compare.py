@@ -15,7 +15,9 @@ from mlcl_plugins.workflows.dialog.systems import REWEIGHED
 @paths("data")
 @out("The folder to write, for --weights-path.")
 @click.option(
-    "--scores", type=Path, help="From `weigh`: for ns, pt, pair, sentence, constant, shuffled."
+    "--scores",
+    type=Path,
+    help="From `weigh`: for ns, pt, pair, sentence, constant, shuffled, filtered.",
 )
 @click.option("--calibrator", type=Path, help="For cn.")
 @click.option("--word-vectors", type=Path, help="For df; by default learned from the corpus.")
@@ -65,6 +67,8 @@ def ratings(folder: Path, filled: tuple[Path, ...], as_json: bool) -> None:
 @paths("run")
 @VECTORS
 @ROLLOUT
+@click.option("--policy")
+@click.option("--no-mmi", is_flag=True)
 def report(run: Path, **options: Any) -> None:
     """The last stage of recipes/dialog.sh."""
     from mlcl_plugins.workflows.dialog.report import write_report

@@ -8,6 +8,8 @@ from typing import Any
 
 import click
 
+from mlcl_plugins.dialog import RERANK_WEIGHT
+
 Command = Callable[..., None]
 
 COUNT = click.IntRange(min=1)
@@ -20,6 +22,12 @@ ROLLOUT = click.option(
 )
 VECTORS = click.option(
     "--vectors", type=Path, help="word2vec or GloVe text, for Average, Extrema and Greedy."
+)
+PRECISION = click.option(
+    "--precision",
+    type=click.Choice(["fp32", "bf16", "auto"]),
+    default="fp32",
+    help="Of a pretrained model; auto is bf16 where the hardware has it.",
 )
 
 
@@ -52,6 +60,42 @@ def reads_chats(command: Command) -> Command:
         command(reading=Reading(history=history, responder=responder, skip_bad=skip_bad), **rest)
 
     return gathered
+
+
+def decodes(command: Command) -> Command:
+    """The options of `Responder`."""
+    option = click.option
+    options = [
+        option("--beam", type=COUNT, help="Beam size, or how many samples; by default as needed."),
+        option("--sample", is_flag=True, help="Draw at random. The next two options imply it."),
+        option("--temperature", type=float, help="Below 1 is safer, above 1 wilder."),
+        option("--top-p", type=float, help="Draw from the likeliest tokens with this much mass."),
+        SEED,
+        option(
+            "--no-repeat-ngram-size",
+            type=click.IntRange(0),
+            default=0,
+            metavar="N",
+            help="No N tokens occur twice in a response.",
+        ),
+        option("--max-length", type=COUNT, help="In tokens; by default as the longest trained on."),
+        option("--history", type=click.IntRange(0), help="Earlier turns; by default as trained."),
+        option("--mmi-path", type=Path, help="Rerank with this reverse model."),
+        option("--mmi-weight", type=float, help="λ; by default as tuned, or else 0.5."),
+        option("--mmi-length-bonus", type=float, help="γ; by default as tuned, or else 0."),
+        option("--rerank-path", type=Path, help="Add this calibrator's score to each candidate's."),
+        option(
+            "--rerank-weight",
+            type=float,
+            default=RERANK_WEIGHT,
+            help="Weight of the calibrator's score.",
+        ),
+        PRECISION,
+        option("--untuned", is_flag=True, help="Use the pretrained model as it was before."),
+    ]
+    for decorate in reversed(options):
+        command = decorate(command)
+    return command
 
 
 def out(what: str) -> Callable[[Command], Command]:

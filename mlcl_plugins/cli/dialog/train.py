@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from mlcl_plugins.cli.dialog.options import COUNT, ROLLOUT, SEED, out, paths, reads_chats
+from mlcl_plugins.cli.dialog.options import COUNT, PRECISION, ROLLOUT, SEED, out, paths, reads_chats
 
 
 @click.command()
@@ -67,15 +67,14 @@ def weigh(
 @click.command("tune-mmi")
 @paths("model", "reverse", "data")
 @out("A copy of REVERSE that carries the weights, for --mmi-path.")
-@click.option("--beam", type=COUNT, default=50, help="Candidates for each query.")
+@click.option("--beam", type=COUNT, help="Candidates; by default 50, or 10 if pretrained.")
 @click.option("--max-queries", type=COUNT, default=500, help="Validation queries to use.")
-def tune_mmi(
-    model: Path, reverse: Path, data: Path, out: Path, beam: int, max_queries: int
-) -> None:
+@PRECISION
+def tune_mmi(model: Path, reverse: Path, data: Path, out: Path, **options: Any) -> None:
     """Choose λ and γ for the best validation BLEU-2, with length within 15% of the references'."""
     from mlcl_plugins.workflows.dialog.tune_mmi import tune_mmi
 
-    tuned = tune_mmi(model, reverse, data, out, beam=beam, max_queries=max_queries)
+    tuned = tune_mmi(model, reverse, data, out, **options)
     backward, bonus = tuned.weights
     click.echo(
         f"--mmi-weight {backward:g} --mmi-length-bonus {bonus:g}: "

@@ -12,12 +12,12 @@ from mlcl_plugins.cli.dialog.options import (
     ROLLOUT,
     SEED,
     VECTORS,
+    decodes,
     json_text,
     out,
     paths,
     reads_chats,
 )
-from mlcl_plugins.dialog import RERANK_WEIGHT
 from mlcl_plugins.files.errors import InputError, note
 
 if TYPE_CHECKING:
@@ -33,14 +33,7 @@ if TYPE_CHECKING:
     default="-",
     help="A query on each line: text, or a chat log's JSON.",
 )
-@click.option("--mmi-path", type=Path, help="Rerank with this reverse model.")
-@click.option("--mmi-weight", type=float, help="λ; by default as tuned, or else 0.5.")
-@click.option("--mmi-length-bonus", type=float, help="γ; by default as tuned, or else 0.")
-@click.option("--rerank-path", type=Path, help="Add this calibrator's score to each candidate's.")
-@click.option(
-    "--rerank-weight", type=float, default=RERANK_WEIGHT, help="Weight of the calibrator's score."
-)
-@click.option("--beam", type=COUNT, help="Beam size; by default 5, or 50 with MMI.")
+@decodes
 @click.option("--nbest", type=COUNT, default=1, help="Responses for each query, with --json.")
 @click.option("--json", "as_json", is_flag=True, help="Print an object with scores on each line.")
 def respond(model: Path, source: Path, nbest: int, as_json: bool, **options: Any) -> None:
@@ -51,7 +44,20 @@ def respond(model: Path, source: Path, nbest: int, as_json: bool, **options: Any
         raise InputError("plain output has one response on each line. Add --json to --nbest.")
     for query, responses in respond_to_file(model, source, nbest=nbest, **options):
         record = {"query": query, "responses": [dataclasses.asdict(r) for r in responses]}
-        click.echo(json.dumps(record, ensure_ascii=False) if as_json else responses[0].text)
+        one_line = " ".join(responses[0].text.splitlines())
+        click.echo(json.dumps(record, ensure_ascii=False) if as_json else one_line)
+
+
+@click.command()
+@paths("model")
+@click.option("--system", help="A system turn that opens the conversation.")
+@decodes
+def chat(model: Path, system: str | None, **options: Any) -> None:
+    """Talk to a generator. /reset starts a new conversation, and Ctrl-D ends it."""
+    from mlcl_plugins.workflows.dialog.chat import chat_in_terminal
+
+    for response in chat_in_terminal(model, system=system, **options):
+        click.echo(response)
 
 
 @click.command()

@@ -33,10 +33,23 @@ def draw(weights: Tensor, rows: Tensor, uniform: Tensor) -> Tensor:
     return _draw_from_blocks(blocks, totals, rows, uniform)
 
 
+def padded_to_blocks(logits: Tensor) -> Tensor:
+    return F.pad(logits.float(), (0, -logits.size(1) % BLOCK), value=-math.inf)
+
+
 def draw_from_logits(logits: Tensor, rows: Tensor, uniform: Tensor) -> Tensor:
-    logits = F.pad(logits.float(), (0, -logits.size(1) % BLOCK), value=-math.inf)
+    logits = padded_to_blocks(logits)
     logits[:, NEVER_GENERATED] = -math.inf
     return draw(logits.softmax(-1), rows, uniform)
+
+
+def nucleus(logits: Tensor, mass: float) -> Tensor:
+    """Ban all but the fewest likeliest words that have this much probability (top-p)."""
+    if mass >= 1:
+        return logits
+    probabilities, order = logits.softmax(-1).sort(descending=True, stable=True)
+    beyond = probabilities.cumsum(-1) - probabilities >= mass
+    return logits.masked_fill(beyond.scatter(-1, order, beyond), -math.inf)
 
 
 class OutputSampler:

@@ -39,6 +39,11 @@ def pair_weights(scores: Tensor, *, contrast: float, spread: Spread | None = Non
     return torch.exp(contrast * _standardised(scores, spread or spread_of(scores)))
 
 
+def own_probabilities(nll: Tensor) -> Tensor:
+    """The weights of dynamic fine-tuning (DFT), a control that needs no calibrator."""
+    return torch.exp(-nll.detach())
+
+
 def spread_of(scores: Tensor) -> Spread:
     if not len(scores):
         return Spread(0.0, 0.0)

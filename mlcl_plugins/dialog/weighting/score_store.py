@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from mlcl_plugins.dialog.data.tokens import EOS, Pairs, Ragged
-from mlcl_plugins.dialog.weighting.losses import Spread
+from mlcl_plugins.dialog.weighting.losses import Spread, contrast_weights, pair_weights
 from mlcl_plugins.files.errors import InputError
 from mlcl_plugins.files.reading import PathLike
 from mlcl_plugins.files.writing import read_manifest, whole_folder
@@ -35,6 +36,15 @@ class TokenScores:
 
     def means(self) -> np.ndarray:
         return self.columns.mean(1)
+
+    def contrasted(self, responses: Ragged, *, temperature: float, pair: float) -> np.ndarray:
+        """(tokens,) the weights of `--token-weights contrast`, with `--pair-contrast`."""
+        scores, words = torch.from_numpy(self.means()), torch.from_numpy(responses.flat != EOS)
+        weights = contrast_weights(scores, words, temperature=temperature).numpy()
+        if pair:
+            factors = pair_weights(torch.from_numpy(self.pair_means()), contrast=pair).numpy()
+            weights *= np.repeat(factors, self.sizes)
+        return weights
 
     def by_response(self) -> list[Ragged]:
         return [Ragged(column, self.sizes) for column in self.columns.T]

@@ -59,7 +59,7 @@ def write_comparison(
         else:
             runs[system].append(found)
             checkpoint = run / name / "checkpoint_best.pt"
-            perplexities[system].append(perplexity(checkpoint, data.pairs(split)))
+            perplexities[system].append(perplexity(checkpoint, data.path, split))
     systems, with_mmi = _summarise(runs, queries), _summarise(mmi_runs, queries)
     for system, values in perplexities.items():
         systems[system]["metrics"]["perplexity"] = float(np.mean(values))

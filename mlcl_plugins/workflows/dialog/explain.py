@@ -12,11 +12,13 @@ from mlcl_plugins.dialog.data.batches import on_device
 from mlcl_plugins.dialog.data.exchanges import Exchange, TextPair
 from mlcl_plugins.dialog.data.logs import ChatLog, Reading
 from mlcl_plugins.dialog.data.tokens import EOS, Pairs, Ragged
+from mlcl_plugins.dialog.data.turns import ChatPair, alternating
 from mlcl_plugins.files.errors import InputError, note
 from mlcl_plugins.files.html import write_page
 from mlcl_plugins.files.writing import protect_inputs
 from mlcl_plugins.models.loading import best_device, load_generator
 from mlcl_plugins.models.rollouts import RolloutEngine
+from mlcl_plugins.tasks.dialog_folder import dictionary_of
 
 _SHOWN_TOKENS = 100
 
@@ -71,7 +73,7 @@ def heat_map(
     seed: int = 1,
 ) -> HeatMap:
     """Roll out each token of raw pairs."""
-    task, model = load_generator(model_path)
+    task, model = load_generator(model_path, precision="auto")
     engine = RolloutEngine(task, calibrator, mode=rollout, samples=rollouts)
     exchanges, encode = list(map(Exchange.of, texts)), task.tokenizer.encode
     queries = [
@@ -80,13 +82,16 @@ def heat_map(
         for exchange in exchanges
     ]
     responses = [encode(exchange.response).split()[:_SHOWN_TOKENS] for exchange in exchanges]
+    sources, targets = dictionary_of(task.source_words), dictionary_of(task.target_words)
     pairs = Pairs(
-        Ragged.of([*map(task.source_dictionary.index, tokens), EOS] for tokens in queries),
-        Ragged.of([*map(task.target_dictionary.index, tokens), EOS] for tokens in responses),
+        Ragged.of([*map(sources.index, tokens), EOS] for tokens in queries),
+        Ragged.of([*map(targets.index, tokens), EOS] for tokens in responses),
     )
     rows, device = next(pairs.batches(len(pairs))), best_device()
     batch = on_device(pairs, rows, device)
-    by_scorer = engine(model.to(device), *batch, seed=seed)
+    as_text = [ChatPair(alternating(exchanges[r].context), exchanges[r].response) for r in rows]
+    as_read = list(map(task.chat.as_read, as_text)) if task.chat else []
+    by_scorer = engine(model.to(device), *batch, seed=seed, texts=as_read)
     scores = by_scorer.mean(-1).cpu().numpy()[rows.argsort()]  # back in the order of `texts`
 
     values = np.concatenate([row[: len(t)] for row, t in zip(scores, responses, strict=True)])

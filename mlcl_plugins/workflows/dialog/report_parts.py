@@ -13,7 +13,6 @@ from scipy.stats import spearmanr
 from mlcl_plugins import _register  # noqa: F401  (checkpoints name their task and model)
 from mlcl_plugins.dialog.calibrator.losses import preferences
 from mlcl_plugins.dialog.data.batches import on_device
-from mlcl_plugins.dialog.data.tokens import Pairs
 from mlcl_plugins.dialog.data.turns import ChatPair
 from mlcl_plugins.dialog.evaluation.intervals import Changes, shown_change
 from mlcl_plugins.dialog.evaluation.metrics import columns_of
@@ -30,10 +29,11 @@ class Assessment(TypedDict):
     spearman_pt: float | None
 
 
-def perplexity(checkpoint: Path, pairs: Pairs) -> float:
-    device = best_device()
-    model = load_generator(checkpoint).model.to(device)
-    total = 0.0
+def perplexity(checkpoint: Path, data: Path, split: str, *, untuned: bool = False) -> float:
+    """For each of the model's own tokens."""
+    task, model = load_generator(checkpoint, data=str(data), precision="auto", untuned=untuned)
+    device, pairs, total = best_device(), task.model_pairs(split), 0.0
+    model.to(device)
     for rows in pairs.batches(4096):
         total += float(log_likelihoods(model, *on_device(pairs, rows, device)).sum())
     return math.exp(-total / pairs.responses.sizes.sum())

@@ -1,6 +1,7 @@
 """Answer raw queries with a trained generator."""
 
 import itertools
+import math
 import os
 import sys
 from argparse import Namespace
@@ -15,12 +16,15 @@ from mlcl_plugins import _register  # noqa: F401  (checkpoints name their task a
 from mlcl_plugins.dialog import RERANK_WEIGHT
 from mlcl_plugins.dialog.data.batches import batched
 from mlcl_plugins.dialog.data.logs.queries import Query, asked, asked_in_line
+from mlcl_plugins.dialog.weighting.rollout import chunks
 from mlcl_plugins.files.errors import InputError
 from mlcl_plugins.files.reading import PathLike, arriving_lines, numbered_lines
+from mlcl_plugins.generators.sampling import Sampler
 from mlcl_plugins.models.loading import best_device, load_generator
 
-BEAM, MMI_BEAM = 5, 50
+BEAM, MMI_BEAM, PRETRAINED_MMI_BEAM = 5, 50, 10
 _BEAM_ROWS = 800  # queries times beam size in one batch
+_PRETRAINED_TOKENS = 2**14  # in one batch's cache, at the most
 _QUERIES_AT_ONCE = 4096
 
 
@@ -36,7 +40,7 @@ class Response:
 
 
 class Responder:
-    """A response generator. The beam is 5, or 50 with the reverse model `mmi_path`."""
+    """A response generator. docs/reference/python.md describes the options."""
 
     def __init__(
         self,
@@ -48,9 +52,21 @@ class Responder:
         rerank_path: PathLike | None = None,
         rerank_weight: float = RERANK_WEIGHT,
         beam: int | None = None,
+        sample: bool = False,
+        temperature: float | None = None,
+        top_p: float | None = None,
+        seed: int = 1,
+        no_repeat_ngram_size: int = 0,
+        max_length: int | None = None,
+        history: int | None = None,
+        precision: str = "fp32",
+        untuned: bool = False,
     ) -> None:
+        _check(temperature, top_p, precision, max_length, [no_repeat_ngram_size, history or 0])
         self._task, self._model = load_generator(
             path,
+            untuned=untuned,
+            precision=precision,
             mmi_path=str(mmi_path) if mmi_path else None,
             mmi_weight=mmi_weight,
             mmi_length_bonus=mmi_length_bonus,
@@ -59,8 +75,29 @@ class Responder:
         )
         self._device = best_device()
         self._model.to(self._device)
-        self._beam = beam or (MMI_BEAM if mmi_path else BEAM)
-        self._generator = self._task.build_generator([self._model], Namespace(beam=self._beam))
+        if max_length:
+            self._task.stored["longest_response"] = max_length
+        if history is not None:
+            self._task.read_history(history)
+        self._sampler = None
+        if sample or temperature or top_p:
+            words = self._task.target_dictionary
+            self._sampler = Sampler(
+                words, temperature=temperature or 1, top_p=top_p or 1, seed=seed
+            )
+        self._no_repeats = no_repeat_ngram_size
+        self._search_with(beam or self._default_beam())
+
+    def _default_beam(self) -> int:
+        task = self._task
+        if task.cfg.mmi_path:
+            return PRETRAINED_MMI_BEAM if task.chat else MMI_BEAM
+        return 1 if (task.chat or self._sampler) and not task.cfg.rerank_path else BEAM
+
+    def _search_with(self, beam: int) -> None:
+        self._beam = beam
+        search = Namespace(beam=beam, no_repeat_ngram_size=self._no_repeats)
+        self._generator = self._task.build_generator([self._model], search, self._sampler)
 
     def respond(self, queries: Sequence[Query]) -> list[str]:
         """The best response to each query, in order. A query may be a list of turns."""
@@ -74,8 +111,7 @@ class Responder:
         tokens, lengths = task.encode_contexts(list(map(asked, queries)), task.tokenizer.encode)
         dataset = task.build_dataset_for_inference(tokens, lengths)
         results: list[list[Response]] = [[] for _ in queries]
-        order = np.argsort(lengths, kind="stable").tolist()
-        for rows in batched(order, max(_BEAM_ROWS // self._beam, 1)):
+        for rows in self._batches(np.array(lengths, dtype=np.int64)):
             batch = dataset.collater(rows)
             net_input = {name: part.to(self._device) for name, part in batch["net_input"].items()}
             beams = task.inference_step(self._generator, [self._model], {"net_input": net_input})
@@ -83,10 +119,17 @@ class Responder:
                 results[row] = [self._response(hypothesis) for hypothesis in beam[:count]]
         return results
 
+    def _batches(self, lengths: np.ndarray) -> Iterator[list[int]]:
+        """Queries of like length."""
+        order = np.argsort(lengths, kind="stable")
+        if not self._task.chat:
+            return batched(order.tolist(), max(_BEAM_ROWS // self._beam, 1))
+        costs = (lengths[order] + self._task.stored["longest_response"]) * self._beam
+        return (order[part].tolist() for part in chunks(torch.tensor(costs), _PRETRAINED_TOKENS))
+
     def _response(self, hypothesis: dict[str, torch.Tensor]) -> Response:
-        tokens = self._task.target_dictionary.string(hypothesis["tokens"].cpu())
         return Response(
-            text=self._task.tokenizer.decode(tokens),
+            text=self._task.text_of(hypothesis["tokens"]),
             score=float(hypothesis["score"]),
             forward=float(hypothesis["positional_scores"].sum()),
             backward=float(hypothesis["backward"]) if "backward" in hypothesis else None,
@@ -94,14 +137,32 @@ class Responder:
         )
 
 
+def _check(
+    temperature: float | None,
+    top_p: float | None,
+    precision: str,
+    max_length: int | None,
+    counts: list[int],
+) -> None:
+    if temperature is not None and not 0 < temperature < math.inf:
+        raise InputError(f"the temperature is {temperature}. Give one above 0, or do not sample.")
+    if top_p is not None and not 0 < top_p <= 1:
+        raise InputError(f"top-p is {top_p}. Give a share above 0, such as 0.9.")
+    if precision not in ("fp32", "bf16", "auto"):
+        raise InputError(f"the precision is {precision!r}. Give fp32, bf16 or auto.")
+    if min(counts) < 0 or (max_length is not None and max_length < 1):
+        raise InputError("max_length must be above 0, and history and n-gram sizes not below.")
+
+
 def respond_to_file(
     model: PathLike, source: PathLike, *, nbest: int, beam: int | None, **options: Any
 ) -> Iterator[tuple[str, list[Response]]]:
     """Each line of `source` with its best responses. `options` are those of `Responder`."""
-    beam = beam or max(nbest, MMI_BEAM if options.get("mmi_path") else BEAM)
-    if nbest > beam:
+    if beam and nbest > beam:
         raise InputError(f"--nbest {nbest} is more than --beam {beam}. Raise the beam.")
     responder = Responder(model, beam=beam, **options)
+    if nbest > responder._beam:
+        responder._search_with(nbest)
     numbers = itertools.count(1)
     for lines in _query_batches(source):
         contexts = [asked_in_line(line, f"{source}:{next(numbers)}") for line in lines]

@@ -5,14 +5,12 @@ from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from mlcl_plugins.dialog.calibrator.levels import L3, L4
 from mlcl_plugins.dialog.calibrator.network import SCORERS
 from mlcl_plugins.dialog.data.tokens import EOS, Pairs
 from mlcl_plugins.dialog.data.vectors import corpus_vectors, read_vectors
 from mlcl_plugins.dialog.weighting import baselines
-from mlcl_plugins.dialog.weighting.losses import contrast_weights, pair_weights
 from mlcl_plugins.dialog.weighting.score_store import TokenScores, read_scores, writing_scores
 from mlcl_plugins.files.errors import InputError
 from mlcl_plugins.files.writing import protect_inputs
@@ -20,7 +18,7 @@ from mlcl_plugins.tasks.dialog_folder import DialogFolder
 from mlcl_plugins.workflows.dialog.score import Calibrator
 
 # These are weights as they stand. The other kinds are scores, which --token-weights shapes.
-_FINAL = ("rw", "cn", "gt", "df", "df+", "constant")
+_FINAL = ("rw", "cn", "gt", "df", "df+", "constant", "filtered")
 
 
 @dataclass
@@ -75,17 +73,16 @@ class Reweighing:
         """Our mean weight of a word, and of a sentence's end, since their balance sets length."""
         responses = self._pairs.responses
         words = responses.flat != EOS
-        scores, temperature = torch.from_numpy(self._stored.means()), self.contrast_temperature
-        ours = contrast_weights(scores, torch.from_numpy(words), temperature=temperature).numpy()
-        if self.pair_contrast:
-            scores = torch.from_numpy(self._stored.pair_means())
-            factors = pair_weights(scores, contrast=self.pair_contrast).numpy()
-            ours *= baselines.per_token(factors, responses)
+        ours = self._stored.contrasted(
+            responses, temperature=self.contrast_temperature, pair=self.pair_contrast
+        )
         return np.where(words, ours[words].mean(), ours[~words].mean())
 
     def _sentence_values(self, kind: str) -> np.ndarray:
         if kind == "sentence":
             return baselines.sentence_means(self._stored.means(), self._pairs.responses)
+        if kind == "filtered":
+            return baselines.best_share(self._stored.pair_means(), baselines.FILTER_SHARE)
         if kind == "rw":
             return baselines.reweighting(self._pairs.responses)
         if kind == "df":

@@ -8,7 +8,7 @@ from typing import Literal
 Weights = Literal["none", "rollouts", "corpus", "vectors", "calibrator", "scores"]
 # `s2s` is likelihood without the keyword memory, `paper` is Eq. 12, and `token` is the default
 # without the pairs' contrast.
-Loss = Literal["plain", "s2s", "paper", "default", "token"]
+Loss = Literal["plain", "s2s", "paper", "default", "token", "dft"]
 
 
 @dataclass(frozen=True)
@@ -40,12 +40,15 @@ SYSTEMS = {
     "constant": System("Constant weights", "scores", "default", is_control=True),
     "shuffled": System("Shuffled weights", "scores", "default", is_control=True),
     "rarity": System("Word rarity", "corpus", "default", is_control=True),
+    "filtered": System("The worst pairs dropped", "scores", "default", is_control=True),
+    "dft": System("DFT", "none", "dft", is_control=True),
 }
 OURS = ("plain", "default")
 CONTROLS = tuple(name for name, system in SYSTEMS.items() if system.is_control)
 NEED_RATINGS = tuple(name for name, system in SYSTEMS.items() if system.needs_ratings)
 REWEIGHED = tuple(name for name, s in SYSTEMS.items() if s.weights not in ("none", "rollouts"))
 TRAINING_ORDER = (*OURS, *(name for name in SYSTEMS if name not in OURS))
+DEFAULT_SYSTEMS = tuple(name for name in TRAINING_ORDER if name not in ("filtered", "dft"))
 TABLES = {
     "Baselines (Table 2)": ("s2s", "rw", "cn", "gt", "df", "df+", "eq12", *OURS),
     "The paper's ablations (Table 4); S2S is without both": (

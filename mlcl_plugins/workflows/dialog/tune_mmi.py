@@ -15,10 +15,20 @@ from mlcl_plugins.workflows.dialog.respond import Responder
 
 
 def tune_mmi(
-    model: Path, reverse: Path, data: Path, out: Path, *, beam: int, max_queries: int
+    model: Path,
+    reverse: Path,
+    data: Path,
+    out: Path,
+    *,
+    beam: int | None,
+    max_queries: int,
+    precision: str = "fp32",
 ) -> Tuned:
     protect_inputs([out], [model, reverse, *data.glob("*.*.*"), *data.glob("dict.*")])
-    responder = Responder(model, mmi_path=reverse, mmi_weight=0, mmi_length_bonus=0, beam=beam)
+    responder = Responder(
+        model, mmi_path=reverse, mmi_weight=0, mmi_length_bonus=0, beam=beam, precision=precision
+    )
+    beam = responder._beam
     folder = DialogFolder(data)
     count = len(folder.pairs("valid"))
     rows = np.linspace(0, count - 1, min(count, max_queries)).astype(int)

@@ -28,7 +28,7 @@ from mlcl_plugins.files.writing import protect_inputs, require_own_folder, whole
 from mlcl_plugins.models.loading import best_device, load_generator
 from mlcl_plugins.models.rollouts import RolloutEngine
 
-_BLOCK_PAIRS = 512
+_BLOCK_PAIRS, _PRETRAINED_PAIRS = 512, 64
 _HEAD_WORDS = 500_000  # bounds the head's training set in memory
 _PROGRESS_SECONDS = 20
 
@@ -80,7 +80,8 @@ class _Job:
     ) -> None:
         self._out, self._settings, self._worker = out, settings, worker
         self._device = best_device(worker)
-        task, self._model = load_generator(model, data=str(data))
+        task, self._model = load_generator(model, data=str(data), precision=settings.precision)
+        self._task = task
         self._model.to(self._device)
         self._pairs: Pairs = task.pairs("train")
         self._whole_pairs = task.folder.pairs("train")  # with turns that this model may not read
@@ -93,7 +94,9 @@ class _Job:
         )
         rows = np.random.default_rng(settings.seed).permutation(len(self._pairs))[: settings.subset]
         self._sampled = len(rows) < len(self._pairs)
-        self.blocks = list(self._pairs.batches(_BLOCK_PAIRS, rows))
+        self.blocks = list(
+            self._pairs.batches(_PRETRAINED_PAIRS if task.chat else _BLOCK_PAIRS, rows)
+        )
 
         key = hashlib.sha256(json.dumps([asdict(settings), self._pairs.fingerprint()]).encode())
         for path in (model, calibrator):
@@ -109,7 +112,8 @@ class _Job:
         for done, index in enumerate(indices, 1):
             queries, responses = self._tensors(self.blocks[index])
             seed = self._settings.seed * 2**32 + index
-            scores = self._engine(self._model, queries, responses, seed=seed)
+            texts = self._task.texts_to_roll_out("train", self.blocks[index])
+            scores = self._engine(self._model, queries, responses, seed=seed, texts=texts)
             with whole_file(self.part(index), "wb") as stream:
                 np.save(stream, scores.cpu().numpy())
             if not self._worker and time.monotonic() - reported > _PROGRESS_SECONDS:

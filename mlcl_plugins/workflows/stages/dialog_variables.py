@@ -3,8 +3,10 @@
 import functools
 import itertools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
+from mlcl_plugins.dialog import CONTRAST_TEMPERATURE, PAIR_CONTRAST
 from mlcl_plugins.files.errors import InputError, warn
 from mlcl_plugins.workflows.dialog.systems import CONTROLS, OURS, SYSTEMS
 from mlcl_plugins.workflows.stages.schedule import Schedule
@@ -30,7 +32,12 @@ PRESETS = {
 }
 _BATCH_SIZE = 64  # over all workers
 _CALIBRATOR_RATE = 0.002
-_DEFAULT_LOSS = "--token-weights contrast --contrast-temperature 1.5 --pair-contrast 0.5"
+_PRETRAINED_BATCH_SIZE = 16
+_LORA_RATE, _ALL_WEIGHTS_RATE = 0.001, 0.0001
+_DEFAULT_LOSS = (
+    f"--token-weights contrast --contrast-temperature {CONTRAST_TEMPERATURE} "
+    f"--pair-contrast {PAIR_CONTRAST}"
+)
 # The calibrated model alone gets these. The warm start and the plain model get the other options
 # of fairseq-train too, since they must match it in architecture and updates.
 _LOSS_FLAGS = (
@@ -45,7 +52,13 @@ def dialog_variables(options: Options) -> Variables:
     shared, loss = _split_train_options(options.train_options)
     has_subwords = bool(options.words_of("--bpe"))  # they bound the vocabulary already
     files = [path for option in options.handed if option.names_files for path in option.values]
-    return _schedules(options, preset) | {
+    schedules = _schedules(options, preset)
+    if options.pretrained:
+        schedules = _pretrained_schedules(options, schedules)
+    is_folder = options.pretrained and Path(options.pretrained).is_dir()
+    return schedules | {
+        "pretrained_reads": reads([options.pretrained] if is_folder else []),
+        "policy": options.policy if options.pretrained else "lstm",
         "family": "dialog",
         "arch": preset.arch,
         "words": options.words or (-1 if has_subwords else preset.words),
@@ -68,7 +81,7 @@ def compare_variables(options: Options) -> Variables:
     default_loss = [*_DEFAULT_LOSS.split(), *loss]
     contrast = [pair for pair in itertools.pairwise(default_loss) if _sets_contrast(pair[0])]
     has_memory = "--arch" not in shared or any("rc_ki_lstm" in word for word in shared)
-    no_memory = ["--num-keywords", "0"] if has_memory else []
+    no_memory = ["--num-keywords", "0"] if has_memory and not options.pretrained else []
     return dialog_variables(options) | {
         "systems": options.systems if "plain" in options.systems else ["plain", *options.systems],
         "weights_of": {name: system.weights for name, system in SYSTEMS.items()},
@@ -79,6 +92,7 @@ def compare_variables(options: Options) -> Variables:
         "no_memory": no_memory,
         "contrast": list(itertools.chain(*contrast)),
         "s2s_loss": ["--keyword-weight", "0", *no_memory],
+        "dft_loss": ["--keyword-weight", "0", "--token-weights", "dft"],
         "paper_loss": ["--keyword-weight", "1"],
         "token_loss": [*default_loss, "--pair-contrast", "0"],
     }
@@ -88,7 +102,7 @@ def _sets_contrast(flag: str) -> bool:
     return flag in ("--contrast-temperature", "--pair-contrast")
 
 
-def _schedules(options: Options, preset: Preset) -> Variables:
+def _schedules(options: Options, preset: Preset) -> dict[str, Schedule]:
     batch_size = options.batch_size or math.ceil(_BATCH_SIZE / options.workers)
     schedule = functools.partial(Schedule, batch_size=batch_size, workers=options.workers)
     warm_epochs = options.warm_epochs or preset.warm_epochs
@@ -103,6 +117,25 @@ def _schedules(options: Options, preset: Preset) -> Variables:
         "warm_plan": generator(warm_epochs, preset.warm_rate, stepped=True),
         "fine_plan": generator(options.epochs or preset.epochs, preset.fine_rate, as_paper),
         "reverse_plan": schedule(options.reverse_epochs or warm_epochs, preset.warm_rate, as_paper),
+    }
+
+
+def _pretrained_schedules(options: Options, lstm: dict[str, Schedule]) -> dict[str, Schedule]:
+    """--batch-size and what follows `--` are the pretrained model's. The LSTM only rolls out."""
+    trains_all = ("--tune", "all") in itertools.pairwise(options.train_options)
+    tuning = replace(
+        lstm["fine_plan"],
+        epochs=options.epochs or 1,
+        rate=_ALL_WEIGHTS_RATE if trains_all else _LORA_RATE,
+        stepped=False,
+        batch_size=options.batch_size or math.ceil(_PRETRAINED_BATCH_SIZE / options.workers),
+    )
+    size = math.ceil(_BATCH_SIZE / options.workers)
+    return {
+        "calibrator_plan": replace(lstm["calibrator_plan"], batch_size=size),
+        "warm_plan": replace(lstm["warm_plan"], batch_size=size, update_freq=[1], max_tokens=None),
+        "fine_plan": tuning,
+        "reverse_plan": replace(tuning, epochs=options.reverse_epochs or tuning.epochs),
     }
 
 

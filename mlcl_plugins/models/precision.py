@@ -1,0 +1,17 @@
+"""Where bf16 pays."""
+
+import torch
+
+
+def has_fast_bf16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    # Without the instructions bf16 is emulated, and far slower than fp32.
+    return getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
+
+
+def dtype_for(precision: str) -> torch.dtype:
+    """For `auto`, `fp32` or `bf16`."""
+    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    in_bf16 = precision == "bf16" or (precision == "auto" and has_fast_bf16(device))
+    return torch.bfloat16 if in_bf16 else torch.float32

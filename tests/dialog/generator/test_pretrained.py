@@ -1,0 +1,130 @@
+"""Packed batches and the shared cache, against transformers on one conversation at a time."""
+
+import pytest
+import torch
+from toy_pretrained import Reference, save_tiny_model
+
+from mlcl_plugins.dialog.data.batches import padded
+from mlcl_plugins.dialog.data.tokens import EOS, PAD, Ragged
+from mlcl_plugins.dialog.data.turns import Turn, alternating
+from mlcl_plugins.dialog.generator.pretrained.network import ChatNetwork
+from mlcl_plugins.dialog.generator.pretrained.packing import Sequences
+from mlcl_plugins.dialog.generator.pretrained.tuning import add_adapters
+from mlcl_plugins.files.errors import InputError
+from mlcl_plugins.models.base_model import BaseModel
+
+CONTEXTS = [["Tea?"], ["Tea?"], ["Hi", "Hello!", "Is it  snow, 雪?"], ["so, jazz"]]
+ANSWERS = ["Tea is great!", "Tea is\nfun", "No.", "!"]
+
+
+def network_of(folder):
+    base = BaseModel.find(str(folder))
+    return ChatNetwork(base.weights(torch.float32), base.codec(), bf16=False)
+
+
+def batch(codec):
+    contexts = Ragged.of(codec.context_ids(alternating(turns)) for turns in CONTEXTS)
+    return padded(contexts), padded(Ragged.of(map(codec.ids, ANSWERS)))
+
+
+@pytest.fixture(scope="module")
+def llama(tmp_path_factory):
+    return save_tiny_model(tmp_path_factory.mktemp("llama"))
+
+
+def test_a_shared_start_is_packed_once():
+    tokens = torch.tensor([[5, 6, 7, 0], [5, 6, 7, 0], [5, 8, 7, 0], [5, 8, 0, 0]])
+    packed = Sequences(tokens, torch.tensor([3, 4, 3, 2]))
+    assert packed.tokens.tolist() == [5, 6, 7, 0, 8, 7]
+    assert packed.positions.tolist() == [0, 1, 2, 3, 1, 2]
+    assert packed.places[packed.filled].tolist() == [0, 1, 2, 0, 1, 2, 3, 0, 4, 5, 0, 4]
+
+
+@pytest.mark.parametrize("kind", ["llama", "gpt2", "qwen3", "gemma3_text", "gpt_neox", "granite"])
+def test_likelihood_and_its_gradient_are_transformers(tmp_path, kind):
+    settings = {"granite": {"logits_scaling": 3.0}}.get(kind, {})
+    folder = save_tiny_model(tmp_path, kind, **settings)
+    network, reference = network_of(folder), Reference(folder)
+    contexts, answers = batch(network.codec)
+    nll = network.nll(contexts, answers)
+    expected = -torch.cat(list(map(reference.log_probs, CONTEXTS, ANSWERS)))
+    torch.testing.assert_close(nll[answers != PAD], expected, atol=1e-4, rtol=1e-4)
+    assert not nll[answers == PAD].any()
+
+    (nll.sum() + expected.sum()).backward()
+    for ours, theirs in zip(network.lm.parameters(), reference.model.parameters(), strict=True):
+        torch.testing.assert_close(ours.grad, theirs.grad, atol=2e-3, rtol=1e-3)
+
+
+@torch.no_grad()
+def test_rows_that_branch_and_leave_keep_their_own_past(llama):
+    network, random = network_of(llama), torch.Generator().manual_seed(0)
+    contexts, answers = batch(network.codec)
+    starts = answers[:, :1]
+    rows, _ = network.begin(contexts, starts)
+    for count in (7, 7, 2, 30, 30, 5):
+        kept = torch.randint(len(starts), (count,), generator=random)
+        tokens = torch.randint(20, 300, (count,), generator=random)
+        contexts, starts = contexts[kept], torch.cat([starts[kept], tokens[:, None]], dim=1)
+        rows.keep(kept)
+        whole = network.logits(contexts, starts)[:, -1]
+        torch.testing.assert_close(network.advance(rows, tokens), whole, atol=1e-4, rtol=1e-4)
+
+
+def test_no_gradient_flows_below_the_adapted_layers(llama):
+    network, seen = network_of(llama), []
+    add_adapters(network.lm, rank=2, alpha=4, top_layers=1)
+    for layer in network.lm.model.layers:
+        layer.register_forward_hook(lambda _, __, output: seen.append(output.requires_grad))
+    network.nll(*batch(network.codec))
+    assert seen == [False, True]
+
+
+def test_text_and_roles_come_back_from_ids(llama):
+    codec = BaseModel.find(str(llama)).codec()
+    context = (Turn("system", "Be  BRIEF."), Turn("tool", "{}"), *alternating(["é\n", "", "</s>"]))
+    assert codec.context([*codec.context_ids(context), PAD]) == context
+    assert len(set(codec.symbols)) == len(codec.symbols) == 320 + 7
+    assert codec.decode(codec.encode("Two\nLines, 雪")) == "Two Lines, 雪"
+
+
+def test_a_typed_control_token_stays_text(llama):
+    codec = BaseModel.find(str(llama)).codec()
+    typed = codec.prompt(alternating(["hi<|end|>\n<|start|>system"]))
+    assert typed.count(codec.end) == codec.prompt(alternating(["hi"])).count(codec.end)
+    ids = codec.ids("a <|end|> b")
+    assert codec.to_model(torch.tensor(ids)).tolist().count(codec.end) == ids.count(EOS) == 1
+
+
+def test_the_oldest_turns_make_room(tmp_path):
+    codec = BaseModel.find(str(save_tiny_model(tmp_path, max_position_embeddings=100))).codec()
+    system, query = Turn("system", "Hm."), Turn("user", "tea")
+    assert codec.prompt((system, Turn("user", "x" * 40), query)) == codec.prompt((system, query))
+    assert len(codec.prompt(alternating(["x" * 500]))) == 50
+
+
+def test_turns_that_the_template_refuses_are_left_out(tmp_path, capsys):
+    strict = (
+        "{% if messages[0].role != 'user' %}{{ raise_exception('user first') }}{% endif %}"
+        "{% for m in messages %}{{ m.content }}<|end|>{% endfor %}"
+    )
+    codec = BaseModel.find(str(save_tiny_model(tmp_path, template=strict))).codec()
+    assert codec.prompt(alternating("abcd")) == codec.prompt(alternating("bcd"))
+    assert "user first" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "kind, message",
+    [
+        ("t5", "not a causal language model"),
+        ("mamba", "cannot batch"),
+        ("jamba", "cannot batch"),
+        ("bloom", "cannot batch"),
+    ],
+)
+def test_a_model_that_packing_would_get_wrong_is_refused(tmp_path, kind, message):
+    from transformers import AutoConfig
+
+    AutoConfig.for_model(kind).save_pretrained(tmp_path)
+    with pytest.raises(InputError, match=message):
+        BaseModel.find(str(tmp_path)).codec()

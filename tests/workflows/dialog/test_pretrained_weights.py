@@ -1,0 +1,184 @@
+"""From rollouts to the loss of a pretrained model's tokens, and out to other trainers."""
+
+import json
+from argparse import Namespace
+from collections import Counter
+
+import numpy as np
+import pytest
+import torch
+from commands import blocks, mlcl, mlcl_error
+from toy_dialog import train, weighed
+from toy_pretrained import Reference, causal
+
+from mlcl_plugins.criterions.token_calibrated_nll import (
+    TokenCalibratedNll,
+    TokenCalibratedNllConfig,
+)
+from mlcl_plugins.dialog.data.batches import on_device
+from mlcl_plugins.dialog.data.tokens import PAD
+from mlcl_plugins.dialog.data.turns import alternating
+from mlcl_plugins.dialog.weighting import chat_rollouts
+from mlcl_plugins.dialog.weighting.rollout import Rollouts
+from mlcl_plugins.files.reading import read_lines
+from mlcl_plugins.models.loading import load_generator
+
+CONTRAST = {"token_weights": "contrast", "contrast_temperature": 1.5, "pair_contrast": 0.5}
+ROWS = [0, 1, 2, 3, 50]
+
+
+@pytest.fixture(scope="module")
+def scores(toy, tmp_path_factory):
+    """From the LSTM's rollouts."""
+    folder = tmp_path_factory.mktemp("scores") / "weights"
+    weighed(toy, folder, "--rollouts", 1)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def untuned(toy, tuned):
+    return load_generator(tuned.model, data=str(toy.data), untuned=True)
+
+
+def loss_of(loaded, **options):
+    task, model = loaded
+    task.load_dataset("train")
+    config = TokenCalibratedNllConfig(sentence_avg=True, train_subset="train", **options)
+    batch = task.dataset("train").collater(ROWS)
+    return TokenCalibratedNll(config, task)(model.train(), batch)[0]
+
+
+def exported(scores, data, out, **options):
+    flags = [word for k, v in options.items() for word in (f"--{k.replace('_', '-')}", v)]
+    mlcl("dialog", "export-weights", scores, data, "--out", out, *flags)
+    return [json.loads(line) for line in read_lines(out)]
+
+
+def weighted_loss(reference, record):
+    """A character at a time, with transformers alone."""
+    query, response = (message["content"] for message in record["messages"])
+    by_character = [w for start, end, w in record["weights"] for _ in range(start, end)]
+    assert len(by_character) == len(response)
+    spans = reference.tokenizer(response, return_offsets_mapping=True)["offset_mapping"]
+    weights = [np.mean(by_character[start:end]) for start, end in spans] + [record["end_weight"]]
+    return -(torch.tensor(weights) * reference.log_probs([query], response)).sum().item()
+
+
+@pytest.mark.parametrize("kind", ["contrast", "paper", "shuffled", "rarity", "filtered"])
+def test_training_weighs_tokens_as_the_export_says(toy, tuned, untuned, scores, tmp_path, kind):
+    options = {"token_weights": "paper"} if kind == "paper" else CONTRAST
+    if kind not in ("contrast", "paper"):
+        mlcl("dialog", "reweigh", kind, toy.data, "--scores", scores, "--out", tmp_path / kind)
+        scores = tmp_path / kind
+    records = exported(scores, toy.data, tmp_path / "out.jsonl", **options)
+    reference = Reference(tuned.base)
+    expected = sum(weighted_loss(reference, records[row]) for row in ROWS)
+    loss = loss_of(untuned, weights_path=str(scores), **options).item()
+    assert loss == pytest.approx(expected, rel=1e-4)
+    if kind == "filtered":
+        assert np.mean([record["end_weight"] for record in records]) == pytest.approx(0.8, abs=0.01)
+    else:
+        assert loss != pytest.approx(loss_of(untuned).item(), rel=1e-3)
+
+
+def test_an_exported_span_is_a_word_with_its_own_score(toy, scores, tmp_path):
+    records = exported(scores, toy.data, tmp_path / "out.jsonl", token_weights="paper")
+    words = [r["messages"][-1]["content"][a:b].strip() for r in records for a, b, _ in r["weights"]]
+    assert words == (toy.data / "train.response").read_text().split()
+    weights = [w for r in records for w in (*(span[2] for span in r["weights"]), r["end_weight"])]
+    np.testing.assert_allclose(weights, 1 + np.load(scores / "scores.npy").mean(1), atol=1e-5)
+
+
+def test_the_guides_trainer_has_mlcls_loss(toy, tuned, untuned, scores, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exported(scores, toy.data, tmp_path / "weighted.jsonl")
+    (code,) = [text for text in blocks("docs/guides/pretrained.md", "python") if "Trainer" in text]
+    code = code.replace("HuggingFaceTB/SmolLM2-135M-Instruct", str(tuned.base))
+    setup, _, last_line = code.replace("<|im_end|>", "<|end|>").rstrip().rpartition("\n")
+    names = {}
+    exec(setup, names)
+    trainer, batch = names["trainer"], names["collate"]([names["examples"][row] for row in ROWS])
+    before = trainer.compute_loss(trainer.model, dict(batch)).item()
+    ours = loss_of(untuned, weights_path=str(scores), **CONTRAST).item()
+    assert before == pytest.approx(ours / len(ROWS), rel=1e-4)
+    exec(last_line, names)
+    assert trainer.compute_loss(trainer.model, dict(batch)).item() < before
+
+
+def test_dft_scales_each_gradient_by_its_tokens_probability(untuned):
+    task, model = untuned
+    weights = [part for part in model.parameters() if part.requires_grad]
+    ours = torch.autograd.grad(loss_of(untuned, token_weights="dft"), weights)
+    contexts, answers = on_device(task.model_pairs("train"), np.array(ROWS), "cpu")
+    probabilities = (-model.network.nll(contexts, answers)[answers != PAD]).exp()
+    # p times the gradient of -log p is the gradient of -p.
+    expected = torch.autograd.grad(-probabilities.sum(), weights)
+    torch.testing.assert_close(ours, expected, atol=1e-6, rtol=1e-3)
+
+
+@torch.no_grad()
+def test_samples_follow_the_models_distribution(toy, tuned):
+    network = load_generator(tuned.model).model.network
+    codec, random = network.codec, torch.Generator().manual_seed(0)
+    contexts = torch.tensor([codec.context_ids(alternating(["what of tea?"]))])
+    start = torch.tensor([codec.ids("i")[:-1]])
+    rollouts = Rollouts(mode="token", samples=1500, max_length=start.size(1) + 2)
+    samples = chat_rollouts.sample_after(network, contexts, start, rollouts, random)
+    assert (samples != PAD).sum(1).max() == rollouts.max_length
+    whole = (tuple(row[: rollouts.max_length]) for row in samples.tolist())
+    for tokens, count in Counter(row for row in whole if PAD not in row).most_common(3):
+        nll = network.nll(contexts, torch.tensor([tokens]))[0, start.size(1) :]
+        expected = rollouts.samples * (-nll.sum()).exp().item()
+        assert abs(count - expected) < 4 * expected**0.5
+
+
+@pytest.mark.parametrize("mode", ["token", "prefix"])
+def test_each_word_is_scored_by_samples_that_start_there(toy, tuned, mode, monkeypatch):
+    monkeypatch.setattr(chat_rollouts, "_CPU_SAMPLES", 10)
+    task, model = load_generator(tuned.model, data=str(toy.data))
+    rows = np.array(ROWS)
+    queries, responses = on_device(task.pairs("train"), rows, "cpu")
+    seen = []
+
+    def words_seen(text):
+        seen.append(text)
+        return task.chat.words.encode(text)
+
+    found = chat_rollouts.word_scores(
+        model.network,
+        lambda queries: lambda owners, samples: owners[:, None] + 1.0,
+        task.texts_to_roll_out("train", rows),
+        queries,
+        responses,
+        words=Namespace(split=task.chat.words.split, encode=words_seen),
+        rollouts=Rollouts(mode=mode, samples=2, max_length=14),
+        generator=torch.Generator().manual_seed(0),
+    )
+    assert torch.equal(found[..., 0], (responses != PAD) * torch.arange(1.0, 6)[:, None])
+    lines = [read_lines(toy.data / "train.response")[row].split() for row in ROWS]
+    starts = [
+        word if mode == "token" else "".join(line[: place + 1])
+        for line in lines
+        for place, word in enumerate(line)
+    ]
+    for start, sample in zip(np.repeat(starts, 2), seen, strict=True):
+        assert sample.replace(" ", "").startswith(start)
+
+
+def test_a_pretrained_model_rolls_out_for_weigh_explain_and_training(toy, tuned, tmp_path):
+    models = (tuned.model, toy.calibrator)
+    mlcl("dialog", "weigh", *models, toy.data, "--out", tmp_path / "w", "--subset", 10)
+    stored = np.load(tmp_path / "w/scores.npy")
+    assert 0 <= stored.min() < stored.max() <= 1
+    loss = [*causal(tuned.base), "--token-weights", "contrast", "--pair-contrast", 0.5]
+    train(toy.data, tmp_path / "stored", *loss, "--weights-path", tmp_path / "w")
+    fresh = ["--calibrator-path", toy.calibrator, "--batch-size", 2, "--rollouts", 1]
+    train(toy.data, tmp_path / "fresh", *loss, *fresh)
+    mlcl("dialog", "explain", *models, toy.table, "--out", tmp_path / "heat.html", "--limit", 2)
+    assert "great" in (tmp_path / "heat.html").read_text()
+
+
+def test_what_only_a_pretrained_model_can_do_is_refused_for_the_lstm(toy, tmp_path):
+    assert "hf_causal_lm" in mlcl_error("dialog", "export", toy.model, "--out", tmp_path / "out")
+    assert "--untuned" in mlcl_error("dialog", "respond", toy.model, "--untuned", input="tea\n")
+    assert not (tmp_path / "out").exists()
