@@ -4,7 +4,7 @@ import os
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import torch
 from fairseq.dataclass.configs import FairseqConfig
@@ -90,4 +90,4 @@ class Invocation:
 
 
 def _plain(cfg: DictConfig) -> dict[str, Any]:
-    return dict(OmegaConf.to_container(cfg, enum_to_str=True))
+    return cast(dict[str, Any], OmegaConf.to_container(cfg, enum_to_str=True))

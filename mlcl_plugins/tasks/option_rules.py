@@ -144,6 +144,14 @@ REFUSED = (
         "--fp16 and --amp set the precision too. Drop one",
         when=lambda run: run["fp16"] or run["memory_efficient_fp16"] or run["amp"],
     ),
+    Rule(
+        "fp16",
+        "fairseq's optimiser needs a GPU for it. Drop it",
+        (TRAIN,),
+        when=lambda run: (
+            run.on_cpu and not (run["fp16_no_flatten_grads"] or run["memory_efficient_fp16"])
+        ),
+    ),
     Rule("profile", "it profiles GPUs. Drop it", (TRAIN,), when=lambda run: run.on_cpu),
     Rule(
         "model_parallel_size pipeline_model_parallel",
