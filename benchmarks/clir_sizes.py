@@ -17,8 +17,8 @@ from _clir_commands import Finished, run
 
 from mlcl_plugins.files.writing import write_lines
 
-_VOCABULARY, _DOCUMENT_WORDS = 100_000, 3_000
-_SENTENCE_WORDS = (5, 50)  # 27 on average, about as in Europarl
+VOCABULARY, _DOCUMENT_WORDS = 100_000, 3_000
+SENTENCE_WORDS = (5, 50)  # 27 on average, about as in Europarl
 
 
 def long_query(work: Path, words: int) -> Finished:
@@ -35,9 +35,7 @@ def long_documents(work: Path, documents: int) -> Finished:
 def parallel_text(work: Path, sentences: int) -> Finished:
     """The target is the source, word for word, in other letters."""
     for side in "st":
-        write_lines(
-            work / side, (_spell(text, side) for text in _texts(sentences, _SENTENCE_WORDS))
-        )
+        write_lines(work / side, (_spell(text, side) for text in _texts(sentences, SENTENCE_WORDS)))
     write_lines(work / "queries" / "dev.ids", ["q"])
     write_lines(work / "queries" / "dev.source", ["s1 s2"])
     parallel = ["--parallel", work / "s", work / "t"]
@@ -54,7 +52,7 @@ CASES = {
 def _texts(count: int, lengths: tuple[int, int]) -> Iterator[list[int]]:
     random = np.random.default_rng(0)
     for length in random.integers(*lengths, count).tolist():
-        yield (_VOCABULARY ** random.random(length)).astype(int).tolist()
+        yield (VOCABULARY ** random.random(length)).astype(int).tolist()
 
 
 def _spell(words: list[int], letter: str) -> str:

@@ -57,17 +57,20 @@ class ModelOne:
 
     def __init__(self, generated: Texts, given: Texts, sizes: tuple[int, int]) -> None:
         self.frequencies = np.bincount(generated.words, minlength=sizes[0])
+        self._unigrams = self.frequencies / max(self.frequencies.sum(), 1)
         self._occurrences = _find_occurrences(generated, starts(self.frequencies))
         self._lengths = np.diff(generated.start)
         self._given, self._given_size = given, sizes[1]
 
-    def train(self, *, unaligned: float, diagonal: float) -> tuple[Table, np.ndarray]:
-        """The table by EM, and how often each generated word is aligned to nothing."""
+    def first_table(self) -> Table:
+        """At first every word is as likely as its frequency says, whatever it is aligned to."""
         start, columns = _pairs(self._occurrences, self._given, self._given_size)
         precision = np.float64 if len(columns) <= _MAX_PAIRS_IN_DOUBLE else np.float32
-        # At first every word is as likely as its frequency says, whatever it is aligned to.
-        null = self.frequencies / max(self.frequencies.sum(), 1)
-        table = Table(start, columns, np.repeat(null.astype(precision), np.diff(start)))
+        return Table(start, columns, np.repeat(self._unigrams.astype(precision), np.diff(start)))
+
+    def train(self, *, unaligned: float, diagonal: float) -> tuple[Table, np.ndarray]:
+        """The table by EM, and how often each generated word is aligned to nothing."""
+        table, null = self.first_table(), self._unigrams
         texts = self._occurrences, self._lengths, self._given, self._given_size
         for _ in range(_ITERATIONS):
             alone = _expect(table, null * unaligned / (1 - unaligned), *texts, diagonal)
