@@ -69,7 +69,7 @@ WORKING = {
 DIALOG_ONLY = {
     "train": [
         "--save-dir {tmp}/ema --store-ema --ema-decay 0.5 --ema-start-update 1 --ema-update-freq 2 "
-        "--ema-fp32 --ema-seed-model {tmp}/m-1.pt --max-update 2"
+        "--ema-fp32 --max-update 2"
     ],
     "generate": [*SEARCHES, "--prefix-size 2 --scoring sacrebleu", "--score-reference"],
     "interactive": [*SEARCHES, SIZE_LIMITS + "--buffer-size 50"],
