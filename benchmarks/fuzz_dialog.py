@@ -14,7 +14,9 @@ from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 
-from mlcl_plugins.dialog.data.pairs import QualityScale, open_pairs, parse_stored_quality
+from mlcl_plugins.dialog.data.exact import exact_line
+from mlcl_plugins.dialog.data.logs import ChatLog, Reading
+from mlcl_plugins.dialog.data.pairs import QualityScale, parse_stored_quality
 from mlcl_plugins.dialog.data.vectors import read_vectors
 from mlcl_plugins.files.errors import InputError
 from mlcl_plugins.files.reading import read_lines
@@ -30,18 +32,28 @@ PIECES = [
 
 
 def _pairs(path: Path) -> None:
-    scale, rows = QualityScale(), list(open_pairs(path))
-    for row in rows:
-        scale.check(row.cells.get("quality", ""), "")
-        "".join(row.fields.values()).encode()
-    for row in rows:
-        assert 0 <= (scale.value(row.cells.get("quality", "")) or 0) <= 1
+    scale, answers = QualityScale(), list(ChatLog(path).answers())
+    for answer in answers:
+        scale.check(answer.quality, "")
+        "".join([*answer.row.fields.values(), exact_line(answer.pair)]).encode()
+    for answer in answers:
+        assert 0 <= (scale.value(answer.quality) or 0) <= 1
 
 
+def _chats(path: Path) -> None:
+    for answer in ChatLog(path, Reading(history=2, skip_bad=True)).answers():
+        exact_line(answer.pair).encode()
+
+
+_MESSAGES = '[{"role": "user", "content": [{"text": "a"}]}, {"from": "gpt", "value": "b"}]'
 SAMPLES: list[tuple[str, str, Callable[[Path], object]]] = [
     ("p.tsv", 'query\tresponse\tquality\nhi\t"a ""b""\nc"\t3\n你好\tyes\tL2\n', _pairs),
     ("p.csv", '"a, b",c,0.5,d1\ne,"f\ng",1,d2\n', _pairs),
     ("p.jsonl", '{"query": "a", "response": "b\\n", "quality": 2.5, "x": [1]}\n', _pairs),
+    ("m.jsonl", f'{{"messages": {_MESSAGES}, "label": true}}\n' * 2, _chats),
+    ("c.json", f'[{{"history": [["a", "b"]], "chosen": {_MESSAGES}, "rejected": []}}]', _chats),
+    ("t.csv", "dialogue,speaker,text\n1,a,b\n1,c,d\n2,a,e\n", _chats),
+    ("t.txt", "text:a\tlabels:b|c\ntext:d\tlabels:e\tepisode_done:True\n", _chats),
     ("v.vec", "2 2\na 0.5 -1\nb 1e-3 2\n", lambda path: read_vectors(path, {"a"})),
     ("q.txt", "0.5\n-\n1\n", lambda path: [parse_stored_quality(t, "") for t in read_lines(path)]),
     ("s.csv", "item,query,response,rating\nitem1,a,b,2\n", lambda p: _read_sheet(p, {"item1": []})),
