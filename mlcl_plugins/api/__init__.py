@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from mlcl_plugins.workflows.clir.evaluate import evaluate_runs
     from mlcl_plugins.workflows.clir.forests import ScoredForest, read_forests
     from mlcl_plugins.workflows.clir.search import Retriever
+    from mlcl_plugins.workflows.dialog.clean import Cleaned, clean_log
     from mlcl_plugins.workflows.dialog.evaluate import evaluate_responses
     from mlcl_plugins.workflows.dialog.respond import Responder, Response
     from mlcl_plugins.workflows.dialog.score import Calibrator, PairScore
@@ -18,18 +19,21 @@ _HOMES = {
     "workflows.clir.evaluate": ("evaluate_runs",),
     "workflows.clir.forests": ("ScoredForest", "read_forests"),
     "workflows.clir.search": ("Retriever",),
+    "workflows.dialog.clean": ("Cleaned", "clean_log"),
     "workflows.dialog.respond": ("Responder", "Response"),
     "workflows.dialog.score": ("Calibrator", "PairScore"),
     "workflows.dialog.evaluate": ("evaluate_responses",),
 }
 __all__ = [
     "Calibrator",
+    "Cleaned",
     "InputError",
     "PairScore",
     "Responder",
     "Response",
     "Retriever",
     "ScoredForest",
+    "clean_log",
     "evaluate_responses",
     "evaluate_runs",
     "read_forests",

@@ -2,6 +2,7 @@
 
 import click
 
+from mlcl_plugins.cli.dialog.clean import clean as clean_command
 from mlcl_plugins.cli.dialog.compare import compare as compare_command
 from mlcl_plugins.cli.dialog.compare import ratings, report, reweigh, sheets
 from mlcl_plugins.cli.dialog.export import export, export_weights
@@ -12,7 +13,7 @@ commands = click.Group(
     "dialog",
     [
         *(prepare, teach, weigh, tune_mmi),
-        *(respond, chat, score, filter_pairs, explain, evaluate),
+        *(clean_command, respond, chat, score, filter_pairs, explain, evaluate),
         *(export, export_weights),
         *(reweigh, sheets, ratings, report, compare_command),
     ],

@@ -77,6 +77,13 @@ class Table:
     def __iter__(self) -> Iterator[Row]:
         return self._rows
 
+    def require_same_format(self, out: Path) -> None:
+        if out.suffix.lower() == ".parquet" and not is_parquet(self.path):
+            raise InputError(
+                f"{out}: rows keep the format of {self.path}, which is not Parquet. "
+                "Give the output the same ending."
+            )
+
     @contextmanager
     def writer(self, out: Path, *, adds: str | None = None) -> Iterator[RowWriter]:
         """A function that writes a row unchanged, so that `out` becomes a table like this one.
@@ -84,12 +91,8 @@ class Table:
         Parquet stays Parquet if `out` is named so, and else becomes JSON lines. `adds` names a
         new column, which each row's changes fill. It is all that can change in TSV and CSV.
         """
+        self.require_same_format(out)
         if out.suffix.lower() == ".parquet":
-            if not is_parquet(self.path):
-                raise InputError(
-                    f"{out}: rows keep the format of {self.path}, which is not Parquet. "
-                    "Give the output the same ending."
-                )
             chosen: dict[int, Changes] = {}
             yield lambda row, changes=_UNCHANGED: chosen.update({row.line: changes})
             copy_records(self.path, chosen, out, adds=adds)

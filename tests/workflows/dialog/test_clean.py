@@ -1,0 +1,205 @@
+"""The log is model-written. A stand-in scores each answer by the number in it, so that what
+should be kept is known; the last test has the ready calibrator."""
+
+import csv
+import json
+import re
+from types import SimpleNamespace
+
+import pyarrow
+import pyarrow.parquet
+import pytest
+from commands import mlcl, mlcl_error
+
+from mlcl_plugins.api import clean_log
+from mlcl_plugins.dialog.data.logs import ChatLog
+from mlcl_plugins.files.reading import read_lines
+from mlcl_plugins.workflows.dialog.clean import progress
+
+LOG = [
+    ("Any tea?", "A pot, at 0.9", ""),
+    ("Any jam?", "", "empty"),
+    ("Where is the bank?", "Where is the bank", "echo"),
+    ("Any milk?", "so good so good so good", "loop"),
+    ("Any soup?", "I don't know.", "universal"),
+    ("any TEA", "a pot at 0.9!", "duplicate"),
+    ("Any rice?", "Trains, at 0.001", "unfit"),
+    ("Any <b>figs</b>?", 'Two "big" ones, at 0.6', ""),
+    ("Any plums?", "Some, at 0.7", ""),
+]
+REASONS = [reason for *_, reason in LOG if reason]
+
+
+@pytest.fixture
+def judge(monkeypatch):
+    seen = SimpleNamespace(texts=[], limit=None)
+
+    def score(pairs):
+        if seen.limit is not None and len(seen.texts) >= seen.limit:
+            raise KeyboardInterrupt
+        seen.texts += pairs
+        return [SimpleNamespace(ns=float(re.search(r"0\.\d+", pair[1])[0])) for pair in pairs]
+
+    monkeypatch.setattr(progress, "Calibrator", lambda path: SimpleNamespace(score=score))
+    return seen
+
+
+def write_log(path, records):
+    path.write_text("".join(json.dumps(record) + "\n" for record in records), encoding="utf-8")
+    return path
+
+
+def records_of(path):
+    return [json.loads(line) for line in read_lines(path)]
+
+
+def save(path, records):
+    if path.suffix == ".parquet":
+        pyarrow.parquet.write_table(pyarrow.Table.from_pylist(records), path)
+    elif path.suffix == ".json":
+        path.write_text(json.dumps(records, indent=1))
+    elif path.suffix == ".csv":
+        with open(path, "w", newline="") as file:
+            csv.writer(file, delimiter=";").writerows([records[0], *map(dict.values, records)])
+    else:
+        write_log(path, records)
+    return path
+
+
+def load(path):
+    if path.suffix == ".parquet":
+        return pyarrow.parquet.read_table(path).to_pylist()
+    if path.suffix == ".csv":
+        return list(csv.DictReader(read_lines(path), delimiter=";"))
+    return json.loads(path.read_text()) if path.suffix == ".json" else records_of(path)
+
+
+@pytest.mark.parametrize("suffix", [".jsonl", ".json", ".csv", ".parquet"])
+def test_records_keep_their_format_and_the_dropped_gain_a_reason(tmp_path, judge, suffix):
+    records = [{"id": str(n), "prompt": q, "completion": r} for n, (q, r, _) in enumerate(LOG)]
+    log = save(tmp_path / f"log{suffix}", records)
+    kept, dropped = tmp_path / f"kept{suffix}", tmp_path / f"dropped{suffix}"
+    printed = mlcl("dialog", "clean", log, "--out", kept, "--rejected", dropped).stderr
+    fates = [(record, reason) for record, (*_, reason) in zip(records, LOG, strict=True)]
+    assert load(kept) == [record for record, reason in fates if not reason]
+    assert load(dropped) == [record | {"reason": reason} for record, reason in fates if reason]
+    assert "kept 3 of 9 records" in printed
+    assert len(judge.texts) == 4
+    assert set(tmp_path.iterdir()) == {log, kept, dropped}
+
+
+def test_kept_lines_are_unchanged_and_a_reason_of_the_logs_own_survives(tmp_path, judge):
+    lines = [
+        '{"response" :"\\u00e9 0.9",  "query":"a", "reason": 1.0}',
+        '{"query":"b","response":""}',
+    ]
+    (tmp_path / "log").write_text("\n".join([*lines, "cut {"]))
+    options = {"rejected": tmp_path / "dropped", "skip_bad": True}
+    cleaned = clean_log(tmp_path / "log", tmp_path / "kept", **options)
+    assert read_lines(tmp_path / "kept") == lines[:1]
+    assert records_of(tmp_path / "dropped") == [
+        {"query": "b", "response": "", "mlcl_reason": "empty"}
+    ]
+    assert (cleaned.records, cleaned.kept, cleaned.reasons, cleaned.skipped) == (
+        2,
+        1,
+        {"empty": 1},
+        1,
+    )
+
+
+def test_a_reason_lands_in_its_column_in_rows_of_any_length(tmp_path, judge):
+    (tmp_path / "log").write_text("query\tresponse\tnote\na\t\nb\t\tx\t\t\n")
+    clean_log(tmp_path / "log", tmp_path / "kept", rejected=tmp_path / "dropped")
+    expected = ["query\tresponse\tnote\treason", "a\t\t\tempty", "b\t\tx\tempty"]
+    assert read_lines(tmp_path / "dropped") == expected
+
+
+@pytest.mark.parametrize(("share", "lines"), [(0, []), (0.23, [1, 9]), (1, [1, 7, 8, 9])])
+def test_keep_takes_the_best_of_what_the_rules_leave(tmp_path, judge, share, lines):
+    log = write_log(tmp_path / "log", [{"query": q, "response": r} for q, r, _ in LOG])
+    clean_log(log, tmp_path / "kept", keep=share)
+    assert read_lines(tmp_path / "kept") == [read_lines(log)[line - 1] for line in lines]
+
+
+def test_a_common_answer_is_universal_unless_it_suits_its_query(tmp_path, judge):
+    answers = ["Nice 0.4"] * 4 + ["We open at 0.9"] * 4 + ["Rare 0.4"] * 3
+    log = write_log(
+        tmp_path / "log", [{"query": f"q{n}", "response": r} for n, r in enumerate(answers)]
+    )
+    assert clean_log(log, tmp_path / "kept").reasons == {"universal": 4}
+
+
+TURNS = ["Any tea?", "A pot 0.9", "Any rice?", "Trains 0.001", "Any figs?", "Two 0.9"]
+
+
+@pytest.mark.parametrize("name", ["log.jsonl", "log.parquet", "rows.csv", "parlai.txt"])
+def test_a_conversation_is_dropped_whole_or_trimmed(tmp_path, judge, name):
+    log, talks = tmp_path / name, [TURNS, ["Any jam?", "A jar 0.8"], TURNS[2:]]
+    spoken = [list(zip(["user", "assistant"] * 3, turns, strict=False)) for turns in talks]
+    if name == "parlai.txt":
+        lines = [
+            [f"text:{q}\tlabels:{r}" for q, r in zip(t[::2], t[1::2], strict=True)] for t in talks
+        ]
+        log.write_text("".join("\n".join(episode) + "\tepisode_done:True\n" for episode in lines))
+    elif name == "rows.csv":
+        save(
+            log,
+            [
+                {"dialogue": n, "speaker": s, "text": t}
+                for n, ts in enumerate(spoken)
+                for s, t in ts
+            ],
+        )
+    else:
+        save(log, [{"messages": [{"role": s, "content": t} for s, t in turns]} for turns in spoken])
+
+    def cleaned(**options):
+        out, rejected = (tmp_path / f"{fate}{log.suffix}" for fate in ("kept", "dropped"))
+        counts = clean_log(log, out, rejected=rejected, responder="assistant", **options)
+        assert {row.fields["reason"] for row in ChatLog(rejected).table} == {"unfit"}
+        return counts.trimmed, [[a.pair.response for a in r.answers] for r in ChatLog(out)]
+
+    assert cleaned() == (0, [["A jar 0.8"]])
+    assert ("Any rice?", "Trains 0.001", ("Any tea?", "A pot 0.9")) in judge.texts
+    assert cleaned(trim=True) == (1, [["A pot 0.9"], ["A jar 0.8"]])
+
+
+def test_after_a_kill_only_the_rest_is_scored(tmp_path, judge, monkeypatch, capsys):
+    monkeypatch.setattr(progress, "BLOCK", 4)
+    records = [{"query": f"q{n}", "response": f"r{n} 0.{n % 3}"} for n in range(18)]
+    log, kept = write_log(tmp_path / "log", records), tmp_path / "kept"
+    judge.limit = 12
+    with pytest.raises(KeyboardInterrupt):
+        clean_log(log, kept)
+    assert not kept.exists()
+    stored = tmp_path / ".kept.cleaning" / "scores"
+    stored.write_bytes(stored.read_bytes()[:-3])
+    records[5]["response"] = "r5 0.0"
+    judge.limit, judge.texts = None, []
+    clean_log(write_log(log, records), kept)
+    assert [query for query, *_ in judge.texts] == [f"q{n}" for n in range(4, 18)]
+    assert records_of(kept) == [record for record in records if "0.0" not in record["response"]]
+    assert "resuming: 4 answers" in capsys.readouterr().err
+
+
+def test_the_report_shows_every_fate_and_keeps_text_as_text(tmp_path, judge):
+    log = write_log(tmp_path / "log", [{"query": q, "response": r} for q, r, _ in LOG])
+    clean_log(log, tmp_path / "kept", report=tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text()
+    assert re.findall(r"<h2>Dropped: (\w+)", page) == REASONS
+    assert "Any &lt;b&gt;figs" in page
+    bars = re.findall(r"(\d+) kept, (\d+) dropped", page)
+    assert [sum(map(int, fate)) for fate in zip(*bars, strict=True)] == [3, 1]
+
+
+def test_faults_are_found_before_any_scoring_and_leave_nothing(tmp_path, judge):
+    log = write_log(tmp_path / "log", [{"query": "a", "response": "0.9"}, {"messages": 3}])
+    clean = ["dialog", "clean", log, "--out"]
+    assert "log:2: 'messages' is not a list" in mlcl_error(*clean, tmp_path / "kept")
+    assert "overwrite the input" in mlcl_error(*clean, log)
+    assert "not Parquet" in mlcl_error(*clean, tmp_path / "kept.parquet")
+    with progress.workspace(tmp_path / "kept"):
+        assert "another process" in mlcl_error(*clean, tmp_path / "kept")
+    assert not judge.texts
+    assert list(tmp_path.iterdir()) == [log]
