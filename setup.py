@@ -26,7 +26,10 @@ setup(
     python_requires=">=3.11,<3.14",
     packages=[*find_packages(include=["mlcl_plugins*"]), "mlcl_plugins.recipes"],
     package_dir={"mlcl_plugins.recipes": "recipes"},
-    package_data={"mlcl_plugins": ["py.typed", "templates/*"], "mlcl_plugins.recipes": ["*.sh"]},
+    package_data={
+        "mlcl_plugins": ["py.typed", "templates/*", "dialog/calibrator/pretrained/default.pt"],
+        "mlcl_plugins.recipes": ["*.sh"],
+    },
     py_modules=["_mlcl_hook"],
     cmdclass={"build_py": BuildWithHook},
     entry_points={"console_scripts": ["mlcl = mlcl_plugins.cli:main"]},

@@ -39,10 +39,11 @@ queries_of() {
 train_calibrator() {
   local inputs=(--after binarize) options=()
   if [[ $teacher ]]; then
-    stage teacher --after binarize --makes teacher -- \
-      mlcl dialog teach "$data" --encoder "$teacher" --out "$run/teacher"
+    stage teacher --after binarize "${teacher_reads[@]}" --makes teacher -- \
+      mlcl dialog teach "$data" "${teacher_options[@]}" --out "$run/teacher"
     inputs+=(--after teacher) options+=(--teacher-path "$run/teacher")
   fi
+  if [[ $partial_echoes ]]; then options+=(--partial-echoes); fi
   if [[ $word_vectors ]]; then
     inputs+=(--reads "$word_vectors") options+=(--word-vectors "$word_vectors")
   fi

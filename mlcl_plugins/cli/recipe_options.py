@@ -84,7 +84,20 @@ _BOTH_DIALOGUE_RECIPES = [
     ),
     _option("--vectors", _FILE, None, "Word vectors for the report's embedding metrics."),
     _option("--word-vectors", _FILE, None, "Pretrained word vectors for the calibrator."),
-    _option("--teacher", str, None, "A sentence encoder that teaches the calibrator."),
+    _option(
+        "--teacher",
+        str,
+        None,
+        "What teaches the calibrator: `default`, a file of `calibrate`, or a sentence encoder.",
+    ),
+    _option("--teacher-pairs", _COUNT, 10_000, "How many a calibrator scores as the teacher."),
+    _option(
+        "--partial-echoes",
+        bool,
+        False,
+        "Give shared words no credit, as with a calibrator as the teacher.",
+        is_flag=True,
+    ),
     _option("--rollout", Choice(["token", "prefix"]), "token", "Where a sample starts."),
     _option("--rollouts", _COUNT, 2, "Samples for each token."),
     _option(

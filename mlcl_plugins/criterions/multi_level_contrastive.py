@@ -39,14 +39,15 @@ class MultiLevelContrastive(FairseqCriterion):
         scores = logits.sigmoid()
         true, false = sample["sampled"].T
         better, worse = sample["ranked"].T
+        unfit = torch.cat([false, sample["unfit"]]) if "unfit" in sample else false
         terms = {
-            "ns_loss": negative_sampling_loss(logits[true, 0], logits[false, 0]),
+            "ns_loss": negative_sampling_loss(logits[true, 0], logits[unfit, 0]),
             "pt_loss": pointwise_loss(scores[:, 1], sample["levels"].float()),
             "pair_loss": pairwise_loss(scores[better, 2], scores[worse, 2]),
         }
         if "taught" in sample:
             terms["teacher_loss"] = teacher_loss(
-                logits[sample["sampled"]], sample["taught"].float()
+                logits[sample["taught_places"]], sample["taught"].float()
             )
         elif model.training and self.task.cfg.teacher_path:
             terms["teacher_loss"] = logits.new_zeros(())  # all workers must log the same keys
@@ -55,6 +56,8 @@ class MultiLevelContrastive(FairseqCriterion):
         with_mean = torch.cat([scores, scores.mean(1, keepdim=True)], dim=1)
         wins = preferences(with_mean[true], with_mean[false])
         size = sample["nsentences"]
+        if len(true) != size:  # a pretrained calibrator's pairs have several false responses
+            wins = wins * size / max(len(true), 1)
         log: Log = {name: term.detach() for name, term in {"loss": loss, **terms}.items()}
         log |= dict(zip(_ACCURACIES, wins, strict=True))
         log |= {"ntokens": sample["ntokens"], "nsentences": size, "sample_size": size}

@@ -14,7 +14,7 @@ from mlcl_plugins.dialog.data.exact import EXACT_SUFFIX, exact_pairs
 from mlcl_plugins.dialog.data.history import History
 from mlcl_plugins.dialog.data.keywords import keywords_of, text_rank
 from mlcl_plugins.dialog.data.pairs import DATA_KIND, DATA_VERSION, parse_stored_quality
-from mlcl_plugins.dialog.data.tokens import EOS, UNK, Pairs, Ragged
+from mlcl_plugins.dialog.data.tokens import EOS, UNK, Pairs, Ragged, id_map
 from mlcl_plugins.dialog.data.turns import ChatPair, alternating
 from mlcl_plugins.files.errors import InputError, warn
 from mlcl_plugins.files.reading import PathLike, numbered_lines, require_equal_counts
@@ -64,6 +64,18 @@ class DialogFolder:
             )
             self._pairs[split] = Pairs(queries, responses)
         return self._pairs[split]
+
+    @property
+    def joint_symbols(self) -> list[str]:
+        return list(dict.fromkeys(self.query_symbols + self.response_symbols))
+
+    def joint_pairs(self, split: str) -> Pairs:
+        """In `joint_symbols`, so that a word on both sides is seen to match."""
+        pairs = self.pairs(split)
+        if self.query_symbols == self.response_symbols:
+            return pairs
+        joint = id_map(self.response_symbols, self.joint_symbols).astype(np.int32)
+        return Pairs(pairs.queries, Ragged(joint[pairs.responses.flat], pairs.responses.sizes))
 
     def has_responses(self, split: str) -> bool:
         return self._prefix(split, RESPONSE) is not None

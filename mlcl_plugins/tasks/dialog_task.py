@@ -132,7 +132,7 @@ class DialogTask(Task):
                 f"{name} goes from {languages[0]} to {languages[1]}. Say so with -s and -t."
             )
         for key in ("query_symbols", "response_symbols"):
-            if self.stored.get(key, state[key]) != state[key]:
+            if key in state and self.stored.get(key, state[key]) != state[key]:
                 raise InputError(
                     f"the dictionary in {self.cfg.data} differs from that of {name}. Give the "
                     "folder that it was trained on, or binarise with its --srcdict and --tgtdict."

@@ -14,17 +14,28 @@ from fairseq.tasks import register_task
 from omegaconf import II, DictConfig
 
 from mlcl_plugins.dialog.calibrator.levels import LevelSampler
+from mlcl_plugins.dialog.calibrator.pretrained.examples import (
+    Examples,
+    Labelled,
+    examples_of,
+    thinned,
+    why_unfit,
+)
 from mlcl_plugins.dialog.calibrator.rating_prior import balanced_folds
+from mlcl_plugins.dialog.calibrator.scored_teacher import KIND, ScoredTeacher
 from mlcl_plugins.dialog.calibrator.teacher import Teacher
 from mlcl_plugins.dialog.data.batches import padded
 from mlcl_plugins.dialog.data.history import with_latest_turns
-from mlcl_plugins.dialog.data.tokens import Pairs, Ragged, id_map
+from mlcl_plugins.dialog.data.tokens import Pairs, Ragged
 from mlcl_plugins.dialog.data.trainable import why_untrainable
 from mlcl_plugins.dialog.data.vectors import starting_vectors
 from mlcl_plugins.files.errors import InputError
+from mlcl_plugins.files.writing import kind_of
+from mlcl_plugins.models.pretrained_calibrator import ARCH, PretrainedCalibratorModel
 from mlcl_plugins.tasks.dialog_dataset import SizedDataset
 from mlcl_plugins.tasks.dialog_folder import dictionary_of
 from mlcl_plugins.tasks.dialog_task import DialogDataConfig, DialogTask
+from mlcl_plugins.tasks.feature_dataset import FeatureDataset
 
 logger = logging.getLogger(__name__)
 
@@ -37,6 +48,10 @@ class RankCalibrationConfig(DialogDataConfig):
     teacher_path: Optional[str] = field(
         default=None, metadata={"help": "also learn from this folder of `mlcl dialog teach`"}
     )
+    partial_echoes: bool = field(
+        default=False,
+        metadata={"help": "give shared words no credit: rank partial and reworded echoes lowest"},
+    )
     seed: int = II("common.seed")
 
 
@@ -44,7 +59,12 @@ class ContrastDataset(SizedDataset):
     """Training draws new negatives in each epoch; validation keeps the same ones."""
 
     def __init__(
-        self, pairs: Pairs, sampler: LevelSampler, *, seed: int | None, teacher: Teacher | None
+        self,
+        pairs: Pairs,
+        sampler: LevelSampler,
+        *,
+        seed: int | None,
+        teacher: Teacher | ScoredTeacher | None,
     ) -> None:
         super().__init__(pairs.queries, pairs.responses)
         self._sampler = sampler
@@ -66,6 +86,7 @@ class ContrastDataset(SizedDataset):
         if not samples:
             return {}
         contrasts = self._sampler.contrasts(samples, seed=self._draws())
+        lesson = self._teacher.lesson(contrasts) if self._teacher else None  # may add responses
         batch = {
             "id": torch.tensor(samples),
             "nsentences": len(samples),
@@ -78,10 +99,11 @@ class ContrastDataset(SizedDataset):
             },
             "levels": torch.tensor(contrasts.levels, dtype=torch.float32),
             "sampled": torch.tensor(contrasts.sampled),
+            "unfit": torch.tensor(contrasts.unfit, dtype=torch.long),
             "ranked": torch.tensor(contrasts.ranked, dtype=torch.long).view(-1, 2),
         }
-        if self._teacher is not None:
-            batch["taught"] = torch.from_numpy(self._teacher.targets(np.array(contrasts.rows)))
+        if lesson:
+            batch["taught_places"], batch["taught"] = map(torch.from_numpy, lesson)
         return batch
 
     def _draws(self) -> tuple[int, int]:
@@ -91,6 +113,7 @@ class ContrastDataset(SizedDataset):
 @register_task("rank_calibration", dataclass=RankCalibrationConfig)
 class RankCalibrationTask(DialogTask):
     name = "rank_calibration"
+    _pretrained: PretrainedCalibratorModel | None = None  # fairseq builds it before any dataset
 
     @functools.cached_property
     def target_dictionary(self) -> Dictionary:
@@ -105,10 +128,17 @@ class RankCalibrationTask(DialogTask):
         self, cfg: Namespace | DictConfig, from_checkpoint: bool = False
     ) -> BaseFairseqModel:
         model = super().build_model(cfg, from_checkpoint)
+        if isinstance(model, PretrainedCalibratorModel):
+            self._pretrained = model
+            if not from_checkpoint:
+                self._fit_heads(model)
+            return model
         if not hasattr(model, "calibrator"):
-            raise InputError(f"--task {self.name} trains calibrators. Use --arch rank_calibrator.")
+            raise InputError(
+                f"--task {self.name} trains calibrators. Use --arch rank_calibrator or {ARCH}."
+            )
         if not from_checkpoint:
-            self.starting_state()  # refuses a checkpoint of other data
+            self._require_same_encoders()
             pairs = self._pairs(self.train_split)
             if cause := why_untrainable(zip(pairs.queries, pairs.responses, strict=True)):
                 raise InputError(f"{self.cfg.data}: {cause}")
@@ -125,28 +155,59 @@ class RankCalibrationTask(DialogTask):
         return model
 
     def load_dataset(self, split: str, **unused: object) -> None:
+        if self._pretrained is not None:
+            examples = self._examples(split)
+            features = self._pretrained.features(examples.exchanges)
+            self.datasets[split] = FeatureDataset(examples, features)
+            return
         pairs, quality = self._pairs(split), self.folder.quality(split)
         weak = int(np.isnan(quality).sum())
         logger.info(f"{split}: {len(pairs) - weak:,} pairs have true levels, {weak:,} weak levels")
         rejected = self.folder.rejected(split, self.target_dictionary.symbols)
         name = f"{self.cfg.data}/{split}"
-        sampler = LevelSampler(pairs, quality, self._counts, name=name, rejected=rejected)
+        sampler = LevelSampler(
+            pairs,
+            quality,
+            self._counts,
+            name=name,
+            rejected=rejected,
+            partial_echoes=self.cfg.partial_echoes,
+        )
         training = split == self.train_split
-        teacher = None
-        if training and self.cfg.teacher_path:
-            teacher = Teacher(self.cfg.teacher_path, self.folder.pairs(split))
+        teacher = self._teacher(split) if training and self.cfg.teacher_path else None
         seed = self.cfg.seed if training else None
         self.datasets[split] = ContrastDataset(pairs, sampler, seed=seed, teacher=teacher)
+
+    def _teacher(self, split: str) -> Teacher | ScoredTeacher:
+        path, own = self.cfg.teacher_path, self.folder.pairs(split)
+        if kind_of(path) == KIND:
+            return ScoredTeacher(path, self._pairs(split), fingerprint=own.fingerprint())
+        return Teacher(path, own)
+
+    def _fit_heads(self, model: PretrainedCalibratorModel) -> None:
+        self._require_same_encoders()
+        model.fit(self._examples(self.train_split))
+
+    def _require_same_encoders(self) -> None:
+        """Of the checkpoint that training starts from. One of other data is refused too."""
+        state = self.starting_state()
+        if state and state.get("encoders") != self.stored.get("encoders"):
+            raise InputError(
+                "the checkpoint to start from has another --arch or other --encoders. "
+                "Give the same ones, or train afresh in a new --save-dir."
+            )
+
+    def _examples(self, split: str) -> Examples:
+        pairs = list(map(Labelled.of, self.folder.chat_pairs(split), self.folder.quality(split)))
+        if split == self.train_split and (cause := why_unfit(pairs)):
+            raise InputError(f"{self.cfg.data}: {cause}")
+        return examples_of(thinned(pairs))
 
     @functools.cached_property
     def _counts(self) -> np.ndarray:
         return self._pairs(self.train_split).responses.counts(len(self.target_dictionary))
 
     def _pairs(self, split: str) -> Pairs:
-        pairs, quality = self.folder.pairs(split), self.folder.quality(split)
-        responses = pairs.responses
-        if self.symbols("query") != self.symbols("response"):
-            joint = id_map(self.symbols("response"), self.target_dictionary.symbols)
-            responses = Ragged(joint.astype(np.int32)[responses.flat], responses.sizes)
+        pairs, quality = self.folder.joint_pairs(split), self.folder.quality(split)
         folds = None if np.isnan(quality).all() else balanced_folds(quality)
-        return Pairs(self.within_history(pairs.queries), responses, folds)
+        return Pairs(self.within_history(pairs.queries), pairs.responses, folds)

@@ -6,6 +6,8 @@ from typing import Any
 import click
 
 from mlcl_plugins.cli.dialog.options import COUNT, PRECISION, ROLLOUT, SEED, out, paths, reads_chats
+from mlcl_plugins.dialog.calibrator.pretrained import ENCODERS
+from mlcl_plugins.files.errors import InputError, note
 
 
 @click.command()
@@ -33,12 +35,48 @@ def prepare(pairs: Path, out: Path, valid: Path | None, test: Path | None, **set
 @click.command()
 @paths("data")
 @out("The folder to write, for --teacher-path.")
-@click.option("--encoder", default="sentence-transformers/all-MiniLM-L6-v2", help="Name or folder.")
-def teach(data: Path, out: Path, encoder: str) -> None:
-    """Run a pretrained sentence encoder over the training pairs, as the calibrators' teacher."""
-    from mlcl_plugins.workflows.dialog.teach import teach
+@click.option("--calibrator", type=Path, help="A pretrained calibrator: `default`, or a file.")
+@click.option(
+    "--max-pairs", type=COUNT, default=10_000, help="How many the calibrator scores, at most."
+)
+@click.option(
+    "--encoder", default=ENCODERS[1], help="Without --calibrator: this sentence encoder teaches."
+)
+def teach(data: Path, out: Path, calibrator: Path | None, max_pairs: int, encoder: str) -> None:
+    """Run a pretrained model over the training pairs, as the CNN calibrator's teacher."""
+    from mlcl_plugins.workflows.dialog.teach import teach, teach_by_calibrator
 
-    teach(data, out, encoder=encoder)
+    if calibrator is None:
+        teach(data, out, encoder=encoder)
+    elif encoder != ENCODERS[1]:
+        raise InputError("a calibrator has its own encoders. Drop --encoder or --calibrator.")
+    else:
+        count = teach_by_calibrator(data, out, calibrator=calibrator, max_pairs=max_pairs)
+        note(f"scored {count:,} pairs")
+
+
+@click.command()
+@paths("pairs")
+@out("The checkpoint to write, for `score`, `clean` and `teach`.")
+@click.option(
+    "--encoder",
+    "encoders",
+    multiple=True,
+    default=ENCODERS,
+    metavar="NAME",
+    help="A language model or a sentence encoder: its name, its folder, or the word multilingual. "
+    "May be repeated.",
+)
+@click.option(
+    "--features", type=Path, help="The file that keeps features; by default in your cache."
+)
+@click.option("--quality-range", type=(float, float), metavar="LOW HIGH", help="Your rating scale.")
+@reads_chats
+def calibrate(pairs: Path, out: Path, **options: Any) -> None:
+    """Fit a pretrained calibrator to your ratings, and print its agreement with held-out ones."""
+    from mlcl_plugins.workflows.dialog.calibrate import calibrate
+
+    click.echo(calibrate(pairs, out, **options))
 
 
 @click.command()

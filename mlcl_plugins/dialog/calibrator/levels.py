@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from mlcl_plugins.dialog.calibrator.copies import Copier, echo_of
 from mlcl_plugins.dialog.data.history import latest_turns
 from mlcl_plugins.dialog.data.tokens import EOS, Pairs, Ragged, surprisal
 from mlcl_plugins.files.errors import InputError
@@ -29,16 +30,19 @@ class Contrasts:
     levels: list[float] = field(default_factory=list)  # Eq. 5; NaN where there is none
     sampled: list[tuple[int, int]] = field(default_factory=list)  # Eq. 4: (true, false)
     ranked: list[tuple[int, int]] = field(default_factory=list)  # Eq. 6: (better, worse)
+    unfit: list[int] = field(default_factory=list)  # Eq. 4: further false ones
     rows: list[tuple[int, int]] = field(default_factory=list)  # the pairs that `sampled` is from
 
     def ask(self, pairs: Pairs, row: int) -> None:
         self.queries.append(pairs.queries[row])
         self.folds.append(pairs.folds(row))
 
-    def answer(self, response: np.ndarray, level: float = math.nan) -> int:
-        """Add a response to the latest query, and return its place."""
+    def answer(
+        self, response: np.ndarray, level: float = math.nan, *, to: int | None = None
+    ) -> int:
+        """Add a response, by default to the latest query, and return its place."""
         self.responses.append(response)
-        self.owners.append(len(self.queries) - 1)
+        self.owners.append(len(self.queries) - 1 if to is None else to)
         self.levels.append(level)
         return len(self.responses) - 1
 
@@ -50,6 +54,8 @@ class LevelSampler:
         quality: (pairs,) in [0, 1], or NaN where unrated.
         counts: (vocabulary,) token counts in the training set.
         rejected: for each pair, a response that people found worse, or else no tokens.
+        partial_echoes: give shared words no credit. Echoes, also partial and reworded ones, are
+            then at L1, and a false response borrows the same words as the true one.
     """
 
     def __init__(
@@ -60,7 +66,9 @@ class LevelSampler:
         *,
         name: str,
         rejected: Ragged | None = None,
+        partial_echoes: bool = False,
     ) -> None:
+        self._copier = Copier(counts) if partial_echoes else None
         self._rejected = rejected
         self._pairs = pairs
         self._quality = quality
@@ -92,31 +100,51 @@ class LevelSampler:
             batch.ask(self._pairs, row)
             level = self._quality[row] if rated else self._weak[row]
             true = batch.answer(self._pairs.responses[row], level)
-            false = batch.answer(self._pairs.responses[other], math.nan if rated else L1)
+            false = batch.answer(self._false(row, other, random), math.nan if rated else L1)
             batch.sampled.append((true, false))
             batch.rows.append((row, other))
             if self._rejected is not None and self._rejected.sizes[row]:
                 batch.ranked.append((true, batch.answer(self._rejected[row])))
+            if self._copier:
+                self._add_echo(batch, row, true, other, random)
             if rated:
                 self._add_rated(batch, row, true, false, random)
             else:
                 self._add_weak(batch, row, true, false, random)
         return batch
 
+    def _false(self, row: int, other: int, random: np.random.Generator) -> np.ndarray:
+        response = self._pairs.responses[other]
+        if self._copier is None:
+            return response
+        borrowed = self._copier.shared(self._pairs.queries[row], self._pairs.responses[row])
+        return self._copier.grafted(response, borrowed, random)
+
+    def _add_echo(
+        self, batch: Contrasts, row: int, true: int, other: int, random: np.random.Generator
+    ) -> None:
+        query = latest_turns(self._pairs.queries[row])
+        echo = batch.answer(echo_of(query, self._pairs.responses[other], random), L1)
+        batch.unfit.append(echo)
+        if batch.levels[true] > L2:
+            batch.ranked.append((true, echo))
+
     def _add_weak(
         self, batch: Contrasts, row: int, true: int, false: int, random: np.random.Generator
     ) -> None:
-        words = latest_turns(self._pairs.queries[row])[:-1]
-        start = random.integers(len(words) // 2 + 1)
-        echo = batch.answer(np.append(words[start:], EOS), L2)
-        batch.ranked.append((echo, false))
+        low = false
+        if self._copier is None:
+            words = latest_turns(self._pairs.queries[row])[:-1]
+            start = random.integers(len(words) // 2 + 1)
+            low = batch.answer(np.append(words[start:], EOS), L2)
+            batch.ranked.append((low, false))
         if self._weak[row] == L3:
-            batch.ranked.append((true, echo))
+            batch.ranked.append((true, low))
         else:
             universal = batch.answer(
                 self._pairs.responses[self._universal[random.integers(len(self._universal))]], L3
             )
-            batch.ranked += [(universal, echo), (true, universal)]
+            batch.ranked += [(universal, low), (true, universal)]
 
     def _add_rated(
         self, batch: Contrasts, row: int, true: int, false: int, random: np.random.Generator

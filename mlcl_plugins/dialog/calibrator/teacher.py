@@ -11,6 +11,7 @@ import numpy as np
 from scipy.special import expit
 from tqdm import tqdm
 
+from mlcl_plugins.dialog.calibrator.levels import Contrasts
 from mlcl_plugins.dialog.calibrator.rating_prior import LEAST_RATED
 from mlcl_plugins.dialog.data.tokens import Pairs
 from mlcl_plugins.files.errors import InputError
@@ -50,6 +51,10 @@ class Teacher:
             raise InputError(f"{path} is for other pairs. Run `mlcl dialog teach` on this data.")
         self._vectors = _open_vectors(Path(path), len(pairs))
         self._heads = np.load(Path(path, "heads.npy")).astype(np.float32)
+
+    def lesson(self, batch: Contrasts) -> tuple[np.ndarray, np.ndarray]:
+        """(n, 2) places in the batch, and their targets."""
+        return np.array(batch.sampled), self.targets(np.array(batch.rows))
 
     def targets(self, rows: np.ndarray) -> np.ndarray:
         """(n, 2, 2): relevance and quality (or NaN), of each row's own response and another's."""

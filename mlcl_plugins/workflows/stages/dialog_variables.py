@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mlcl_plugins.dialog import CONTRAST_TEMPERATURE, PAIR_CONTRAST
+from mlcl_plugins.dialog.calibrator.pretrained import DEFAULT
 from mlcl_plugins.files.errors import InputError, warn
 from mlcl_plugins.workflows.dialog.systems import CONTROLS, OURS, SYSTEMS
 from mlcl_plugins.workflows.stages.schedule import Schedule
@@ -56,20 +57,24 @@ def dialog_variables(options: Options) -> Variables:
     if options.pretrained:
         schedules = _pretrained_schedules(options, schedules)
     is_folder = options.pretrained and Path(options.pretrained).is_dir()
-    return schedules | {
-        "pretrained_reads": reads([options.pretrained] if is_folder else []),
-        "policy": options.policy if options.pretrained else "lstm",
-        "family": "dialog",
-        "arch": preset.arch,
-        "words": options.words or (-1 if has_subwords else preset.words),
-        "calibrator_dim": preset.calibrator_dim,
-        "calibrator_filters": preset.calibrator_filters,
-        "prepare_options": options.words_except(),
-        "prepare_reads": reads([options.pairs, *files]),
-        "train_options": shared,
-        "plain_loss": ["--keyword-weight", "0"],
-        "default_loss": [*_DEFAULT_LOSS.split(), *loss],
-    }
+    return (
+        schedules
+        | _teaching(options)
+        | {
+            "pretrained_reads": reads([options.pretrained] if is_folder else []),
+            "policy": options.policy if options.pretrained else "lstm",
+            "family": "dialog",
+            "arch": preset.arch,
+            "words": options.words or (-1 if has_subwords else preset.words),
+            "calibrator_dim": preset.calibrator_dim,
+            "calibrator_filters": preset.calibrator_filters,
+            "prepare_options": options.words_except(),
+            "prepare_reads": reads([options.pairs, *files]),
+            "train_options": shared,
+            "plain_loss": ["--keyword-weight", "0"],
+            "default_loss": [*_DEFAULT_LOSS.split(), *loss],
+        }
+    )
 
 
 def compare_variables(options: Options) -> Variables:
@@ -95,6 +100,17 @@ def compare_variables(options: Options) -> Variables:
         "dft_loss": ["--keyword-weight", "0", "--token-weights", "dft"],
         "paper_loss": ["--keyword-weight", "1"],
         "token_loss": [*default_loss, "--pair-contrast", "0"],
+    }
+
+
+def _teaching(options: Options) -> Variables:
+    is_file = bool(options.teacher) and Path(options.teacher).is_file()
+    if not is_file and options.teacher != DEFAULT:
+        return {"teacher_options": ["--encoder", options.teacher], "teacher_reads": []}
+    return {
+        "teacher_options": ["--calibrator", options.teacher, "--max-pairs", options.teacher_pairs],
+        "teacher_reads": reads([options.teacher] if is_file else []),
+        "partial_echoes": True,
     }
 
 

@@ -1,0 +1,136 @@
+"""The hidden states in which a frozen causal language model reads responses."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from mlcl_plugins.text.hub import loading
+
+CONTEXT_TOKENS, RESPONSE_TOKENS = 128, 64
+POOLS = 3
+_DEPTHS = (8 / 15, 2 / 3)  # layers 16 and 20 of 30: later ones are about the next word alone
+_RESPONSES_IN_A_ROW = 10
+_BATCH_TOKENS = {"cpu": 768, "cuda": 32_768}
+
+
+class _Row(NamedTuple):
+    """One context and then several responses, each of which sees the context and itself."""
+
+    context: list[int]
+    responses: list[list[int]]
+    places: list[int]  # of the responses in the result
+
+    @property
+    def size(self) -> int:
+        return len(self.context) + sum(map(len, self.responses))
+
+
+class LanguageModel:
+    """Reads a chat as lines, "A: query" and "B: response". `cut` counts overlong contexts."""
+
+    def __init__(self, name: str, *, device: torch.device, dtype: torch.dtype) -> None:
+        with loading(name) as (source, options):
+            from transformers import AutoModel, AutoTokenizer
+
+            self._tokenizer = AutoTokenizer.from_pretrained(source, **options)
+            self.model = AutoModel.from_pretrained(source, dtype=dtype, **options)
+        self._device, self.cut = device, 0
+        self._states: list[Tensor] = []
+        self._tap_and_cut_layers()
+        self.model.to(device).eval()
+        start = self._tokenizer.eos_token_id
+        self._start = [] if start is None else [start]
+        (self._hand_over,) = self._encode(["\nA:"])
+
+    @torch.inference_mode()
+    def states(self, contexts: Sequence[tuple[str, ...]], responses: Sequence[str]) -> np.ndarray:
+        """(responses, POOLS, hidden): the mean over its tokens, its end, the next turn's start."""
+        found = np.empty((len(responses), POOLS, self.model.config.hidden_size), np.float32)
+        rows = sorted(self._rows(contexts, responses), key=lambda row: -row.size)
+        budget, start = _BATCH_TOKENS.get(self._device.type, _BATCH_TOKENS["cpu"]), 0
+        while start < len(rows):
+            batch = rows[start : start + max(budget // rows[start].size, 1)]
+            found[[place for row in batch for place in row.places]] = self._read(batch)
+            start += len(batch)
+        return found
+
+    def _rows(
+        self, contexts: Sequence[tuple[str, ...]], responses: Sequence[str]
+    ) -> Iterator[_Row]:
+        places: dict[tuple[str, ...], list[int]] = defaultdict(list)
+        for place, context in enumerate(contexts):
+            places[context].append(place)
+        answers = self._encode([f" {response}" for response in responses])
+        scripts = self._encode([_script(context) for context in places])
+        for script, sharing in zip(scripts, places.values(), strict=True):
+            self.cut += len(sharing) * (len(script) > CONTEXT_TOKENS)
+            for start in range(0, len(sharing), _RESPONSES_IN_A_ROW):
+                some = sharing[start : start + _RESPONSES_IN_A_ROW]
+                ended = [answers[place][:RESPONSE_TOKENS] + self._hand_over for place in some]
+                yield _Row(self._start + script[-CONTEXT_TOKENS:], ended, some)
+
+    def _read(self, rows: list[_Row]) -> np.ndarray:
+        """Run a batch whose first row is its longest."""
+        width = rows[0].size
+        tokens, positions, parts = np.zeros((3, len(rows), width), np.int64)
+        spans = []  # of each response in the flattened batch: start, end of its text, end
+        for index, row in enumerate(rows):
+            end = 0
+            for part, piece in enumerate([row.context, *row.responses]):
+                start, end = end, end + len(piece)
+                tokens[index, start:end], parts[index, start:end] = piece, part
+                positions[index, start:end] = np.arange(len(piece)) + bool(part) * len(row.context)
+                if part:
+                    spans.append(index * width + np.array([start, end - len(self._hand_over), end]))
+        on_device = [torch.from_numpy(part).to(self._device) for part in (tokens, positions, parts)]
+        states = self._forward(*on_device).flatten(0, 1)
+        starts, text_ends, ends = torch.from_numpy(np.array(spans)).to(self._device).T
+        sums = F.pad(states.cumsum(0), (0, 0, 1, 0))
+        means = (sums[text_ends] - sums[starts]) / (text_ends - starts).clamp(min=1)[:, None]
+        return torch.stack([means, states[text_ends], states[ends - 1]], dim=1).cpu().numpy()
+
+    def _forward(self, tokens: Tensor, positions: Tensor, parts: Tensor) -> Tensor:
+        """(rows, width, hidden). Part 0 of a row is its context."""
+        visible = ((parts[:, :, None] == parts[:, None]) | (parts[:, None] == 0)).tril()
+        self._states.clear()
+        # Embeddings in fp32 keep the residual stream in fp32, where autocast rounds the rest.
+        self.model(
+            inputs_embeds=self.model.get_input_embeddings()(tokens).float(),
+            position_ids=positions,
+            attention_mask=torch.where(visible[:, None], 0.0, -torch.inf),
+            use_cache=False,
+        )
+        return torch.stack([F.rms_norm(s.float(), s.shape[-1:]) for s in self._states]).mean(0)
+
+    def _tap_and_cut_layers(self) -> None:
+        count = self.model.config.num_hidden_layers
+        lists = (part for part in self.model.modules() if isinstance(part, nn.ModuleList))
+        layers = next(found for found in lists if len(found) == count)
+        depths = {max(round(share * count), 1) for share in _DEPTHS}
+        for depth in depths:
+            layers[depth - 1].register_forward_hook(self._keep_state)
+        del layers[max(depths) :]
+
+    def _keep_state(self, layer: nn.Module, inputs: Any, output: Tensor | tuple) -> None:
+        self._states.append(output[0] if isinstance(output, tuple) else output)
+
+    def _encode(self, texts: list[str]) -> list[list[int]]:
+        return self._tokenizer(texts, add_special_tokens=False, verbose=False)["input_ids"]
+
+
+def is_causal(name: str) -> bool:
+    with loading(name) as (source, options):
+        from transformers import AutoConfig
+
+        kinds = AutoConfig.from_pretrained(source, **options).architectures or []
+    return any(kind.endswith(("ForCausalLM", "LMHeadModel")) for kind in kinds)
+
+
+def _script(turns: tuple[str, ...]) -> str:
+    lines = (f"{'BA'[(len(turns) - place) % 2]}: {turn}\n" for place, turn in enumerate(turns))
+    return "".join(lines) + "B:"

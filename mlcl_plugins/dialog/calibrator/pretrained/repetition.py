@@ -1,0 +1,53 @@
+"""The counterweight to pretrained models, to which nothing fits a context like its own words."""
+
+import functools
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+import regex
+
+from mlcl_plugins.dialog.data.echoes import is_echo
+from mlcl_plugins.dialog.data.exchanges import Exchange
+from mlcl_plugins.text.segmenters import UNSPACED_LETTER
+
+# A letter of an unspaced script counts as a word, which needs neither a language nor a dictionary.
+_WORD = regex.compile(rf"{UNSPACED_LETTER}|(?:(?!{UNSPACED_LETTER})\w)+")
+_MOST_CHARACTERS = 4000
+_CREDIT = {0.25: 1.0, 0.5: 0.3, 1.0: 0.03}  # by the share that is repeated; linear in between
+
+
+def credit(exchange: Exchange) -> float:
+    """What a pretrained calibrator's scores are multiplied by: 1 for a response that is all new."""
+    if not exchange.response.strip():
+        return min(_CREDIT.values())
+    return float(np.interp(repeated_share(exchange), list(_CREDIT), list(_CREDIT.values())))
+
+
+def repeated_share(exchange: Exchange) -> float:
+    """How much of the response repeats the query, an earlier turn or itself. An echo has 0.5.
+
+    Earlier turns, and words in another order, count only from where half is repeated.
+    """
+    words, query = words_of(exchange.response), words_of(exchange.query)
+    if len(words) < 2:
+        return float(is_echo(query, words))
+    bigrams = list(pairwise(words))
+    shares = [_share(bigrams, query), (len(bigrams) - len(set(bigrams))) / len(bigrams) * 1.25]
+    if len(words) > 2:
+        asked = set(query)
+        loose = [sum(word in asked for word in words) / len(words)]
+        loose += [_share(bigrams, words_of(turn)) for turn in exchange.history]
+        shares.append(2 * max(loose) - 1)
+    return min(max(shares), 1.0)
+
+
+def _share(bigrams: list[tuple[str, str]], turn: Sequence[str]) -> float:
+    said = set(pairwise(turn))
+    return sum(bigram in said for bigram in bigrams) / len(bigrams)
+
+
+@functools.lru_cache(16)  # a response is the next query
+def words_of(text: str) -> list[str]:
+    text = text[:_MOST_CHARACTERS].casefold()
+    return _WORD.findall(text) or text.split()

@@ -1,0 +1,88 @@
+"""A pretrained calibrator as the CNN's teacher. It is slow, so it scores a sample, once.
+
+It is asked only about responses that share no rare word with their context. The CNN sees shared
+words by itself, and what it has to be taught is which new ones fit.
+"""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+from mlcl_plugins.dialog.calibrator.copies import Copier
+from mlcl_plugins.dialog.calibrator.levels import Contrasts
+from mlcl_plugins.dialog.data.batches import batched
+from mlcl_plugins.dialog.data.exchanges import Exchange
+from mlcl_plugins.dialog.data.tokens import Pairs
+from mlcl_plugins.files.errors import InputError
+from mlcl_plugins.files.reading import PathLike
+from mlcl_plugins.files.writing import read_manifest, whole_folder
+
+KIND, _VERSION = "teacher scores", 1
+_BLOCK = 128  # contexts that exchange their responses, so that the teacher reads each alone once
+
+
+def questions(pairs: Pairs, copier: Copier, *, most: int) -> np.ndarray:
+    """(n, 2) with 2n <= most: a row, and another whose response it is given too. One vocabulary."""
+
+    def is_new(row: int, other: int) -> bool:
+        return not copier.shared(pairs.queries[row], pairs.responses[other])
+
+    def swaps(block: Sequence[int]) -> Iterator[tuple[int, int]]:
+        for place, row in enumerate(block):
+            for other in (*block[place + 1 :], *block[:place]):
+                differs = not np.array_equal(pairs.responses[row], pairs.responses[other])
+                if differs and is_new(row, other):
+                    yield row, other
+                    break
+
+    shuffled = np.random.default_rng(0).permutation(len(pairs)).tolist()
+    rows = itertools.islice((row for row in shuffled if is_new(row, row)), most // 2)
+    found = [swap for block in batched(rows, _BLOCK) for swap in swaps(block)]
+    return np.array(found, np.int64).reshape(-1, 2)
+
+
+def write_teacher_scores(
+    out: PathLike,
+    score: Callable[[list[Exchange]], np.ndarray],
+    *,
+    rows: np.ndarray,
+    exchanges: Sequence[Exchange],
+    fingerprint: str,
+) -> None:
+    """`score` gives (exchanges, scorers). `rows` are `questions`, as places in `exchanges`."""
+    with whole_folder(out, kind=KIND, version=_VERSION) as (folder, manifest):
+        asked = [
+            exchanges[both[0]]._replace(response=exchanges[n].response)
+            for both in rows
+            for n in both
+        ]
+        shown = tqdm(asked, "scoring", unit=" pairs", disable=None, leave=False)
+        scores = np.concatenate([score(list(block)) for block in batched(shown, 2 * _BLOCK)])
+        np.save(folder / "rows.npy", rows)
+        np.save(folder / "scores.npy", scores.reshape(len(rows), 2, -1).astype(np.float32))
+        manifest.update(data=fingerprint)
+
+
+class ScoredTeacher:
+    """`pairs` are in the CNN's ids, and `fingerprint` is that of the folder's."""
+
+    def __init__(self, path: PathLike, pairs: Pairs, *, fingerprint: str) -> None:
+        manifest = read_manifest(path, kind=KIND, version=_VERSION, made_by="mlcl dialog teach")
+        if manifest["data"] != fingerprint:
+            raise InputError(f"{path} is for other pairs. Run `mlcl dialog teach` on this data.")
+        self._responses = pairs.responses
+        rows, self._scores = np.load(Path(path, "rows.npy")), np.load(Path(path, "scores.npy"))
+        self._asked = {row: (place, other) for place, (row, other) in enumerate(rows.tolist())}
+
+    def lesson(self, batch: Contrasts) -> tuple[np.ndarray, np.ndarray]:
+        """Add the swaps that it scored. Returns (n, 2) places and their (n, 2, scorers) scores."""
+        places, asked = [], []
+        for (true, _), (row, _) in zip(batch.sampled, batch.rows, strict=True):
+            if row in self._asked:
+                place, other = self._asked[row]
+                places.append((true, batch.answer(self._responses[other], to=batch.owners[true])))
+                asked.append(place)
+        return np.array(places, np.int64).reshape(-1, 2), self._scores[asked]

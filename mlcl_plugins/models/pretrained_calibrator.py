@@ -1,0 +1,112 @@
+"""D^ns, D^pt and D^pair on frozen pretrained models. A checkpoint holds the heads alone."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import ClassVar, Optional
+
+import torch
+from fairseq.dataclass import FairseqDataclass
+from fairseq.models import BaseFairseqModel, register_model
+from fairseq.tasks import FairseqTask
+from torch import Tensor
+
+from mlcl_plugins.dialog.calibrator.pretrained import DEFAULT_PATH, ENCODERS, MULTILINGUAL
+from mlcl_plugins.dialog.calibrator.pretrained.examples import Examples
+from mlcl_plugins.dialog.calibrator.pretrained.feature_store import stored_features
+from mlcl_plugins.dialog.calibrator.pretrained.features import FeatureReader, Features
+from mlcl_plugins.dialog.calibrator.pretrained.fitting import Fit, fit_heads
+from mlcl_plugins.dialog.calibrator.pretrained.heads import Heads
+from mlcl_plugins.dialog.calibrator.pretrained.repetition import credit
+from mlcl_plugins.dialog.data.exchanges import Exchange
+from mlcl_plugins.files.checkpoints import FORMAT_VERSION, load_plain_values
+from mlcl_plugins.files.writing import whole_file
+from mlcl_plugins.models.loading import best_device
+from mlcl_plugins.models.rollouts import has_fast_bf16
+
+ARCH = "pretrained_calibrator"
+_CNN_ONLY = "it is for the CNN, --arch rank_calibrator"
+
+
+@dataclass
+class PretrainedCalibratorConfig(FairseqDataclass):
+    encoders: str = field(
+        default=",".join(ENCODERS),
+        metadata={"help": "language models or sentence encoders: names or folders, with commas"},
+    )
+    features_path: Optional[str] = field(
+        default=None, metadata={"help": "the file that keeps features; by default in your cache"}
+    )
+
+
+@register_model(ARCH, dataclass=PretrainedCalibratorConfig)
+class PretrainedCalibratorModel(BaseFairseqModel):
+    refused_options: ClassVar = dict.fromkeys(
+        ("word_vectors", "teacher_path", "partial_echoes"), _CNN_ONLY
+    )
+
+    def __init__(self, encoders: Sequence[str], features_path: Path | None = None) -> None:
+        super().__init__()
+        device = best_device()
+        dtype = torch.bfloat16 if has_fast_bf16(device) else torch.float32
+        self.read = FeatureReader(list(map(_located, encoders)), device=device, dtype=dtype)
+        self.heads = Heads()
+        self._features_path = features_path
+
+    @classmethod
+    def build_model(
+        cls, cfg: PretrainedCalibratorConfig, task: FairseqTask
+    ) -> "PretrainedCalibratorModel":
+        """The task's state names the encoders, so that their folders are found from anywhere."""
+        encoders = task.stored.get("encoders") or cfg.encoders.split(",")
+        model = cls(encoders, Path(cfg.features_path) if cfg.features_path else None)
+        task.stored["encoders"] = list(model.read.encoders)
+        return model
+
+    def forward(self, features: Tensor, credits: Tensor) -> Tensor:
+        return self.heads(features, credits)
+
+    @torch.inference_mode()
+    def scores(self, exchanges: Sequence[Exchange], features: Features | None = None) -> Tensor:
+        """(exchanges, scorers) in [0, 1]. Features that are not given are not stored either."""
+        inputs = torch.from_numpy((features or self.read(exchanges)).joined())
+        return self(inputs, torch.tensor(list(map(credit, exchanges)))).sigmoid()
+
+    def features(self, exchanges: Sequence[Exchange]) -> Features:
+        return stored_features(self.read, exchanges, self._features_path)
+
+    def fit(self, examples: Examples, *, from_default: bool = True) -> Fit:
+        """On the ready calibrator's encoders, the heads start from what it knows."""
+        prior = _default_heads() if from_default and self.read.encoders == ENCODERS else None
+        fit = fit_heads(examples, self.features(examples.exchanges), prior=prior)
+        self.heads = fit.heads
+        return fit
+
+    def save(self, path: Path) -> None:
+        """As fairseq-train would before its first update, less the vocabulary, which is unused."""
+        task = "rank_calibration"
+        encoders = list(self.read.encoders)
+        config = {"_name": ARCH, "encoders": ",".join(encoders), "features_path": None}
+        history = {"criterion_name": "MultiLevelContrastive", "optimizer_name": "FairseqAdam"}
+        checkpoint = {
+            "args": None,
+            "cfg": {"task": {"_name": task}, "model": config},
+            "model": self.state_dict(),
+            "task_state": {"task": task, "format_version": FORMAT_VERSION, "encoders": encoders},
+            "optimizer_history": [history | {"lr_scheduler_state": {}, "num_updates": 0}],
+            "extra_state": {"train_iterator": {"epoch": 1, "iterations_in_epoch": 0}},
+        }
+        with whole_file(path, "wb") as stream:
+            torch.save(checkpoint, stream)
+
+
+def _default_heads() -> Heads:
+    heads, state = Heads(), load_plain_values(DEFAULT_PATH)["model"]
+    heads.load_state_dict({name.removeprefix("heads."): value for name, value in state.items()})
+    return heads
+
+
+def _located(encoder: str) -> str:
+    if Path(encoder).is_dir():
+        return str(Path(encoder).resolve())
+    return MULTILINGUAL if encoder == "multilingual" else encoder

@@ -1,0 +1,91 @@
+"""Fit a pretrained calibrator to a chat log's ratings, and check it on held-out dialogues."""
+
+import math
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+from tabulate import tabulate
+
+from mlcl_plugins.dialog.calibrator.pretrained.examples import (
+    Examples,
+    Labelled,
+    examples_of,
+    thinned,
+    why_unfit,
+)
+from mlcl_plugins.dialog.calibrator.pretrained.repetition import words_of
+from mlcl_plugins.dialog.data.logs import ChatLog, Reading
+from mlcl_plugins.dialog.data.pairs import QualityScale
+from mlcl_plugins.dialog.evaluation.correlation import estimate, resampled, spearman
+from mlcl_plugins.files.errors import InputError
+from mlcl_plugins.files.writing import protect_inputs
+from mlcl_plugins.models.pretrained_calibrator import PretrainedCalibratorModel
+
+
+def calibrate(
+    pairs: Path,
+    out: Path,
+    *,
+    encoders: Sequence[str],
+    features: Path | None,
+    quality_range: tuple[float, float] | None,
+    reading: Reading,
+) -> str:
+    """Write the checkpoint `out`, and return a summary."""
+    protect_inputs([out, features], [pairs])
+    read = _labelled(ChatLog(pairs, reading), QualityScale(quality_range))
+    used = thinned(read)
+    if cause := why_unfit(used):
+        raise InputError(f"{pairs}: {cause}")
+    examples = examples_of(used)
+    model = PretrainedCalibratorModel(encoders, features)
+    held_out = model.fit(examples).held_out
+    model.save(out)
+
+    lines = [
+        f"read {len(read):,} pairs and fitted to {len(used):,}, of which "
+        f"{np.isfinite(examples.ratings).sum():,} are rated and {len(examples.preferred):,} have a "
+        "rejected response"
+    ]
+    if model.read.cut:
+        lines.append(f"{model.read.cut:,} contexts were too long, and lost their oldest part")
+    header = ("Held-out dialogues (95% interval)", "pt", "Length alone")
+    return "\n".join([*lines, "", tabulate(_agreement(examples, held_out), header)])
+
+
+def _labelled(log: ChatLog, scale: QualityScale) -> list[Labelled]:
+    found = []
+    for answer in log.answers():
+        try:
+            scale.check(answer.quality, f"{log.path}:{answer.row.line}")
+        except InputError as error:
+            log.fault(error)
+        else:
+            found.append((answer.pair, answer.quality))
+    qualities = (scale.value(label) for _, label in found)
+    return [
+        Labelled.of(pair, math.nan if quality is None else quality)
+        for (pair, _), quality in zip(found, qualities, strict=True)
+    ]
+
+
+def _agreement(examples: Examples, scores: np.ndarray) -> Iterator[list[str]]:
+    lengths = np.array([len(words_of(exchange.response)) for exchange in examples.exchanges])
+    rated = np.isfinite(examples.ratings)
+
+    def rho(of: np.ndarray, *fixed: np.ndarray) -> str:
+        columns = (column[rated] for column in (of, examples.ratings, *fixed))
+        return str(estimate(resampled(spearman, examples.dialogues[rated], *columns)))
+
+    def wins(of: np.ndarray, both: np.ndarray) -> str:
+        won = (np.sign(of[both[:, 0]] - of[both[:, 1]]) + 1) / 2
+        return str(estimate(resampled(np.mean, examples.dialogues[both[:, 0]], won)))
+
+    if rated.any():
+        yield ["Spearman with the ratings", rho(scores), rho(lengths)]
+        yield ["the same, with length held fixed", rho(scores, lengths), ""]
+    contests = {"chosen above rejected": examples.preferred, "true above wrong": examples.sampled}
+    for name, both in contests.items():
+        if len(both):
+            yield [name, wins(scores, both), wins(lengths, both)]

@@ -1,0 +1,50 @@
+import math
+
+import numpy as np
+
+from mlcl_plugins.dialog.calibrator.copies import Copier, echo_of
+from mlcl_plugins.dialog.calibrator.levels import LevelSampler
+from mlcl_plugins.dialog.calibrator.scored_teacher import questions
+from mlcl_plugins.dialog.data.tokens import EOS, Pairs, Ragged
+
+COMMON = [4, 5]
+
+
+def corpus():
+    """Odd rows' responses repeat their query's rare word."""
+    queries = [[*COMMON, 100 + n, EOS] for n in range(40)]
+    responses = [[*COMMON, (100 if n % 2 else 200) + n, 300 + n, EOS] for n in range(40)]
+    pairs = Pairs(Ragged.of(queries), Ragged.of(responses))
+    return pairs, pairs.responses.counts(400)
+
+
+def test_a_false_response_borrows_the_words_that_the_true_one_does():
+    pairs, counts = corpus()
+    sampler = LevelSampler(pairs, np.full(40, math.nan), counts, name="", partial_echoes=True)
+    batch = sampler.contrasts(list(range(40)), seed=(1,))
+    for row, (true, false) in enumerate(batch.sampled):
+        assert batch.responses[false][:2].tolist() == COMMON
+        assert (100 + row in batch.responses[false]) == bool(row % 2)
+        assert batch.responses[false].tolist() != batch.responses[true].tolist()
+        assert batch.levels[batch.unfit[row]] == 0
+        assert (true, batch.unfit[row]) in batch.ranked
+    assert not {better for better, _ in batch.ranked} & set(batch.unfit)
+
+
+def test_echoes_are_whole_partial_and_reordered():
+    query, other = np.array([*range(10, 19), EOS]), np.array([*range(30, 36), EOS])
+    random = np.random.default_rng(0)
+    echoes = [echo_of(query, other, random)[:-1].tolist() for _ in range(200)]
+    copied = [[word for word in echo if word < 30] for echo in echoes]
+    assert all(copied)
+    assert query[:-1].tolist() in echoes
+    assert any(echo[0] >= 30 and len(part) < 5 for echo, part in zip(echoes, copied, strict=True))
+    assert any(part != sorted(part) for part in copied)
+
+
+def test_the_teacher_is_asked_about_new_words_only_and_within_its_limit():
+    pairs, counts = corpus()
+    asked = questions(pairs, Copier(counts), most=1000)
+    assert sorted(asked[:, 0]) == list(range(0, 40, 2))
+    assert (asked[:, 0] != asked[:, 1]).all()
+    assert questions(pairs, Copier(counts), most=11).size == 10
