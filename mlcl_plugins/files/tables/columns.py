@@ -59,6 +59,7 @@ class Columns:
         self.names = list(shape.names)
         self.required = self.names[: shape.required]
         self.wanted = f"the columns {', '.join(self.required or self.names)}"
+        self._is_flat = shape.is_flat
         self._others = [Columns(other) for other in or_else]
         spellings = {name: name for name in (*shape.names, *shape.by_name)} | dict(shape.aliases)
         self._column_of = {plain(name): column for name, column in spellings.items()}
@@ -111,6 +112,12 @@ class Columns:
         """Of the shapes that fit, the first that follows the most of --column."""
         shapes = [shape for shape in (self, *self._others) if not shape.missing(names)]
         return max(shapes, key=lambda shape: len(shape._chosen(names)), default=self)
+
+    def nearest(self, names: Sequence[str]) -> "Columns":
+        """For a message: the first flat shape that lacks one column only, and has room for it."""
+        shapes = (shape for shape in (self, *self._others) if shape._is_flat)
+        roomy = (shape for shape in shapes if len(names) >= len(shape.required))
+        return next((shape for shape in roomy if len(shape.missing(names)) == 1), self)
 
     def are_chosen(self, names: Sequence[str]) -> bool:
         return bool(self._chosen(names))

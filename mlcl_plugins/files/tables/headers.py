@@ -119,6 +119,7 @@ def _refuse_unknown_header(path: PathLike, head: Head, guessed: str, columns: Co
 
 def _unknown_header(place: str, names: list[str], columns: Columns) -> str:
     in_order = enumerate(columns.required or columns.names[:1], 1)
+    columns = columns.nearest(names)
     numbers = " ".join(column_flag(name, str(number)) for number, name in in_order)
     return (
         f"{place}: the header has no column '{columns.lacking(names)[0]}', only {excerpts(names)}. "

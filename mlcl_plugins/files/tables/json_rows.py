@@ -46,9 +46,10 @@ def _rows(
     @functools.lru_cache(64)  # most records have the same keys
     def keys_of_columns(keys: tuple[str, ...]) -> dict[str, str]:
         if not columns.fit(keys):
+            meant = columns.nearest(keys)
             raise InputError(
-                f"{path}:{line}: there is no '{columns.lacking(keys)[0]}', only "
-                f"{excerpts(keys) or '{}'}. Say which is which, as in {columns.advice(keys)}. "
+                f"{path}:{line}: there is no '{meant.lacking(keys)[0]}', only "
+                f"{excerpts(keys) or '{}'}. Say which is which, as in {meant.advice(keys)}. "
                 f"JSON is read as {SHAPES}."
             )
         shape = columns.fitting(keys)

@@ -101,6 +101,7 @@ ROWS = "Dialogue\tSpeaker\tText\n1\tAnn\tp\n1\tBo\tq\n1\tBo\tr\n1\tAnn\ts\n2\tBo
 def test_a_row_for_each_turn(read):
     assert told(read(ROWS)) == ["p > q\nr", "p q\nr > s", "t > u"]
     assert told(read(ROWS.replace("\t", ";"), "log.csv", responder="bo")) == ["p > q\nr"]
+    assert read(ROWS.replace("Ann\tp", "ａｎｎ:\tp"))[1].pair == read(ROWS)[1].pair
     assert [turn.role for turn in read(ROWS)[1].pair.context] == ["assistant", "user"]
     with pytest.raises(InputError, match="no turn of 'Cy' answers"):
         read(ROWS, responder="Cy")
@@ -155,6 +156,7 @@ def test_arrays_parquet_and_compression_give_the_same(read, tmp_path):
         ("Traceback", "not valid JSON"),
         ("[1, 2]", "not a JSON object"),
         ('{"foo": 1}', "there is no 'query'"),
+        ('{"prompt": "u", "reply": "a"}', "--column response=reply"),
         ('{"messages": "hello"}', "'messages' is not a list"),
         ('{"messages": [{"content": "a"}]}', "message 1 of 'messages' has no 'role'"),
         ('{"messages": [{"role": "user", "content": {"a": 1}}]}', "is nested"),

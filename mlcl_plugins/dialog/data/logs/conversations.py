@@ -1,5 +1,6 @@
 """The pairs of a conversation: a list of messages, a row for each turn, or a ParlAI episode."""
 
+import unicodedata
 from collections import deque
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -96,7 +97,11 @@ def _targets(messages: Sequence[Message], responder: str | None) -> list[bool]:
 
 
 def _is(message: Message, speaker: str) -> bool:
-    return message.speaker.casefold() == speaker.casefold()
+    return message.speaker == speaker or _name(message.speaker) == _name(speaker)
+
+
+def _name(speaker: str) -> str:
+    return unicodedata.normalize("NFKC", speaker).casefold().rstrip(" .:")
 
 
 def _is_a_party(message: Message) -> bool:
