@@ -93,14 +93,19 @@ def last(folder: Path) -> Path:
     return folder / "checkpoint_last.pt"
 
 
-def set_up(work: Path) -> str:
-    """Data, a calibrator, a warm start and a reverse model. Returns the corpus's name."""
-    table, data = work / "pairs.tsv", work / "data"
+def convert_pairs(table: Path, *options: Any) -> str:
+    """Write real pairs, and return their corpus's name."""
     shared = os.environ.get("MLCL_SHARED")
     corpus = "self_dialogue" if shared else "chitchat"
     source = ("--source", Path(shared, "data", "self-dialogue")) if shared else ()
-    converter = (sys.executable, ROOT / "preprocess" / f"{corpus}.py", *source)
-    run(*converter, "--max-words", 30, "--max-pairs", 40_000, "--out", table)
+    run(sys.executable, ROOT / "preprocess" / f"{corpus}.py", *source, *options, "--out", table)
+    return corpus
+
+
+def set_up(work: Path) -> str:
+    """Data, a calibrator, a warm start and a reverse model. Returns the corpus's name."""
+    table, data = work / "pairs.tsv", work / "data"
+    corpus = convert_pairs(table, "--max-words", 30, "--max-pairs", 40_000)
     # The vocabulary and the calibrator come from all 40,000 pairs, the generators from a part.
     whole = work / "whole"
     run("mlcl", "dialog", "prepare", table, "--out", whole, "--max-length", 30)

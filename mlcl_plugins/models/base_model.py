@@ -25,7 +25,7 @@ class BaseModel(NamedTuple):
         """The model as it is today."""
         if Path(name).is_dir():
             return cls(str(Path(name).resolve()))
-        with loading(name) as (source, options):
+        with loading(name, needs="peft") as (source, options):
             from huggingface_hub import hf_hub_download
 
             if source != name:  # a local copy stands in
@@ -34,7 +34,7 @@ class BaseModel(NamedTuple):
         return cls(name, snapshot.name)
 
     def codec(self) -> ChatCodec:
-        with loading(self.name, self.revision) as (source, options):
+        with loading(self.name, self.revision, needs="peft") as (source, options):
             from transformers import AutoConfig, AutoTokenizer
 
             config = AutoConfig.from_pretrained(source, trust_remote_code=False, **options)
@@ -48,7 +48,7 @@ class BaseModel(NamedTuple):
         return ChatCodec(tokenizer, size=config.vocab_size, limit=positions // 2)
 
     def weights(self, dtype: torch.dtype) -> "PreTrainedModel":
-        with loading(self.name, self.revision) as (source, options):
+        with loading(self.name, self.revision, needs="peft") as (source, options):
             from transformers import AttentionInterface, AutoModelForCausalLM
 
             AttentionInterface.register(ATTENTION, attention)

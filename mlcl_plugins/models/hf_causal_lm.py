@@ -13,7 +13,7 @@ from fairseq.models import (
 )
 from fairseq.tasks import FairseqTask
 from omegaconf import DictConfig
-from torch import Tensor
+from torch import Tensor, nn
 
 from mlcl_plugins.dialog.generator.pretrained.network import ChatNetwork
 from mlcl_plugins.dialog.generator.pretrained.tuning import add_adapters, share_frozen, unfreeze
@@ -104,6 +104,7 @@ class HfCausalLm(FairseqEncoderDecoderModel):
             add_adapters(lm, rank=args.lora_rank, alpha=args.lora_alpha, top_layers=args.top_layers)
         else:
             unfreeze(lm, top_layers=args.top_layers)
+        _unregister_absent_parameters(lm)
         network = ChatNetwork(lm, task.chat.codec, bf16=dtype == torch.bfloat16)
         return cls(ContextCarrier(task.source_dictionary), ChatDecoder(task, network))
 
@@ -143,6 +144,14 @@ class HfCausalLm(FairseqEncoderDecoderModel):
                 )
         for name, part in trained.items():
             part.copy_(state_dict[name])
+
+
+def _unregister_absent_parameters(lm: nn.Module) -> None:
+    """fairseq takes every `bias=None` for one shared parameter, and logs a line for each."""
+    for module in lm.modules():
+        for name in [name for name, part in module._parameters.items() if part is None]:
+            delattr(module, name)
+            setattr(module, name, None)
 
 
 @register_model_architecture(ARCH, ARCH)

@@ -3,11 +3,12 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib.util import find_spec
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from mlcl_plugins.files.errors import InputError
+from mlcl_plugins.files.guest import as_guest
 
 # The ready calibrator's heads fit these weights and no others.
 _REVISIONS = {
@@ -17,15 +18,21 @@ _REVISIONS = {
 
 
 @contextmanager
-def loading(name: str, revision: str | None = None) -> Iterator[tuple[str, dict[str, Any]]]:
+def loading(
+    name: str, revision: str | None = None, *, needs: str = "sentence_transformers"
+) -> Iterator[tuple[str, dict[str, Any]]]:
     """Yield the source and the options with which to load `name`, a hub name or a folder.
 
-    A folder in $MLCL_MODELS that has the name's last part stands in for the hub.
+    A folder in $MLCL_MODELS that has the name's last part stands in for the hub. `needs` is the
+    library that will load it.
     """
-    if not all(map(find_spec, ("peft", "sentence_transformers", "transformers"))):
+    try:
+        with as_guest():
+            import_module(needs)
+    except ImportError:
         raise InputError(
             f"{name} needs an optional extra. Install it with `pip install '.[pretrained]'`."
-        )
+        ) from None
     from transformers.utils import logging
 
     logging.disable_progress_bar()

@@ -154,7 +154,7 @@ def test_bad_options_get_one_message(toy, tuned, tmp_path):
         ([*good, "--lora-rank", 0], "above 0"),
         ([*good, "--finetune-from-model", toy.model], "another kind of model"),
         ([*good[:4], *SIZES, "--finetune-from-model", tuned.model], "another kind of model"),
-        ([*good, "--precision", "bf16", "--fp16"], "Drop one"),
+        ([*good, "--precision", "bf16", "--amp"], "Drop one"),
     ]:
         with pytest.raises(InputError, match=message):
             train(toy.data, tmp_path / "model", *options)

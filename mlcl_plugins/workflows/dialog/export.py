@@ -44,6 +44,7 @@ def export_model(checkpoint: Path, out: Path) -> None:
         bos_token_id=lm.generation_config.bos_token_id,
         eos_token_id=codec.end,
         pad_token_id=codec.end if padding is None else padding,
+        do_sample=False,
         min_new_tokens=1,
         max_new_tokens=task.stored["longest_response"],
     )

@@ -5,6 +5,7 @@ ids are moved up, and the token that ends its answers becomes EOS. A context is 
 ended by EOS and, unless it is the user's, begun by its role. The chat template is applied last.
 """
 
+import copy
 import functools
 import re
 from collections.abc import Iterable, Sequence
@@ -22,6 +23,7 @@ from mlcl_plugins.dialog.data.turns import ASSISTANT, SYSTEM, TOOL, USER, Contex
 from mlcl_plugins.files.errors import InputError, warn
 
 if TYPE_CHECKING:
+    from tokenizers import Encoding
     from transformers import PreTrainedTokenizerFast
 
 _ROLES = dict(enumerate((SYSTEM, ASSISTANT, TOOL), UNK + 1))
@@ -45,6 +47,10 @@ class ChatCodec:
         self.tokenizer, self.limit, self._size = tokenizer, limit, size
         controls = {t.content for t in tokenizer.added_tokens_decoder.values() if t.special}
         self._control = re.compile("|".join(map(re.escape, sorted(controls))) or "(?!)")
+        self._for_text = copy.deepcopy(tokenizer.backend_tokenizer)
+        self._for_text.encode_special_tokens = True  # into pieces, like any other text
+        self._for_text.no_truncation()
+        self._for_text.no_padding()
         self.end = self._end_of_answer()
         self._warned = False
 
@@ -59,11 +65,11 @@ class ChatCodec:
         return list(symbols)
 
     def ids(self, text: str) -> list[int]:
-        return [*(token + _SHIFT for token in self._pieces(text)["input_ids"]), EOS]
+        return [*(token + _SHIFT for token in self._pieces(text).ids), EOS]
 
     def spans(self, text: str) -> np.ndarray:
         """(tokens, 2): where each token of the text starts and ends. EOS has none."""
-        return np.array(self._pieces(text)["offset_mapping"], dtype=np.int64).reshape(-1, 2)
+        return np.array(self._pieces(text).offsets, dtype=np.int64).reshape(-1, 2)
 
     def text(self, ids: Iterable[int]) -> str:
         tokens = [token - _SHIFT for token in ids if token >= _SHIFT]
@@ -129,14 +135,8 @@ class ChatCodec:
     def _ids_of(self) -> dict[str, int]:
         return {symbol: index for index, symbol in enumerate(self.symbols)}
 
-    def _pieces(self, text: str) -> dict[str, list]:
-        return self.tokenizer(
-            text,
-            add_special_tokens=False,
-            split_special_tokens=True,
-            return_offsets_mapping=True,
-            verbose=False,
-        )
+    def _pieces(self, text: str) -> "Encoding":
+        return self._for_text.encode(text, add_special_tokens=False)
 
     def _as_text(self, content: str) -> str:
         """A zero-width space keeps a typed `<|im_end|>` from ending the turn."""
