@@ -46,6 +46,7 @@ def measure() -> dict[str, dict]:
         batches = batches_of(trainer)
         top = [seconds_of(trainer.train_step, [next(batches)]) for _ in range(UPDATES)]
         per_thousand("an epoch, top 8 layers", float(np.median(top)), BATCH)
+        trainer.consolidate_optimizer()
         trainer.save_checkpoint(str(checkpoint), {})
         responder = Responder(checkpoint, precision="auto")
         queries = [pair.query for pair in trainer.task.chat.texts("train")[-ANSWERED:]]

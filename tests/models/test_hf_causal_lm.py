@@ -13,7 +13,7 @@ from mlcl_plugins.files.reading import read_lines
 from mlcl_plugins.models.likelihood import log_likelihoods
 from mlcl_plugins.models.loading import load_generator
 
-GPT2_PROMPT = "{% for m in messages %}User:\n{{ m.content }}\n{% endfor %}Assistant:\n"
+GPT2_PROMPT = "{% for m in messages %}User:\n{{ m.content }}\n{% endfor %}{{ 'Assistant:\n' }}"
 
 
 def weights_of(checkpoint):
