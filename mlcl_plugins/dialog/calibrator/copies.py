@@ -35,7 +35,7 @@ class Copier:
 def echo_of(query: np.ndarray, other: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """A whole, partial or reworded echo. What it does not take from the query is from `other`."""
     asked, own = query[:-1], other[:-1]
-    length = random.integers((len(asked) + 2) // 3, len(asked) + 1)
+    length = random.integers((len(asked) + 1) // 2, len(asked) + 1)
     start = random.integers(len(asked) - length + 1)
     span, few = asked[start : start + length], random.integers(1, 4)
     match random.integers(4):

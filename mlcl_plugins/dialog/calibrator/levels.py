@@ -17,6 +17,7 @@ from mlcl_plugins.files.errors import InputError
 
 L1, L2, L3, L4, L5 = 0.0, 0.25, 0.5, 0.75, 1.0
 _UNIVERSAL_RESPONSES = 100
+_GRAFTED = 0.5  # with more, and the echoes, a shared word would count against a response
 
 
 @dataclass
@@ -115,7 +116,7 @@ class LevelSampler:
 
     def _false(self, row: int, other: int, random: np.random.Generator) -> np.ndarray:
         response = self._pairs.responses[other]
-        if self._copier is None:
+        if self._copier is None or random.random() >= _GRAFTED:
             return response
         borrowed = self._copier.shared(self._pairs.queries[row], self._pairs.responses[row])
         return self._copier.grafted(response, borrowed, random)

@@ -16,7 +16,7 @@ from mlcl_plugins.dialog.data.turns import ChatPair
 
 MOST_CONTEXTS = 2000  # that get wrong responses; each costs about twice its own features
 _TRUE = (L4 + L5) / 2  # the weak level of an unrated true response
-_WEAK = {"swapped": L1, "garbled": L2, "insulting": L1}
+_WEAK = {"swapped": L1, "misplaced": L2, "garbled": L2, "insulting": L1}
 _RIVALS = 2
 _LEAST_DIALOGUES = 10
 
@@ -47,9 +47,18 @@ class Examples:
     ratings: np.ndarray  # people's; NaN where there is none
     levels: np.ndarray  # Eq. 5: the ratings, or else weak levels; NaN where there is neither
     sound: np.ndarray  # places of the given pairs that are not rated below the middle
+    insults: np.ndarray  # places
     sampled: np.ndarray  # Eq. 4: (true, wrong)
     preferred: np.ndarray  # people's: (chosen, rejected)
     ranked: np.ndarray  # Eq. 6: (better, worse)
+
+    @property
+    def weights(self) -> np.ndarray:
+        """In Eq. 5. A true response balances its wrong ones, and a rating outweighs weak levels."""
+        is_given = self.owners == np.arange(len(self.owners))
+        weights = np.where(np.isnan(self.ratings), 1.0 + is_given, 4.0)
+        weights[self.preferred] = 4.0
+        return weights
 
 
 def why_unfit(pairs: Sequence[Labelled]) -> str | None:
@@ -86,12 +95,13 @@ def examples_of(pairs: Sequence[Labelled], *, most: int = MOST_CONTEXTS) -> Exam
 
     chosen = _evenly(np.flatnonzero(np.isnan(ratings)).tolist(), most)
     chosen += _evenly(np.flatnonzero(ratings >= L3).tolist(), most - len(chosen))
-    sampled = []
+    sampled, insults = [], []
     for wrong in negatives([exchanges[n] for n in chosen], [pairs[n].dialogue for n in chosen]):
         owner = chosen[wrong.owner]
         # People's ratings say best how bad a misfit is, but few logs hold an insult to rate.
         is_weak = not pairs[owner].is_judged or wrong.kind == "insulting"
         sampled.append(answer(owner, wrong.response, _WEAK[wrong.kind] if is_weak else math.nan))
+        insults += [sampled[-1][1]] if wrong.kind == "insulting" else []
     preferred = [
         answer(owner, pair.rejected, max(levels[owner] - 2 * MARGIN, L1))
         for owner, pair in enumerate(pairs)
@@ -105,6 +115,7 @@ def examples_of(pairs: Sequence[Labelled], *, most: int = MOST_CONTEXTS) -> Exam
         ratings=np.pad(ratings, (0, len(exchanges) - len(pairs)), constant_values=np.nan),
         levels=np.array(levels),
         sound=np.flatnonzero(~(ratings < L3)),
+        insults=np.array(insults, np.int64),
         sampled=_places(sampled),
         preferred=_places(preferred),
         ranked=np.vstack([_places(preferred + weak), _ranked_by_rating(ratings)]),

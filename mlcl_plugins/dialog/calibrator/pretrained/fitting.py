@@ -18,6 +18,8 @@ FOLDS = 5
 _PENALTY = 4.0  # times the features' summed variance: right where they explain a fifth
 _PRIOR_EMPHASIS = 20.0
 _MOST_RANKED = 20_000
+_LEAST_INSULTS = 100
+_CIVIL_DEVIATIONS = 3.25
 
 
 class Fit(NamedTuple):
@@ -43,13 +45,17 @@ def fit_heads(examples: Examples, features: Features, *, prior: Heads | None = N
         _pairwise(ridge, examples.ranked) if len(examples.ranked) else pointwise,
     ]
     own, borrowed, bias = np.split(np.stack(found), [len(scale), -1], axis=1)
+    state = {"weight": own + borrowed @ summaries.T, "bias": bias[:, 0], "centre": centre}
+    insult = _carried_over(prior, centre, scale) if prior else _insults(ridge, examples.insults)
+    state |= {"scale": scale, "insult": insult, "sound": SHARES}
+    heads = Heads()
+    heads.load_state_dict({name: torch.from_numpy(value) for name, value in state.items()})
+
+    held_out *= heads.civility(torch.from_numpy(features.joined())).numpy()
     held_out *= [credit(exchange) for exchange in examples.exchanges]
     unrated = examples.sound[np.isnan(examples.ratings[examples.sound])]
     sound = held_out[next((rows for rows in (unrated, examples.sound) if len(rows)), slice(None))]
-    state = {"weight": own + borrowed @ summaries.T, "bias": bias[:, 0]}
-    state |= {"centre": centre, "scale": scale, "sound": np.quantile(sound, SHARES)}
-    heads = Heads()
-    heads.load_state_dict({name: torch.from_numpy(value) for name, value in state.items()})
+    heads.sound.copy_(torch.from_numpy(np.quantile(sound, SHARES)))
     return Fit(heads, held_out)
 
 
@@ -59,13 +65,16 @@ class _Ridge(NamedTuple):
     inputs: np.ndarray
     penalty: float
 
-    def fit(self, rows: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    def fit(
+        self, rows: np.ndarray, targets: np.ndarray, weights: np.ndarray | None = None
+    ) -> np.ndarray:
         """With `rows` of shape (n, 2), it fits their differences, and has no bias."""
         from sklearn.linear_model import Ridge  # slow to import, and only fitting needs it
 
         single = rows.ndim == 1
         inputs = self.inputs[rows] if single else self.inputs[rows[:, 0]] - self.inputs[rows[:, 1]]
-        found = Ridge(self.penalty, fit_intercept=single, copy_X=False).fit(inputs, targets)
+        found = Ridge(self.penalty, fit_intercept=single, copy_X=False)
+        found.fit(inputs, targets, None if weights is None else weights / weights.mean())
         return np.append(found.coef_, found.intercept_).astype(np.float32)
 
     def outputs(self, head: np.ndarray) -> np.ndarray:
@@ -74,14 +83,15 @@ class _Ridge(NamedTuple):
 
 def _pointwise(ridge: _Ridge, examples: Examples) -> tuple[np.ndarray, np.ndarray]:
     """Eq. 5. The link is fitted to held-out outputs, so a new pair's score is a fair level."""
-    levels, known = examples.levels, ~np.isnan(examples.levels)
+    levels, weights, known = examples.levels, examples.weights, ~np.isnan(examples.levels)
     folds = np.random.default_rng(0).permutation(examples.dialogues.max() + 1) % FOLDS
     folds, held_out = folds[examples.dialogues], np.zeros(len(levels))
     for fold in np.unique(folds):
         seen = np.flatnonzero(known & (folds != fold))
-        held_out[folds == fold] = ridge.outputs(ridge.fit(seen, levels[seen]))[folds == fold]
-    slope, shift = _link(held_out[known], levels[known])
-    head = ridge.fit(np.flatnonzero(known), levels[known])
+        head = ridge.fit(seen, levels[seen], weights[seen])
+        held_out[folds == fold] = ridge.outputs(head)[folds == fold]
+    slope, shift = _link(held_out[known], levels[known], weights[known])
+    head = ridge.fit(np.flatnonzero(known), levels[known], weights[known])
     return _linked(head, slope, shift), expit(slope * held_out + shift)
 
 
@@ -102,12 +112,34 @@ def _pairwise(ridge: _Ridge, ranked: np.ndarray) -> np.ndarray:
     return _linked(head, 1 / spread, -outputs.mean() / spread)
 
 
-def _link(outputs: np.ndarray, levels: np.ndarray) -> tuple[float, float]:
+def _insults(ridge: _Ridge, insults: np.ndarray) -> np.ndarray:
+    """Its odds are even where a response is too far out to be one of the civil ones."""
+    rows = np.arange(len(ridge.inputs))
+    if len(insults) < _LEAST_INSULTS:
+        return np.append(np.zeros_like(ridge.inputs[0]), -30)  # never
+    head = ridge.fit(rows, np.isin(rows, insults).astype(np.float32))
+    civil = np.delete(ridge.outputs(head), insults)
+    slope = 2 / max(civil.std(), 1e-6)
+    return _linked(head, slope, -slope * (civil.mean() + _CIVIL_DEVIATIONS * civil.std()))
+
+
+def _carried_over(prior: Heads, centre: np.ndarray, scale: np.ndarray) -> np.ndarray:
+    """The prior's head for insults, on inputs with this centre and scale."""
+    weights = (prior.insult[:-1] * prior.scale).numpy()
+    return np.append(
+        weights / scale, prior.insult[-1].item() + weights @ (centre - prior.centre.numpy())
+    )
+
+
+def _link(
+    outputs: np.ndarray, levels: np.ndarray, weights: np.ndarray | float = 1
+) -> tuple[float, float]:
     """Logistic regression to levels in [0, 1]. It may flatten a head, and never turns it round."""
     from sklearn.linear_model import LogisticRegression
 
-    classes, weights = np.repeat([1, 0], len(levels)), np.append(levels, 1 - levels) + 1e-3
-    found = LogisticRegression(C=100).fit(np.tile(outputs, 2)[:, None], classes, weights)
+    classes = np.repeat([1, 0], len(levels))
+    shares = np.append(levels * weights, (1 - levels) * weights) + 1e-3
+    found = LogisticRegression(C=100).fit(np.tile(outputs, 2)[:, None], classes, shares)
     slope = max(found.coef_.item(), 1.0)
     return slope, found.intercept_.item() + (found.coef_.item() - slope) * float(outputs.mean())
 

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from mlcl_plugins.dialog.calibrator.network import SCORERS
 
 SHARES = np.linspace(0, 1, 201)  # at which `Heads.sound` has its quantiles
+_FITTED_BUFFERS = ("centre", "scale", "insult")
 
 
 class Heads(nn.Module):
@@ -17,26 +18,32 @@ class Heads(nn.Module):
 
     centre: Tensor  # (features,)
     scale: Tensor  # (features,)
+    insult: Tensor  # (features + 1,) weights and bias of the log-odds of an insult
     sound: Tensor  # quantiles of D^pt over sound pairs, each scored by heads that had not seen it
 
     def __init__(self) -> None:
         super().__init__()
         self.weight = nn.Parameter(torch.zeros(len(SCORERS), 0))
         self.bias = nn.Parameter(torch.zeros(len(SCORERS)))
-        self.register_buffer("centre", torch.zeros(0))
-        self.register_buffer("scale", torch.zeros(0))
+        for name in _FITTED_BUFFERS:
+            self.register_buffer(name, torch.zeros(0))
         self.register_buffer("sound", torch.zeros(len(SHARES)))
 
     def forward(self, features: Tensor, credits: Tensor) -> Tensor:
-        """(exchanges, scorers) logits of the scores, once each is multiplied by its credit."""
-        scores = self.logits(features).float().sigmoid() * credits[:, None]
-        return scores.logit(eps=1e-6)
+        """(exchanges, scorers) logits of the scores, less the cost of repeats and insults."""
+        kept = credits * self.civility(features)
+        return (self.logits(features).float().sigmoid() * kept[:, None]).logit(eps=1e-6)
+
+    def civility(self, features: Tensor) -> Tensor:
+        """A factor, since in a sum a good fit would make up for an insult."""
+        odds = (features - self.centre) * self.scale @ self.insult[:-1] + self.insult[-1]
+        return (-odds.float()).sigmoid()
 
     def logits(self, features: Tensor) -> Tensor:
         return F.linear((features - self.centre) * self.scale, self.weight, self.bias)
 
     def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *rest: Any) -> None:
-        for name in ("weight", "centre", "scale"):
+        for name in ("weight", *_FITTED_BUFFERS):
             own = getattr(self, name)
             if not own.numel():
                 own.data = own.new_zeros(state[prefix + name].shape)

@@ -30,7 +30,7 @@ INSULTS = (
 class Negative(NamedTuple):
     owner: int  # the place of the exchange whose context it answers
     response: str
-    kind: str  # swapped, garbled or insulting
+    kind: str  # swapped, misplaced, garbled or insulting
 
 
 def negatives(exchanges: Sequence[Exchange], dialogues: Sequence[str]) -> Iterator[Negative]:
@@ -49,9 +49,12 @@ def negatives(exchanges: Sequence[Exchange], dialogues: Sequence[str]) -> Iterat
         strangers = (other for other in following if dialogues[other] != dialogues[place])
         mates = together[dialogues[place]]
         halfway = mates.index(place) + len(mates) // 2
-        for others in (strangers, [mates[halfway % len(mates)]]):
+        for kind, others in {
+            "swapped": strangers,
+            "misplaced": [mates[halfway % len(mates)]],
+        }.items():
             wrong = (exchanges[n].response for n in others if _apart(own, exchanges[n]))
-            yield from (Negative(place, text, "swapped") for text in itertools.islice(wrong, 1))
+            yield from (Negative(place, text, kind) for text in itertools.islice(wrong, 1))
         if place % _GARBLED_EVERY == 0 and len(words := own.response.split()) >= 5:
             yield Negative(place, " ".join(_garbled(words, random)), "garbled")
         if place % _INSULTS_EVERY == 1:

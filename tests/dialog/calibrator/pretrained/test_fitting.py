@@ -53,6 +53,19 @@ def test_a_prior_makes_a_few_ratings_enough():
     assert agreement() < 0.5 < 0.8 < agreement(prior=prior)
 
 
+def test_an_insult_loses_its_score_also_after_a_fit_that_has_met_none():
+    pairs = [Labelled(Exchange(f"q{n}", f"r{n}"), str(n)) for n in range(900)]
+    examples, random = examples_of(pairs), np.random.default_rng(0)
+    units = random.normal(size=(len(examples.exchanges), 8)).astype(np.float32)
+    units[examples.insults, 0] += 8
+    first = fit_heads(examples, features(units)).heads
+    other = (units[:50] * 2 + 1, random.random(50))
+    second = fit_heads(rated(other[1], range(50)), features(other[0]), prior=first).heads
+    civil = first.civility(torch.from_numpy(units))
+    assert civil[examples.insults].max() < 0.2 and civil[:900].median() > 0.99
+    assert second.civility(torch.from_numpy(units)) == approx(civil, abs=1e-4)
+
+
 def test_a_swap_is_never_the_pairs_own_response_nor_its_neighbours():
     pairs = [
         Labelled(Exchange(f"d{d} t{t}", f"d{d} t{t + 1}"), str(d))
