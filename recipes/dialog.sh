@@ -54,7 +54,8 @@ fi
 mlcl script keep-report "$run" dialog
 stage report "${report_needs[@]}" ${vectors:+--reads "$vectors"} \
   --makes report.html --makes metrics.json --makes summary.txt -- \
-  mlcl dialog report "$run" --rollout "$rollout" ${vectors:+--vectors "$vectors"} "${shown[@]}"
+  mlcl dialog report "$run" --rollout "$rollout" ${vectors:+--vectors "$vectors"} \
+  ${judge:+--judge "$judge"} "${shown[@]}"
 
 echo
 cat "$run/summary.txt"

@@ -83,6 +83,7 @@ _BOTH_DIALOGUE_RECIPES = [
         metavar="N",
     ),
     _option("--vectors", _FILE, None, "Word vectors for the report's embedding metrics."),
+    _option("--judge", str, None, "A sentence encoder that scores relevance in the report."),
     _option("--word-vectors", _FILE, None, "Pretrained word vectors for the calibrator."),
     _option(
         "--teacher",
@@ -135,7 +136,6 @@ _COMPARE = [
         "--mmi", _systems, "plain,default", "Systems to decode with MMI too.", metavar="A,B|none"
     ),
     _option("--mmi-queries", _COUNT, 500, "Queries for tuning MMI, and for testing it."),
-    _option("--judge", str, None, "A sentence encoder that scores relevance."),
     _option("--split", Choice(["valid", "test"]), "test", "Where to evaluate; choose on valid."),
 ]
 _CLIR = [

@@ -44,7 +44,15 @@ def test_the_dialogue_recipe(home):
     metrics = json.loads((run / "metrics.json").read_text())
     assert list(metrics["systems"]) == ["plain", "model", "plain-mmi", "model-mmi"]
     page = (run / "report.html").read_text()
-    assert "http" not in page and "@@" not in page[page.index("<h2>Responses") :]
+    assert "http" not in page and "@@" not in page[: page.index("<h2>The calibrator")]
+
+    for name, file in {"plain-mmi": "mmi-plain.pt", "model-mmi": "mmi.pt"}.items():
+        tuned = torch.load(run / file)["task_state"]["mmi"]
+        assert metrics["mmi"][name] == tuned and f"λ = {tuned['backward']:g} " in page
+    is_idle = [weights["backward"] == 0 for weights in metrics["mmi"].values()]
+    assert page.count("tuning chose λ = 0") == done.stdout.count("λ = 0") == sum(is_idle)
+    headline = metrics["verdicts"]["model"]["headline"]
+    assert headline in page and headline in done.stdout and "No judge" in page
 
     table = write_table(
         home / "test.tsv",
@@ -122,6 +130,7 @@ def test_the_comparison_recipe_trains_every_system(home):
         (["my chats.tsv", "."], "would overwrite|mlcl made"),
         (["my chats.tsv", "run-12:30"], "a comma or a colon"),
         (["my chats.tsv", "r", "--preset", "huge"], "not one of 'tiny', 'small', 'paper'"),
+        (["my chats.tsv", "r", "--judge", "a", "--teacher", "a"], "the judge taught"),
         (["my chats.tsv", "r", "--epoch", "1"], "No such option"),
         (["my chats.tsv", "r", "--", "--max-epoch=0"], "a number above 0"),
         (["my chats.tsv", "r", "--", "--save-dir=x"], "sets --save-dir itself"),

@@ -67,6 +67,7 @@ def ratings(folder: Path, filled: tuple[Path, ...], as_json: bool) -> None:
 @paths("run")
 @VECTORS
 @ROLLOUT
+@click.option("--judge")
 @click.option("--policy")
 @click.option("--no-mmi", is_flag=True)
 def report(run: Path, **options: Any) -> None:

@@ -9,6 +9,7 @@ import regex
 
 from mlcl_plugins.dialog.cleaning import Reason
 from mlcl_plugins.dialog.data.echoes import is_echo
+from mlcl_plugins.dialog.data.loops import loops
 from mlcl_plugins.dialog.data.turns import ASSISTANT, USER, ChatPair
 from mlcl_plugins.text.segmenters import UNSPACED_LETTER
 
@@ -18,8 +19,6 @@ _MOST_CHARACTERS = 20_000  # of a turn: its start and its end
 _SPACED_LETTER = rf"(?!{UNSPACED_LETTER})[\p{{L}}\p{{M}}\p{{N}}]"
 _WORD = regex.compile(rf"{UNSPACED_LETTER}|(?:{_SPACED_LETTER})+|\p{{Extended_Pictographic}}")
 _ASCII_WORD = re.compile("[a-z0-9]+")
-_STUCK_KEYS = re.compile(r"([^\W\d]{1,8}?)\1{29}")
-_LOOP_TAIL = 48
 _FILLER = re.compile(
     "i|me|my|you|your|we|our|im|youre|ive|youve|am|is|are|was|were|do|does|did|an?|the|that|"
     "and|so|oh|ah|well|hmm|um|huh|said|say|saying|asked|ask|asking|mean|about"
@@ -88,25 +87,3 @@ def _only_echoes(query: Words, response: Words) -> bool:
 def _says_again(turn: Words, response: Words) -> bool:
     is_as_long = len(response) >= max(3, 0.8 * len(turn))
     return is_as_long and set(response) <= set(turn) and is_echo(turn, response)
-
-
-def loops(words: Words) -> bool:
-    """Whether half of a text, or most of its end, has been said before in it."""
-    if any(len(word) >= 30 and _STUCK_KEYS.search(word) for word in words):
-        return True
-    span = min(max(len(words) // 10, 2), 12)  # long texts repeat short phrases for good reasons
-    if len(words) >= 5 and _repeated(words, span) >= max(len(words) / 2, 4):
-        return True
-    return len(words) > _LOOP_TAIL and _repeated(words[-_LOOP_TAIL:], 6) >= 0.6 * _LOOP_TAIL
-
-
-def _repeated(words: Words, span: int) -> int:
-    """How many words lie in a run of `span` that occurred earlier."""
-    seen: set[Words] = set()
-    covered: set[int] = set()
-    for start in range(len(words) - span + 1):
-        run = words[start : start + span]
-        if run in seen:
-            covered.update(range(start, start + span))
-        seen.add(run)
-    return len(covered)

@@ -8,7 +8,8 @@ from mlcl_plugins.dialog.evaluation.metrics import Statistics
 
 Changes = dict[str, dict[str, float]]
 _RESAMPLES = 500
-IN_POINTS = ("echo",)  # a share that is often 0, so its change is a difference and not a ratio
+# Shares of which less is better. They are often 0, so their change is a difference, not a ratio.
+IN_POINTS = ("echo", "borrowed", "loop", "commonest")
 
 
 def mean_metrics(runs: Sequence[Statistics], chosen: np.ndarray | None = None) -> dict[str, float]:
@@ -37,6 +38,13 @@ def relative_changes(
             low, high = whole + np.percentile(parts - np.mean(parts), [2.5, 97.5])
             changes[key] = {"change": float(whole), "low": float(low), "high": float(high)}
     return changes
+
+
+def direction(metric: str, found: dict[str, float]) -> int:
+    """1 for a gain whose interval excludes zero, -1 for such a loss, and else 0."""
+    if metric in ("length", "borrowed") or found["low"] * found["high"] <= 0:
+        return 0
+    return 1 if (found["low"] > 0) != (metric in IN_POINTS) else -1
 
 
 def shown_change(metric: str, change: float) -> str:

@@ -11,6 +11,7 @@ from scipy.sparse import csr_array
 
 from mlcl_plugins import __version__
 from mlcl_plugins.dialog.data.echoes import is_echo, without_punctuation
+from mlcl_plugins.dialog.data.loops import loops
 from mlcl_plugins.dialog.data.vectors import WordVectors, read_vectors, unit
 from mlcl_plugins.files.errors import InputError
 from mlcl_plugins.files.reading import PathLike
@@ -36,17 +37,30 @@ LABELS = {
     "length": "Length",
     "perplexity": "Perplexity",
     "relevance": "Relevance",
+    "relevance_no_echo": "Relevance, echoes as 0",
+    "borrowed": "Borrowed",
+    "loop": "Loop",
+    "commonest": "Commonest",
+    "words": "Distinct words",
 }
-_DIGITS = {"length": 1, "perplexity": 1, "relevance": 4}
+HABITS = ("echo", "length", "borrowed", "loop", "commonest", "words")
+_DIGITS = {"length": 1, "perplexity": 1, "relevance": 4, "relevance_no_echo": 4, "words": 0}
 _TOKENIZE_13A = Tokenizer13a()
 
 
-def columns_of(metrics: Collection[str], *, cumulative: bool = True) -> dict[str, str]:
-    """The labels of these metrics, in the order that tables show them."""
+def columns_of(
+    metrics: Collection[str], *, cumulative: bool = True, habits: bool | None = None
+) -> dict[str, str]:
+    """The labels of these metrics, in the order that tables show them.
+
+    `habits` keeps only those of `HABITS`, or only the others.
+    """
     return {
         key: label
         for key, label in LABELS.items()
-        if key in metrics and (cumulative or not key.startswith("cumulative"))
+        if key in metrics
+        and (cumulative or not key.startswith("cumulative"))
+        and habits in (None, key in HABITS)
     }
 
 
@@ -63,6 +77,11 @@ class Statistics:
     ) -> None:
         self.overlap = overlap  # (responses, 8): 3 match counts, 3 totals, both lengths
         self.means = means | {"length": np.array([len(response) for response in words])}
+        self.means["loop"] = np.array([loops(tuple(response)) for response in words], dtype=float)
+        # Equal for responses that differ only in case and punctuation.
+        kinds: dict[tuple[str, ...], int] = {}
+        plain = (tuple(without_punctuation(response)) for response in words)
+        self.kinds = np.array([kinds.setdefault(text, len(kinds)) for text in plain])
         self._ngrams = {order: _ngram_counts(words, order) for order in (1, 2)}
 
     def metrics(self, chosen: np.ndarray | None = None) -> dict[str, float]:
@@ -72,8 +91,18 @@ class Statistics:
         for order, table in self._ngrams.items():
             counts = table @ mask
             result[f"dist{order}"] = np.count_nonzero(counts) / max(counts.sum(), 1)
+        result["words"] = np.count_nonzero(self._ngrams[1] @ mask)
+        result["commonest"] = np.bincount(self.kinds, mask).max() / mask.sum()
         result |= {name: mask @ values / mask.sum() for name, values in self.means.items()}
         return {name: float(value) for name, value in result.items()}
+
+    def metrics_without_references(self) -> dict[str, float]:
+        """Those that mean something for the references themselves."""
+        return {
+            name: value
+            for name, value in self.metrics().items()
+            if "bleu" not in name and name not in EMBEDDING_METRICS
+        }
 
 
 class Evaluator:
@@ -118,7 +147,9 @@ class Evaluator:
             overlap = np.array([self.overlap(*numbered) for numbered in enumerate(system)])
             means = _embedding_metrics(words, references[: len(words)], table) if table else {}
             if asked:
-                means["echo"] = _echoes(asked, words)
+                pairs = [list(map(without_punctuation, p)) for p in zip(asked, words, strict=False)]
+                means["echo"] = np.array([is_echo(*pair) for pair in pairs], dtype=float)
+                means["borrowed"] = np.array([_borrowed(*pair) for pair in pairs])
             results.append(Statistics(words, overlap, means))
         return results
 
@@ -171,9 +202,9 @@ def _embedding_metrics(
     return dict(zip(EMBEDDING_METRICS, scores.T, strict=True))
 
 
-def _echoes(queries: list[list[str]], responses: list[list[str]]) -> np.ndarray:
-    pairs = zip(queries, responses, strict=False)
-    return np.array([is_echo(*map(without_punctuation, pair)) for pair in pairs], dtype=float)
+def _borrowed(query: list[str], response: list[str]) -> float:
+    """The share of the response's words that the query has, in any order."""
+    return sum(map(set(query).__contains__, response)) / max(len(response), 1)
 
 
 def _ngram_counts(responses: list[list[str]], order: int) -> csr_array:

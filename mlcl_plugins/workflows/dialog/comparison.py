@@ -7,19 +7,16 @@ from typing import TypedDict
 
 import numpy as np
 
-from mlcl_plugins.dialog.evaluation.intervals import (
-    Changes,
-    mean_metrics,
-    relative_changes,
-    shown_change,
-)
-from mlcl_plugins.dialog.evaluation.metrics import Evaluator, Statistics, columns_of, shown
+from mlcl_plugins.dialog.evaluation.intervals import Changes, mean_metrics, relative_changes
+from mlcl_plugins.dialog.evaluation.metrics import Evaluator, Statistics, columns_of
+from mlcl_plugins.dialog.evaluation.relevance import add_relevance
+from mlcl_plugins.dialog.evaluation.verdict import cautions, verdict
 from mlcl_plugins.files.html import write_page
 from mlcl_plugins.files.reading import read_lines
 from mlcl_plugins.files.writing import write_json
 from mlcl_plugins.tasks.dialog_folder import DialogFolder
 from mlcl_plugins.text.encoder import SentenceEncoder
-from mlcl_plugins.workflows.dialog.report_parts import evenly, perplexity, verdict
+from mlcl_plugins.workflows.dialog.report_parts import TABLE_TOOLS, evenly, perplexity
 from mlcl_plugins.workflows.dialog.systems import CONTROLS, NEED_RATINGS, SYSTEMS, TABLES
 
 _Row = tuple[str, dict[str, float] | None]  # a label, and the metrics if the system applies
@@ -47,7 +44,7 @@ def write_comparison(
     evaluator = Evaluator([references], lang=data.tokenizer.lang)
     statistics = evaluator.statistics(list(responses.values()), queries=queries, vectors=vectors)
     if judge:
-        _add_relevance(statistics, list(responses.values()), queries, SentenceEncoder(judge))
+        add_relevance(statistics, list(responses.values()), queries, SentenceEncoder(judge))
 
     runs: dict[str, list[Statistics]] = defaultdict(list)  # each system's seeds
     mmi_runs: dict[str, list[Statistics]] = defaultdict(list)
@@ -95,20 +92,26 @@ def write_comparison(
         if r["against_plain"]
     ]
     examples = [s for s in ("s2s", "plain", "eq12", "default") if s in systems]
+    ours = systems.get("default")
+    warnings = [
+        warning
+        for system in examples
+        for warning in cautions(SYSTEMS[system].label, responses[f"{system}.1"], runs[system][0])
+    ]
     write_page(
         run / "report.html",
         "comparison.html",
-        verdict=verdict(systems["default"]["against_plain"]) if "default" in systems else None,
+        verdict=verdict(ours["against_plain"], queries) if ours else None,
+        warnings=warnings,
         tables={title: rows for title, rows in tables.items() if len(rows) > 1 or "MMI" in title},
         columns=columns_of(systems["plain"]["metrics"], cumulative=False),
         changed_columns=columns_of(statistics[0].metrics(), cumulative=False),
         changes=changes,
         controls=[(SYSTEMS[name].label, found) for name, found in against_controls.items()],
-        shown=shown,
         names=[SYSTEMS[system].label for system in examples],
-        shown_change=shown_change,
         examples=evenly([queries, references, *(responses[f"{s}.1"] for s in examples)], 25),
         **about,
+        **TABLE_TOOLS,
     )
 
 
@@ -124,24 +127,6 @@ def _summarise(runs: dict[str, list[Statistics]], queries: list[str]) -> dict[st
         }
         for system, seeds in runs.items()
     }
-
-
-def _add_relevance(
-    statistics: list[Statistics],
-    systems: list[list[str]],
-    queries: list[str],
-    judge: SentenceEncoder,
-) -> None:
-    """The cosine of a response with its query, less its mean cosine with all the queries.
-
-    The subtraction gives a response that suits every query equally a score of 0.
-    """
-    texts = [text.lower() for system in (queries, *systems) for text in system]
-    ends = np.cumsum([len(system) for system in (queries, *systems)])
-    asked, *answers = np.split(judge(texts), ends[:-1])
-    for found, vectors in zip(statistics, answers, strict=True):
-        own = asked[: len(vectors)]
-        found.means["relevance"] = (vectors * (own - own.mean(0))).sum(1)
 
 
 def _rows(

@@ -1,22 +1,25 @@
 """The report of recipes/dialog.sh: plain against calibrated, with and without MMI."""
 
 import math
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-import numpy as np
-
-from mlcl_plugins.dialog.evaluation.intervals import relative_changes, shown_change
-from mlcl_plugins.dialog.evaluation.metrics import Evaluator, columns_of, shown
+from mlcl_plugins.dialog.evaluation.intervals import Changes, direction, relative_changes
+from mlcl_plugins.dialog.evaluation.metrics import Evaluator, Statistics
+from mlcl_plugins.dialog.evaluation.relevance import add_relevance
+from mlcl_plugins.dialog.evaluation.verdict import FEWEST_QUERIES, cautions, commonest, verdict
+from mlcl_plugins.files.checkpoints import read_checkpoint
 from mlcl_plugins.files.html import write_page
 from mlcl_plugins.files.reading import read_parallel
 from mlcl_plugins.files.writing import write_json, write_lines
 from mlcl_plugins.tasks.dialog_folder import DialogFolder
+from mlcl_plugins.text.encoder import SentenceEncoder
 from mlcl_plugins.workflows.dialog.explain import heat_map
 from mlcl_plugins.workflows.dialog.report_parts import (
+    TABLE_TOOLS,
     assess_calibrator,
     evenly,
     perplexity,
-    verdict,
 )
 
 _SYSTEMS = {
@@ -27,6 +30,7 @@ _SYSTEMS = {
     "model-mmi": "Calibrated + MMI",
 }
 _COMPARED = {"model": "Without MMI", "model-mmi": "With MMI"}
+_MMI_FILES = {"plain-mmi": "mmi-plain.pt", "model-mmi": "mmi.pt"}
 _BEST = "checkpoint_best.pt"
 
 
@@ -35,6 +39,7 @@ def write_report(
     *,
     vectors: Path | None,
     rollout: str,
+    judge: str | None = None,
     policy: str | None = None,
     no_mmi: bool = False,
 ) -> None:
@@ -47,36 +52,49 @@ def write_report(
         for name, label in _SYSTEMS.items()
         if not (no_mmi and name.endswith("-mmi")) and (policy or name != "untuned")
     }
-    compared = {name: label for name, label in _COMPARED.items() if name in systems}
     data = DialogFolder(run / "data")
     queries, references = data.raw_text("test", 0), data.raw_text("test", 1)
-    responses = read_parallel(*(run / "responses" / f"{name}.txt" for name in systems))
+    files = (run / "responses" / f"{name}.txt" for name in systems)
+    responses = dict(zip(systems, read_parallel(*files), strict=True))
     evaluator = Evaluator([references], lang=data.tokenizer.lang)
-    by_system = evaluator.statistics(responses, queries=queries, vectors=vectors)
-    statistics = dict(zip(systems, by_system, strict=True))
-    perplexities = {n: perplexity(run / n / _BEST, data.path, "test") for n in ("plain", "model")}
-    if policy:
-        perplexities["untuned"] = perplexity(run / "plain" / _BEST, data.path, "test", untuned=True)
+    texts = [*responses.values(), references]
+    measured = evaluator.statistics(texts, queries=queries, vectors=vectors)
+    if judge:
+        add_relevance(measured, texts, queries, SentenceEncoder(judge))
+    statistics = dict(zip(systems, measured[:-1], strict=True))
+
+    perplexities = _perplexities(run, data, untuned=bool(policy))
     metrics = {
         name: found.metrics() | {"perplexity": perplexities[name.removesuffix("-mmi")]}
         for name, found in statistics.items()
     }
     changes = {
-        name: relative_changes(
-            [statistics[name]], [statistics[name.replace("model", "plain")]], queries
-        )
-        for name in compared
+        name: relative_changes([found], [statistics[name.replace("model", "plain")]], queries)
+        for name, found in statistics.items()
+        if name in _COMPARED
     }
-    calibrator = run / "calibrator" / _BEST
-    pairs = data.chat_pairs("test")
+    against_untuned = {}
+    if policy:
+        against_untuned = relative_changes([statistics["model"]], [statistics["untuned"]], queries)
+    verdicts = {name: verdict(found, queries) for name, found in changes.items()}
+    mmi = {name: _mmi_weights(run / file) for name, file in _MMI_FILES.items() if name in systems}
+    warnings = list(_warnings(responses, statistics, mmi, against_untuned))
+    calibrator, pairs = run / "calibrator" / _BEST, data.chat_pairs("test")
     assessed = assess_calibrator(calibrator, pairs, data.quality("test"))
-    signature = evaluator.signature(vectors)
-    write_json(
-        run / "metrics.json",
-        {"systems": metrics, "changes": changes, "calibrator": assessed, "signature": signature},
-    )
+    results = {
+        "systems": metrics,
+        "changes": changes,
+        "calibrator": assessed,
+        "signature": evaluator.signature(vectors),
+        "references": measured[-1].metrics_without_references(),
+        "against_untuned": against_untuned,
+        "mmi": mmi,
+        "judge": judge,
+        "verdicts": {name: found._asdict() for name, found in verdicts.items()},
+        "warnings": warnings,
+    }
+    write_json(run / "metrics.json", results)
 
-    verdicts = [f"{label}, {verdict(changes[name])}" for name, label in compared.items()]
     illustrated = [pair.texts for pair in pairs[:: math.ceil(len(pairs) / 8)]]
     samples = 2 if policy and policy != "warm" else 16  # a pretrained model's are dear
     rolled_out = run / (policy or "model") / _BEST
@@ -85,26 +103,48 @@ def write_report(
         "dialog.html",
         train_pairs=len(data.pairs("train")),
         test_pairs=len(queries),
-        verdicts=verdicts,
+        labels=systems,
+        compared=_COMPARED,
         rows=[(label, metrics[name]) for name, label in systems.items()],
-        columns=columns_of(metrics["plain"]),
-        changes=[(label, changes[name]) for name, label in compared.items()],
-        changed_columns=columns_of(statistics["plain"].metrics(), cumulative=False),
-        shown=shown,
-        shown_change=shown_change,
-        reference_length=np.mean([len(evaluator.words(text)) for text in references]),
-        signature=signature,
+        changed=[(_COMPARED[name], found) for name, found in changes.items()],
+        commonest=list(map(commonest, texts, measured)),
         heat=heat_map(rolled_out, calibrator, illustrated, rollout=rollout, rollouts=samples),
-        names=systems.values(),
-        examples=evenly([queries, references, *responses], 30),
-        **assessed,
+        examples=evenly([queries, references, *responses.values()], 30),
+        **results,
+        **TABLE_TOOLS,
     )
 
     summary = []
-    for query, *answers in evenly([queries, *responses], 6):
+    for query, *answers in evenly([queries, *responses.values()], 6):
         labelled = zip(systems.values(), answers, strict=True)
         summary += [f"> {query}", *(f"  {label:18}{answer}" for label, answer in labelled)]
-    if assessed["accuracy"]:
-        share = assessed["accuracy"]["predicted"]
-        summary += ["", f"The calibrator prefers the true response on {share:.1%} of test queries."]
-    write_lines(run / "summary.txt", summary + verdicts)
+    summary += ["", *(f"{_COMPARED[name]}: {found}" for name, found in verdicts.items())]
+    write_lines(run / "summary.txt", summary + [f"Beware: {warning}" for warning in warnings])
+
+
+def _perplexities(run: Path, data: DialogFolder, *, untuned: bool) -> dict[str, float]:
+    found = {name: perplexity(run / name / _BEST, data.path, "test") for name in ("plain", "model")}
+    if untuned:
+        found["untuned"] = perplexity(run / "plain" / _BEST, data.path, "test", untuned=True)
+    return found
+
+
+def _mmi_weights(path: Path) -> dict[str, float]:
+    return dict(read_checkpoint(path, task="contrastive_dialog")["task_state"]["mmi"])
+
+
+def _warnings(
+    responses: Mapping[str, list[str]],
+    statistics: Mapping[str, Statistics],
+    mmi: Mapping[str, Mapping[str, float]],
+    against_untuned: Changes,
+) -> Iterator[str]:
+    for name, texts in responses.items():
+        yield from cautions(_SYSTEMS[name], texts, statistics[name])
+    for name, weights in mmi.items():
+        if not weights["backward"]:
+            yield f"{_SYSTEMS[name]} does not use the reverse model: tuning chose λ = 0."
+    relevance = against_untuned.get("relevance_no_echo")
+    has_enough = len(responses["model"]) >= FEWEST_QUERIES
+    if relevance and has_enough and direction("relevance_no_echo", relevance) < 0:
+        yield "The judge finds the untuned model more relevant than the calibrated one."

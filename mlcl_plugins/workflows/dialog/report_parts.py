@@ -14,12 +14,14 @@ from mlcl_plugins import _register  # noqa: F401  (checkpoints name their task a
 from mlcl_plugins.dialog.calibrator.losses import preferences
 from mlcl_plugins.dialog.data.batches import on_device
 from mlcl_plugins.dialog.data.turns import ChatPair
-from mlcl_plugins.dialog.evaluation.intervals import Changes, shown_change
-from mlcl_plugins.dialog.evaluation.metrics import columns_of
+from mlcl_plugins.dialog.evaluation.intervals import direction, shown_change
+from mlcl_plugins.dialog.evaluation.metrics import columns_of, shown
 from mlcl_plugins.models.likelihood import log_likelihoods
 from mlcl_plugins.models.loading import best_device, load_generator
 from mlcl_plugins.workflows.dialog.score import SCORE_COLUMNS, Calibrator
 
+# What the macros of dialog_tables.html call.
+TABLE_TOOLS = {tool.__name__: tool for tool in (columns_of, direction, shown, shown_change)}
 _NEGATIVES = 10
 
 
@@ -80,15 +82,3 @@ def assess_calibrator(
 def evenly(columns: Sequence[Sequence[str]], count: int) -> list[tuple[str, ...]]:
     rows = list(zip(*columns, strict=False))
     return rows[:: math.ceil(len(rows) / count)]
-
-
-def verdict(changes: Changes) -> str:
-    """One sentence that claims only what the intervals support."""
-    labels = columns_of(changes, cumulative=False)
-    moved = {key: changes[key] for key in labels if changes[key]["low"] * changes[key]["high"] > 0}
-    parts = [
-        f"{labels[key]} by {shown_change(key, found['change'])}" for key, found in moved.items()
-    ]
-    still = [label for key, label in labels.items() if key not in moved]
-    sentence = f"calibrated training changed {', '.join(parts) or 'no metric beyond chance'}."
-    return sentence + (f" Within chance: {', '.join(still)}." if parts and still else "")

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mlcl_plugins.dialog import CONTRAST_TEMPERATURE, PAIR_CONTRAST
-from mlcl_plugins.dialog.calibrator.pretrained import DEFAULT
+from mlcl_plugins.dialog.calibrator.pretrained import DEFAULT, ENCODERS
 from mlcl_plugins.files.errors import InputError, warn
 from mlcl_plugins.workflows.dialog.systems import CONTROLS, OURS, SYSTEMS
 from mlcl_plugins.workflows.stages.schedule import Schedule
@@ -49,6 +49,8 @@ _RESERVED_FLAGS = ("--calibrator-path", "--weights-path", "--save-dir")
 
 
 def dialog_variables(options: Options) -> Variables:
+    if options.judge:
+        _require_independent_judge(options)
     preset = PRESETS[options.preset]
     shared, loss = _split_train_options(options.train_options)
     has_subwords = bool(options.words_of("--bpe"))  # they bound the vocabulary already
@@ -78,8 +80,6 @@ def dialog_variables(options: Options) -> Variables:
 
 
 def compare_variables(options: Options) -> Variables:
-    if options.judge and options.judge == options.teacher:
-        raise InputError("the judge taught the calibrator. Choose another.")
     shared, loss = _split_train_options(options.train_options)
     if ("--token-weights", "paper") in itertools.pairwise(loss):
         warn("the controls suit contrast weights only. The paper's form is the system eq12.")
@@ -101,6 +101,16 @@ def compare_variables(options: Options) -> Variables:
         "paper_loss": ["--keyword-weight", "1"],
         "token_loss": [*default_loss, "--pair-contrast", "0"],
     }
+
+
+def _require_independent_judge(options: Options) -> None:
+    """A model goes by its name's last part, which a folder with a copy of it has too."""
+    judge = Path(options.judge).name
+    teachers = ENCODERS if options.teacher == DEFAULT else [options.teacher or ""]
+    if any(judge == Path(teacher).name for teacher in teachers):
+        raise InputError("the judge taught the calibrator. Choose another.")
+    if judge == Path(options.pretrained or "").name:
+        raise InputError("the judge is the model that is tuned. Choose another.")
 
 
 def _teaching(options: Options) -> Variables:
