@@ -25,7 +25,7 @@ class Duplicates:
         path.unlink(missing_ok=True)
         self._store = sqlite3.connect(path)
         self._store.executescript(
-            "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;"
+            "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -16000;"
             "CREATE TABLE bands (key INTEGER PRIMARY KEY, record INTEGER);"
             "CREATE TABLE records (shingles BLOB);"
         )

@@ -40,6 +40,7 @@ class Calibrator:
 
     def __init__(self, path: PathLike) -> None:
         task, model = load_calibrator(path)
+        self._model = model
         self._pretrained = model if isinstance(model, PretrainedCalibratorModel) else None
         self._scores = self._pretrained.scores if self._pretrained else _WordScorer(task, model)
 
@@ -50,6 +51,11 @@ class Calibrator:
             scores = self._scores(batch).tolist()
             results += [PairScore(ns, pt, pair, (ns + pt + pair) / 3) for ns, pt, pair in scores]
         return results
+
+    @property
+    def cut(self) -> int:
+        """How many of the contexts so far were too long, and lost their oldest part."""
+        return self._scores.cut if isinstance(self._scores, _WordScorer) else self._model.read.cut
 
     def threshold(self, share: float) -> float | None:
         """The `pt` below which this share of sound pairs fell, held out. A CNN stores none."""
@@ -63,6 +69,7 @@ class _WordScorer:
 
     def __init__(self, task: FairseqTask, model: BaseFairseqModel) -> None:
         self._task, self._device = task, best_device()
+        self.cut = 0
         symbols = task.target_dictionary.symbols
         self._scorer = FrozenScorer(
             model.calibrator, symbols, query_symbols=symbols, response_symbols=symbols
@@ -75,6 +82,7 @@ class _WordScorer:
 
     def _source(self, exchange: Exchange) -> list[str]:
         earlier = self._task.history.encode([*exchange.history, ""], self._task.tokenizer.encode)
+        self.cut += earlier.is_cut
         return earlier.tokens + self._encode(exchange.query)
 
     def _encode(self, text: str) -> list[str]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from mlcl_plugins.dialog.data.batches import batched
 from mlcl_plugins.dialog.data.logs import Answer, ChatLog, Reading, Record, require_rereadable
-from mlcl_plugins.files.errors import InputError
+from mlcl_plugins.files.errors import InputError, note
 from mlcl_plugins.files.tables import write_table
 from mlcl_plugins.files.writing import protect_inputs
 from mlcl_plugins.workflows.dialog.score import SCORE_COLUMNS, Calibrator, PairScore
@@ -42,6 +42,12 @@ def scored_records(
         scores = iter(calibrator.score([a.pair.texts for r in records for a in r.answers]))
         for record in records:
             yield record, [next(scores) for _ in record.answers]
+    tell_of_cut_contexts(calibrator)
+
+
+def tell_of_cut_contexts(calibrator: Calibrator) -> None:
+    if calibrator.cut:
+        note(f"{calibrator.cut:,} contexts were too long, and lost their oldest part")
 
 
 def _fields(record: Record, answer: Answer) -> dict[str, str]:

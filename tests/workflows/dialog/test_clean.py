@@ -40,7 +40,7 @@ def judge(monkeypatch):
         seen.texts += pairs
         return [SimpleNamespace(ns=float(re.search(r"0\.\d+", pair[1])[0])) for pair in pairs]
 
-    monkeypatch.setattr(progress, "Calibrator", lambda path: SimpleNamespace(score=score))
+    monkeypatch.setattr(progress, "Calibrator", lambda path: SimpleNamespace(score=score, cut=0))
     return seen
 
 
@@ -203,3 +203,11 @@ def test_faults_are_found_before_any_scoring_and_leave_nothing(tmp_path, judge):
         assert "another process" in mlcl_error(*clean, tmp_path / "kept")
     assert not judge.texts
     assert list(tmp_path.iterdir()) == [log]
+
+
+def test_the_ready_calibrator_drops_an_answer_to_another_question(tmp_path, pretrained):
+    pretrained("default")
+    answers = ["Open Settings, choose Security, and click Reset.", "Negative"]
+    records = [{"prompt": "How do I reset my password?", "completion": a} for a in answers]
+    cleaned = clean_log(write_log(tmp_path / "log", records), tmp_path / "kept")
+    assert (records_of(tmp_path / "kept"), cleaned.reasons) == (records[:1], {"unfit": 1})

@@ -212,6 +212,8 @@ def test_files_of_version_3_still_open(tmp_path):
     folder = DialogFolder(tmp_path / "data")
     assert folder.history == (3, 100)
     assert folder.chat_pairs("test")[0].rejected in TOPICS
+    log = write_log(tmp_path / "log", [{"history": ["tea " * 200], "query": "a", "response": "b"}])
+    assert "1 contexts were" in mlcl("dialog", "score", tmp_path / "calibrator.pt", log).stderr
     assert Responder(tmp_path / "model.pt").respond([about("jazz")]) == ["jazz, friend"]
     (score,) = Calibrator(tmp_path / "calibrator.pt").score([expected["pair"]])
     assert [score.ns, score.pt, score.pair] == approx(expected["scores"], abs=1e-4)

@@ -25,6 +25,7 @@ from mlcl_plugins.dialog.data.turns import ChatPair
 from mlcl_plugins.files.errors import InputError, note
 from mlcl_plugins.files.reading import PathLike
 from mlcl_plugins.workflows.dialog.score import Calibrator
+from mlcl_plugins.workflows.dialog.scored_log import tell_of_cut_contexts
 
 Item = TypeVar("Item")
 
@@ -117,6 +118,7 @@ class Workspace:
                     file.write(entry)
                     file.flush()
                 yield np.frombuffer(entry, "<f4", offset=_KEY_BYTES)
+        tell_of_cut_contexts(calibrator)
 
 
 def _identity(calibrator: PathLike) -> str:
