@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+from collections.abc import Mapping
 
 from mlcl_plugins.dialog.data.logs.messages import (
     Malformed,
@@ -45,7 +46,7 @@ def pair_of(row: Row, history: int) -> ChatPair:
     return ChatPair(recent(context, history), response, dialogue, rejected if is_a_choice else None)
 
 
-def context_of(values: dict[str, object]) -> Context:
+def context_of(values: Mapping[str, object]) -> Context:
     """The system turn, the history and the query. It is empty if there is no query."""
     if "query" not in values:
         return ()

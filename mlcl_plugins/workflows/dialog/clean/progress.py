@@ -86,7 +86,7 @@ class Workspace:
         wanted = survey.to_score(trim=trim)
         places = np.flatnonzero(wanted)
         records = ChatLog(log, reading, labelled=False, quiet=True)
-        answers = (answer for record in records for answer in record.answers or [None])
+        answers = (answer for record in records for answer in record.answers or (None,))
         pairs = (answer.pair for answer in itertools.compress(answers, wanted) if answer)
         blocks = batched(counted(pairs, "scoring", "answers", len(places)), BLOCK)
         scores = np.full(len(wanted), np.nan, np.float32)
