@@ -1,3 +1,4 @@
+import json
 import math
 
 import numpy as np
@@ -5,7 +6,7 @@ import pytest
 import torch
 from commands import fairseq, mlcl
 from toy_dialog import SIZES, hypotheses, prepared, toy_pairs, train, write_table
-from toy_pretrained import Reference, causal
+from toy_pretrained import Reference, as_messages, causal
 
 from mlcl_plugins.api import InputError, Responder
 from mlcl_plugins.dialog.data.batches import on_device
@@ -165,6 +166,23 @@ def test_letter_case_reaches_the_model(tuned, tmp_path):
     data = prepared(write_table(tmp_path / "pairs.tsv", rows), tmp_path / "data")
     model = train(data, tmp_path / "model", *causal(tuned.base), "--batch-size", 2, updates=25)
     assert Responder(model).respond(["tea?"]) == ["OK, Sir"]
+
+
+def test_training_reads_the_earlier_turns_and_the_system_turn(tuned, tmp_path):
+    chats = [
+        [{"role": "system", "content": "Be Brief."}, *as_messages([f"Hi {n}", "Yes?", f"Tea {n}?"])]
+        for n in range(12)
+    ]
+    lines = (json.dumps({"messages": [*c, {"role": "assistant", "content": "No."}]}) for c in chats)
+    (tmp_path / "log.jsonl").write_text("\n".join(lines))
+    data = prepared(tmp_path / "log.jsonl", tmp_path / "data")
+    checkpoint = train(data, tmp_path / "model", *causal(tuned.base), updates=1)
+    task = load_generator(checkpoint, data=str(data)).task
+    codec, contexts = task.chat.codec, task.model_pairs("train").queries
+    prompts = [codec.prompt(codec.context(row.tolist())) for row in contexts]
+    template = Reference(tuned.base).tokenizer.apply_chat_template
+    expected = [template(chat, add_generation_prompt=True)["input_ids"] for chat in chats]
+    assert sum(prompt in expected for prompt in prompts) == len(prompts) / 2
 
 
 def test_validation_bleu_reads_the_models_text(toy, tuned, tmp_path, caplog):

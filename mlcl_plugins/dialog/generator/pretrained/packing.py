@@ -58,11 +58,11 @@ class Sequences:
         self, layer: nn.Module, query: Tensor, key: Tensor, value: Tensor, **options: Any
     ) -> Tensor:
         dtype = torch.float32 if value.is_cpu else value.dtype  # there, twice as fast as bf16
-        by_row = [_gathered(part.to(dtype), self.places) for part in (query, key, value)]
+        queries, keys, values = (_gathered(p.to(dtype), self.places) for p in (query, key, value))
         with torch.autocast(value.device.type, enabled=False):
             # Padding is on the right, where causal attention never looks.
             mixed = F.scaled_dot_product_attention(
-                *by_row, is_causal=True, enable_gqa=True, **options
+                queries, keys, values, is_causal=True, enable_gqa=True, **options
             )
         return mixed.transpose(1, 2).flatten(0, 1).index_select(0, self._own_cells).to(value.dtype)
 
@@ -98,10 +98,10 @@ class Continuations:
             return self._starts.attend(layer, query, key, value, **options)
         keys, values = self._stores[layer]
         self._stores[layer] = self._with(keys, key), self._with(values, value)
-        by_row = (_gathered(store, self._places) for store in self._stores[layer])
+        keys, values = (_gathered(store, self._places) for store in self._stores[layer])
         grouped = query.unflatten(1, (key.size(1), -1))  # heads that share keys, as time steps
         mask = self._filled[:, None, None]
-        return F.scaled_dot_product_attention(grouped, *by_row, mask, **options).flatten(1, 2)
+        return F.scaled_dot_product_attention(grouped, keys, values, mask, **options).flatten(1, 2)
 
     def _with(self, store: Tensor, new: Tensor) -> Tensor:
         end = self._stored + len(new)
