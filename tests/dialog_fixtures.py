@@ -21,9 +21,9 @@ def toy(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def tuned(toy, tmp_path_factory):
+def adapted(toy, tmp_path_factory):
     """A tiny random language model, and its two adapters for the toy corpus."""
-    root = tmp_path_factory.mktemp("tuned")
+    root = tmp_path_factory.mktemp("adapted")
     base = save_tiny_model(root / "base")
     return SimpleNamespace(
         base=base,

@@ -27,8 +27,8 @@ def exported(checkpoint, folder):
 
 
 @pytest.fixture(scope="module")
-def reference(tuned, tmp_path_factory):
-    return exported(tuned.model, tmp_path_factory.mktemp("exported"))
+def reference(adapted, tmp_path_factory):
+    return exported(adapted.model, tmp_path_factory.mktemp("exported"))
 
 
 @pytest.mark.parametrize(
@@ -67,24 +67,24 @@ def test_a_real_model_gives_transformers_numbers_and_answers(
     assert Responder(checkpoint, max_length=8).respond(queries) == expected
 
 
-def test_an_exported_model_answers_as_the_checkpoint(toy, tuned, reference):
+def test_an_exported_model_answers_as_the_checkpoint(toy, adapted, reference):
     queries = read_lines(toy.data / "test.raw.query")[:12]
-    answers = Responder(tuned.model).respond(queries)
+    answers = Responder(adapted.model).respond(queries)
     assert answers == [reference.greedy([query]) for query in queries]
-    assert answers != Responder(tuned.model, untuned=True).respond(queries)
+    assert answers != Responder(adapted.model, untuned=True).respond(queries)
     assert not any("lora" in name for name in reference.model.state_dict())
 
 
-def test_the_untuned_model_is_the_base_model(tuned):
-    base, limits = Reference(tuned.base), {"max_new_tokens": 5, "eos_token_id": 1}
-    responder = Responder(tuned.model, untuned=True, max_length=5, history=2)
+def test_the_untuned_model_is_the_base_model(adapted):
+    base, limits = Reference(adapted.base), {"max_new_tokens": 5, "eos_token_id": 1}
+    responder = Responder(adapted.model, untuned=True, max_length=5, history=2)
     contexts = [["tea?"], ["Hi", "Hello!", "tea?"]]
     assert responder.respond(contexts) == [base.greedy(turns, **limits) for turns in contexts]
 
 
 @pytest.mark.parametrize("options", [["--beam", 3, "--nbest", 3], ["--score-reference"]])
-def test_fairseq_generate_prints_text_with_transformers_scores(toy, tuned, reference, options):
-    task = ["--task", "contrastive_dialog", "--path", tuned.model]
+def test_fairseq_generate_prints_text_with_transformers_scores(toy, adapted, reference, options):
+    task = ["--task", "contrastive_dialog", "--path", adapted.model]
     printed = fairseq("generate", toy.data, *task, *options)
     queries = read_lines(toy.data / "test.raw.query")
     assert f"S-0\t{queries[0]}\n" in printed
@@ -93,18 +93,18 @@ def test_fairseq_generate_prints_text_with_transformers_scores(toy, tuned, refer
         assert score == pytest.approx(expected, abs=1e-3)
 
 
-def test_fairseq_interactive_takes_text(toy, tuned, tmp_path):
+def test_fairseq_interactive_takes_text(toy, adapted, tmp_path):
     (tmp_path / "queries").write_text("do you like Tea?\n")
-    options = ["--task", "contrastive_dialog", "--path", tuned.model, "--beam", 1]
+    options = ["--task", "contrastive_dialog", "--path", adapted.model, "--beam", 1]
     printed = fairseq("interactive", toy.data, *options, "--input", tmp_path / "queries")
-    assert [hypotheses(printed)[0][0][1]] == Responder(tuned.model).respond(["do you like Tea?"])
+    assert [hypotheses(printed)[0][0][1]] == Responder(adapted.model).respond(["do you like Tea?"])
 
 
 @torch.no_grad()
-def test_mmi_scores_the_query_alone_with_the_second_adapter(toy, tuned):
-    responder = Responder(tuned.model, mmi_path=tuned.reverse, mmi_weight=2, beam=3, history=2)
+def test_mmi_scores_the_query_alone_with_the_second_adapter(toy, adapted):
+    responder = Responder(adapted.model, mmi_path=adapted.reverse, mmi_weight=2, beam=3, history=2)
     (candidates,) = responder.nbest([["Hi", "Hello!", "what of tea?"]], 3)
-    task, reverse = load_generator(tuned.reverse, reverse=True, data=str(toy.data))
+    task, reverse = load_generator(adapted.reverse, reverse=True, data=str(toy.data))
     first = task.chat.texts("train")[0]
     assert first.query == read_lines(toy.data / "train.raw.response")[0]
     best = candidates[0]
@@ -113,15 +113,15 @@ def test_mmi_scores_the_query_alone_with_the_second_adapter(toy, tuned):
     assert best.score == pytest.approx(best.forward + 2 * best.backward, abs=1e-3)
 
 
-def test_mmi_refuses_a_reverse_model_of_another_kind(toy, tuned):
-    for forward, reverse in ((tuned.model, toy.reverse), (toy.model, tuned.reverse)):
+def test_mmi_refuses_a_reverse_model_of_another_kind(toy, adapted):
+    for forward, reverse in ((adapted.model, toy.reverse), (toy.model, adapted.reverse)):
         with pytest.raises(InputError, match="does not mirror"):
             Responder(forward, mmi_path=reverse)
 
 
-def test_a_checkpoint_holds_only_what_was_trained(toy, tuned, tmp_path):
-    assert all("lora_" in name for name in weights_of(tuned.model))
-    options = [*causal(tuned.base), "--tune", "all", "--precision", "bf16"]
+def test_a_checkpoint_holds_only_what_was_trained(toy, adapted, tmp_path):
+    assert all("lora_" in name for name in weights_of(adapted.model))
+    options = [*causal(adapted.base), "--tune", "all", "--precision", "bf16"]
     top = train(toy.data, tmp_path / "top", *options, "--top-layers", 1)
     assert all(".layers.1." in name for name in weights_of(top))
     assert {part.dtype for part in weights_of(top).values()} == {torch.float32}
@@ -131,44 +131,49 @@ def test_a_checkpoint_holds_only_what_was_trained(toy, tuned, tmp_path):
     assert Responder(everything).respond(["tea?"]) == [expected]
 
 
-def test_resuming_repeats_an_unbroken_run(toy, tuned, tmp_path):
-    whole = train(toy.data, tmp_path / "whole", *causal(tuned.base), updates=4)
-    train(toy.data, tmp_path / "broken", *causal(tuned.base), updates=2)
-    resumed = train(toy.data, tmp_path / "broken", *causal(tuned.base), updates=4)
+def test_resuming_repeats_an_unbroken_run(toy, adapted, tmp_path):
+    whole = train(toy.data, tmp_path / "whole", *causal(adapted.base), updates=4)
+    train(toy.data, tmp_path / "broken", *causal(adapted.base), updates=2)
+    resumed = train(toy.data, tmp_path / "broken", *causal(adapted.base), updates=4)
     torch.testing.assert_close(weights_of(resumed), weights_of(whole))
 
 
 @pytest.mark.parametrize("change", [["--top-layers", 1], ["--lora-rank", 2]])
-def test_other_adapters_than_the_checkpoints_are_refused(toy, tuned, tmp_path, change):
+def test_other_adapters_than_the_checkpoints_are_refused(toy, adapted, tmp_path, change):
     with pytest.raises(Exception, match="Cannot load") as refusal:
         train(
-            toy.data, tmp_path, *causal(tuned.base), "--finetune-from-model", tuned.model, *change
+            toy.data,
+            tmp_path,
+            *causal(adapted.base),
+            "--finetune-from-model",
+            adapted.model,
+            *change,
         )
     assert "differ in" in str(refusal.value.__context__)
 
 
-def test_bad_options_get_one_message(toy, tuned, tmp_path):
-    good = causal(tuned.base)
+def test_bad_options_get_one_message(toy, adapted, tmp_path):
+    good = causal(adapted.base)
     for options, message in [
         (good[:-2], "Add --pretrained"),
         (causal(tmp_path), "did not load"),
         ([*good, "--lora-rank", 0], "above 0"),
         ([*good, "--finetune-from-model", toy.model], "another kind of model"),
-        ([*good[:4], *SIZES, "--finetune-from-model", tuned.model], "another kind of model"),
+        ([*good[:4], *SIZES, "--finetune-from-model", adapted.model], "another kind of model"),
         ([*good, "--precision", "bf16", "--amp"], "Drop one"),
     ]:
         with pytest.raises(InputError, match=message):
             train(toy.data, tmp_path / "model", *options)
 
 
-def test_letter_case_reaches_the_model(tuned, tmp_path):
+def test_letter_case_reaches_the_model(adapted, tmp_path):
     rows = [(query, "OK, Sir") for query, _ in toy_pairs()]
     data = prepared(write_table(tmp_path / "pairs.tsv", rows), tmp_path / "data")
-    model = train(data, tmp_path / "model", *causal(tuned.base), "--batch-size", 2, updates=25)
+    model = train(data, tmp_path / "model", *causal(adapted.base), "--batch-size", 2, updates=25)
     assert Responder(model).respond(["tea?"]) == ["OK, Sir"]
 
 
-def test_training_reads_the_earlier_turns_and_the_system_turn(tuned, tmp_path):
+def test_training_reads_the_earlier_turns_and_the_system_turn(adapted, tmp_path):
     chats = [
         [{"role": "system", "content": "Be Brief."}, *as_messages([f"Hi {n}", "Yes?", f"Tea {n}?"])]
         for n in range(12)
@@ -176,17 +181,17 @@ def test_training_reads_the_earlier_turns_and_the_system_turn(tuned, tmp_path):
     lines = (json.dumps({"messages": [*c, {"role": "assistant", "content": "No."}]}) for c in chats)
     (tmp_path / "log.jsonl").write_text("\n".join(lines))
     data = prepared(tmp_path / "log.jsonl", tmp_path / "data")
-    checkpoint = train(data, tmp_path / "model", *causal(tuned.base), updates=1)
+    checkpoint = train(data, tmp_path / "model", *causal(adapted.base), updates=1)
     task = load_generator(checkpoint, data=str(data)).task
     codec, contexts = task.chat.codec, task.model_pairs("train").queries
     prompts = [codec.prompt(codec.context(row.tolist())) for row in contexts]
-    template = Reference(tuned.base).tokenizer.apply_chat_template
+    template = Reference(adapted.base).tokenizer.apply_chat_template
     expected = [template(chat, add_generation_prompt=True)["input_ids"] for chat in chats]
     assert sum(prompt in expected for prompt in prompts) == len(prompts) / 2
 
 
-def test_validation_bleu_reads_the_models_text(toy, tuned, tmp_path, caplog):
-    options = [*causal(tuned.base), "--finetune-from-model", tuned.model, "--lr", 1e-9]
+def test_validation_bleu_reads_the_models_text(toy, adapted, tmp_path, caplog):
+    options = [*causal(adapted.base), "--finetune-from-model", adapted.model, "--lr", 1e-9]
     with caplog.at_level("INFO"):
         train(toy.data, tmp_path, *options, "--eval-bleu", "--eval-bleu-print-samples", updates=1)
     shown = [m.split(": ", 1)[1] for m in caplog.messages if m.startswith("example reference")]

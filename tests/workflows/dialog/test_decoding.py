@@ -16,7 +16,7 @@ from mlcl_plugins.workflows.dialog.chat import converse
 QUERIES = ["do you like tea?", "what of jazz now?", "so, snow at all?"]
 
 
-@pytest.fixture(params=["toy", "tuned"])
+@pytest.fixture(params=["toy", "adapted"])
 def models(request):
     return request.getfixturevalue(request.param)
 
@@ -105,11 +105,11 @@ def test_a_chat_remembers_its_turns_until_reset():
     assert ["".join(json.loads(answer)) for answer in answers] == ["su", "suau", "su"]
 
 
-def test_chat_answers_as_respond_does_with_the_same_turns(tuned):
+def test_chat_answers_as_respond_does_with_the_same_turns(adapted):
     options = ["--history", 2, "--system", "Be brief."]
-    printed = mlcl("dialog", "chat", tuned.model, *options, input="tea?\njazz?\n").stdout
+    printed = mlcl("dialog", "chat", adapted.model, *options, input="tea?\njazz?\n").stdout
     responder, system = (
-        Responder(tuned.model, history=2),
+        Responder(adapted.model, history=2),
         {"role": "system", "content": "Be brief."},
     )
     (first,) = responder.respond([[system, *as_messages(["tea?"])]])

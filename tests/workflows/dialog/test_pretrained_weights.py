@@ -36,8 +36,8 @@ def scores(toy, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def untuned(toy, tuned):
-    return load_generator(tuned.model, data=str(toy.data), untuned=True)
+def untuned(toy, adapted):
+    return load_generator(adapted.model, data=str(toy.data), untuned=True)
 
 
 def loss_of(loaded, **options):
@@ -65,13 +65,13 @@ def weighted_loss(reference, record):
 
 
 @pytest.mark.parametrize("kind", ["contrast", "paper", "shuffled", "rarity", "filtered"])
-def test_training_weighs_tokens_as_the_export_says(toy, tuned, untuned, scores, tmp_path, kind):
+def test_training_weighs_tokens_as_the_export_says(toy, adapted, untuned, scores, tmp_path, kind):
     options = {"token_weights": "paper"} if kind == "paper" else CONTRAST
     if kind not in ("contrast", "paper"):
         mlcl("dialog", "reweigh", kind, toy.data, "--scores", scores, "--out", tmp_path / kind)
         scores = tmp_path / kind
     records = exported(scores, toy.data, tmp_path / "out.jsonl", **options)
-    reference = Reference(tuned.base)
+    reference = Reference(adapted.base)
     expected = sum(weighted_loss(reference, records[row]) for row in ROWS)
     loss = loss_of(untuned, weights_path=str(scores), **options).item()
     assert loss == pytest.approx(expected, rel=1e-4)
@@ -89,11 +89,11 @@ def test_an_exported_span_is_a_word_with_its_own_score(toy, scores, tmp_path):
     np.testing.assert_allclose(weights, 1 + np.load(scores / "scores.npy").mean(1), atol=1e-5)
 
 
-def test_the_guides_trainer_has_mlcls_loss(toy, tuned, untuned, scores, tmp_path, monkeypatch):
+def test_the_guides_trainer_has_mlcls_loss(toy, adapted, untuned, scores, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exported(scores, toy.data, tmp_path / "weighted.jsonl")
     (code,) = [text for text in blocks("docs/guides/pretrained.md", "python") if "Trainer" in text]
-    code = code.replace("HuggingFaceTB/SmolLM2-135M-Instruct", str(tuned.base))
+    code = code.replace("HuggingFaceTB/SmolLM2-135M-Instruct", str(adapted.base))
     setup, _, last_line = code.replace("<|im_end|>", "<|end|>").rstrip().rpartition("\n")
     names = {}
     exec(setup, names)
@@ -117,8 +117,8 @@ def test_dft_scales_each_gradient_by_its_tokens_probability(untuned):
 
 
 @torch.no_grad()
-def test_samples_follow_the_models_distribution(toy, tuned):
-    network = load_generator(tuned.model).model.network
+def test_samples_follow_the_models_distribution(toy, adapted):
+    network = load_generator(adapted.model).model.network
     codec, random = network.codec, torch.Generator().manual_seed(0)
     contexts = torch.tensor([codec.context_ids(alternating(["what of tea?"]))])
     start = torch.tensor([codec.ids("i")[:-1]])
@@ -133,9 +133,9 @@ def test_samples_follow_the_models_distribution(toy, tuned):
 
 
 @pytest.mark.parametrize("mode", ["token", "prefix"])
-def test_each_word_is_scored_by_samples_that_start_there(toy, tuned, mode, monkeypatch):
+def test_each_word_is_scored_by_samples_that_start_there(toy, adapted, mode, monkeypatch):
     monkeypatch.setattr(chat_rollouts, "_CPU_SAMPLES", 10)
-    task, model = load_generator(tuned.model, data=str(toy.data))
+    task, model = load_generator(adapted.model, data=str(toy.data))
     rows = np.array(ROWS)
     queries, responses = on_device(task.pairs("train"), rows, "cpu")
     seen = []
@@ -165,12 +165,12 @@ def test_each_word_is_scored_by_samples_that_start_there(toy, tuned, mode, monke
         assert sample.replace(" ", "").startswith(start)
 
 
-def test_a_pretrained_model_rolls_out_for_weigh_explain_and_training(toy, tuned, tmp_path):
-    models = (tuned.model, toy.calibrator)
+def test_a_pretrained_model_rolls_out_for_weigh_explain_and_training(toy, adapted, tmp_path):
+    models = (adapted.model, toy.calibrator)
     mlcl("dialog", "weigh", *models, toy.data, "--out", tmp_path / "w", "--subset", 10)
     stored = np.load(tmp_path / "w/scores.npy")
     assert 0 <= stored.min() < stored.max() <= 1
-    loss = [*causal(tuned.base), "--token-weights", "contrast", "--pair-contrast", 0.5]
+    loss = [*causal(adapted.base), "--token-weights", "contrast", "--pair-contrast", 0.5]
     train(toy.data, tmp_path / "stored", *loss, "--weights-path", tmp_path / "w")
     fresh = ["--calibrator-path", toy.calibrator, "--batch-size", 2, "--rollouts", 1]
     train(toy.data, tmp_path / "fresh", *loss, *fresh)
