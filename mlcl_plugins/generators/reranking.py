@@ -1,5 +1,6 @@
 """Generate as usual, then rerank every candidate of the batch at once."""
 
+import functools
 from typing import Any, Protocol
 
 import torch
@@ -10,12 +11,15 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from mlcl_plugins.dialog.calibrator.earlier_turns import split_turns
+from mlcl_plugins.dialog.calibrator.scorer import FrozenScorer
+from mlcl_plugins.dialog.data.exchanges import Exchange
 from mlcl_plugins.dialog.data.tokens import PAD
 from mlcl_plugins.dialog.generator.mmi import MmiWeights, mmi_scores
 from mlcl_plugins.dialog.weighting.rollout import score_by_length
 from mlcl_plugins.files.errors import InputError
 from mlcl_plugins.models.likelihood import log_likelihoods
-from mlcl_plugins.models.loading import load_generator, load_scorer
+from mlcl_plugins.models.loading import load_calibrator, load_generator, word_scorer
+from mlcl_plugins.models.pretrained_calibrator import PretrainedCalibratorModel
 
 Hypothesis = dict[str, Tensor]
 
@@ -111,13 +115,35 @@ class CalibratedGenerator(Reranker):
 
     def __init__(self, generator: Generator, task: FairseqTask, *, like: Tensor) -> None:
         super().__init__(generator)
-        self._scorer = load_scorer(task.cfg.rerank_path, task).to(like.device, like.dtype)
-        self._weight, self._chat = task.cfg.rerank_weight, task.chat
+        self._task = task
+        path = task.cfg.rerank_path
+        calibrator = load_calibrator(path)
+        if isinstance(calibrator.model, PretrainedCalibratorModel):
+            self._scores = functools.partial(self._scores_of_text, calibrator.model)
+        else:
+            scorer = word_scorer(calibrator, path, task).to(like.device, like.dtype)
+            self._scores = functools.partial(self._scores_of_words, scorer)
 
     def rescore(
         self, queries: Tensor, owners: Tensor, responses: Tensor, scores: Tensor
     ) -> Hypothesis:
-        if self._chat:
-            queries, responses = self._chat.in_words(queries, responses)
-        quality = score_by_length(self._scorer(queries), owners, responses).mean(1)
-        return {"score": scores + self._weight * quality}
+        quality = self._scores(queries, owners, responses).mean(1).to(scores.device)
+        return {"score": scores + self._task.cfg.rerank_weight * quality}
+
+    def _scores_of_words(
+        self, scorer: FrozenScorer, queries: Tensor, owners: Tensor, responses: Tensor
+    ) -> Tensor:
+        if self._task.chat:
+            queries, responses = self._task.chat.in_words(queries, responses)
+        return score_by_length(scorer(queries), owners, responses)
+
+    def _scores_of_text(
+        self, model: PretrainedCalibratorModel, queries: Tensor, owners: Tensor, responses: Tensor
+    ) -> Tensor:
+        contexts = [self._task.turns_of(query) for query in queries]
+        exchanges = []
+        for owner, response in zip(owners.tolist(), responses, strict=True):
+            *history, query = contexts[owner]
+            answer = self._task.text_of(response[response != PAD])
+            exchanges.append(Exchange(query, answer, tuple(history)))
+        return model.scores(exchanges)

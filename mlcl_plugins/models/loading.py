@@ -66,10 +66,14 @@ def load_calibrator(path: PathLike) -> Loaded:
 
 def load_scorer(path: PathLike, reader: FairseqTask) -> FrozenScorer:
     """The calibrator at `path`, for text in the words of the task `reader`."""
-    task, model = load_calibrator(path)
+    return word_scorer(load_calibrator(path), path, reader)
+
+
+def word_scorer(calibrator: Loaded, path: PathLike, reader: FairseqTask) -> FrozenScorer:
+    task, model = calibrator
     if not hasattr(model, "calibrator"):
         raise InputError(
-            f"{path} is a pretrained calibrator, which is too slow to score rollouts or beams. "
+            f"{path} is a pretrained calibrator, which is too slow to score rollouts. "
             f"Let it teach the CNN, with `mlcl dialog teach DATA --calibrator {path}`."
         )
     if replace(task.tokenizer, version=reader.tokenizer.version) != reader.tokenizer:

@@ -19,9 +19,9 @@ from omegaconf import DictConfig
 
 from mlcl_plugins.criterions.means import Log
 from mlcl_plugins.dialog import RERANK_WEIGHT
-from mlcl_plugins.dialog.data.history import History, with_latest_turns
+from mlcl_plugins.dialog.data.history import TURN_END, History, with_latest_turns
 from mlcl_plugins.dialog.data.logs.queries import asked_in_line
-from mlcl_plugins.dialog.data.tokens import Pairs, Ragged
+from mlcl_plugins.dialog.data.tokens import EOS, PAD, Pairs, Ragged
 from mlcl_plugins.dialog.data.turns import ChatPair, Context
 from mlcl_plugins.dialog.generator.pretrained.codec import ChatCodec
 from mlcl_plugins.files.errors import InputError, warn
@@ -316,6 +316,14 @@ class ContrastiveDialogTask(DialogTask):
         if self.chat:
             return self.chat.codec.text(tokens.tolist()).strip()
         return self.tokenizer.decode(self.target_dictionary.string(tokens.cpu()))
+
+    def turns_of(self, source: torch.Tensor) -> list[str]:
+        """The text of a padded source: its earlier turns, and then the query."""
+        if self.chat:
+            return [turn.content for turn in self.chat.codec.context(source.tolist())]
+        words = self.source_dictionary.symbols
+        line = " ".join(words[token] for token in source.tolist() if token not in (PAD, EOS))
+        return [self.tokenizer.decode(turn.strip()) for turn in line.split(TURN_END)]
 
     def build_dataset_for_inference(
         self,

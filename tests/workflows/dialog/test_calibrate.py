@@ -10,7 +10,7 @@ from pytest import approx
 from toy_dialog import CALIBRATOR, TOPICS, prepared, toy_pairs, train, write_table
 from toy_pretrained import save_tiny_model
 
-from mlcl_plugins.api import Calibrator, InputError
+from mlcl_plugins.api import Calibrator, InputError, Responder
 from mlcl_plugins.dialog.calibrator.pretrained import ENCODERS
 
 PRETRAINED = [*CALIBRATOR[:2], "--arch", "pretrained_calibrator", *CALIBRATOR[4:6]]
@@ -134,3 +134,14 @@ def test_default_puts_a_good_answer_above_an_echo_a_loop_an_insult_and_a_misfit(
     )
     assert max(score[1] for score in flawed) < good[1] - 0.2
     assert all(score[3] < good[3] for score in flawed)
+
+
+@pytest.mark.parametrize("generator", ["toy", "adapted"])
+def test_it_reranks_any_generator_by_the_text(fitted, generator, request):
+    model = request.getfixturevalue(generator).model
+    responder = Responder(model, rerank_path=fitted.path, rerank_weight=50)
+    queries = ["what of tea?", "so, do you like jazz at all?"]
+    for query, candidates in zip(queries, responder.nbest(queries, 3), strict=True):
+        quality = scores(fitted.path, [(query, c.text) for c in candidates])[:, 3]
+        expected = [c.forward / (c.tokens + 1) for c in candidates] + 50 * quality
+        assert [c.score for c in candidates] == approx(sorted(expected, reverse=True), abs=0.5)
