@@ -33,7 +33,7 @@ checkpoints=() after=()
 for setting in "${settings[@]}"; do
   case $setting in
     listwise*) method=(--criterion listwise_retrieval --lr 0.1 --adam-eps 0.003) ;;
-    *) method=(--criterion structured_svm --loss "${setting%-frozen}" --lr 0.3) ;;
+    *) method=(--criterion structured_svm --loss "${setting%-frozen}" --lr 0.3 "${svm_options[@]}") ;;
   esac
   case $setting in
     *-frozen) method+=(--freeze-dense) ;;

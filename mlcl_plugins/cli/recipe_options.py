@@ -143,6 +143,7 @@ _CLIR = [
     _option("--dictionary", str, (), "A bilingual one; repeatable.", metavar="FILE", multiple=True),
     _option("--encoder", str, None, "A multilingual sentence encoder.", metavar="NAME"),
     _option("--candidates", str, None, "Your own translator's output.", metavar="DIR"),
+    Option(["--mix"], is_flag=True, help="Treat parallel text alone as a mixture too."),
     _option("--glossary", str, None, "Terms to pin, ban or keep.", metavar="FILE"),
     _option("--loss", Choice(list(SETTINGS)), (), "Try only this; repeatable.", multiple=True),
     _option("--epochs", _COUNT, 8, "Epochs of each setting."),

@@ -57,6 +57,10 @@ class StructuredSvmConfig(FairseqDataclass):
         default=0.15,
         metadata={"help": "taken from the proxy for each term; at 0, a wrong word costs nothing"},
     )
+    rival_penalty: float = field(
+        default=0.0,
+        metadata={"help": "and this much of its mean BM25 in the best-ranked irrelevant documents"},
+    )
 
 
 @register_criterion("structured_svm", dataclass=StructuredSvmConfig)
@@ -64,11 +68,16 @@ class StructuredSvm(_RetrievalCriterion):
     searches_with_posterior = False
 
     def loss(self, model: ClirLinear, batch: "Batch", judged: "list[Judged]") -> Tensor:
+        from mlcl_plugins.clir.forest.programme import edge_scores
         from mlcl_plugins.clir.tuning.losses import structured_loss
+        from mlcl_plugins.clir.tuning.proxy import rival_gains
 
         gains = self.task.data.proxy.gains(batch, judged, self.cfg.word_penalty)
-        gains *= self.cfg.penalty_scale
         weights, _ = model()
+        if self.cfg.rival_penalty:
+            scores = edge_scores(batch.forest, weights.detach().numpy())
+            gains -= self.cfg.rival_penalty * rival_gains(batch, scores, judged)
+        gains *= self.cfg.penalty_scale
         return structured_loss(weights, batch, gains, ramp=self.cfg.loss == "ramp")
 
 

@@ -16,6 +16,7 @@ from mlcl_plugins.clir.tuning.queries import Batch, Judged
 from mlcl_plugins.files.errors import note
 
 _MAX_LEVELS = 3
+_RIVALS = 50
 _TIE_BREAK = 1e-7
 
 
@@ -34,6 +35,21 @@ class Proxy:
     def _document_weights(self, grades: np.ndarray) -> np.ndarray:
         levels = (np.searchsorted(self.lowest_grades, grades, side="right") - 1).clip(0)
         return np.array(self.omega)[levels] / np.bincount(levels)[levels]
+
+
+def rival_gains(batch: Batch, scores: np.ndarray, judged: Sequence[Judged]) -> np.ndarray:
+    """Each edge's share of the mean bm25 in the irrelevant documents that now rank highest.
+
+    Long relevant documents hold most common words, and S rewards each. But a word ranks them
+    higher only by what it scores there beyond these rivals.
+    """
+    queries = batch.weighted_queries(scores, np.ones(len(batch.terms)), posterior=False)
+    rivals = [
+        each.rivals(batch.index, query, _RIVALS)
+        for query, each in zip(queries, judged, strict=True)
+    ]
+    _, slots, values = batch.matches(rivals)
+    return batch.edge_shares(np.bincount(slots, values, len(batch.terms)) / _RIVALS)
 
 
 def hope(batch: Batch, scores: np.ndarray, gains: np.ndarray) -> np.ndarray:

@@ -37,6 +37,11 @@ class Judged:
         keep = (documents != ABSENT) & (documents != found[-1])
         return cls(documents[keep], values[keep], values, int(found[-1]))
 
+    def rivals(self, index: Index, query: Query, count: int) -> np.ndarray:
+        """The best-ranked documents that are not relevant."""
+        top = index.search(query, count + len(self.relevant), without=self.itself).documents
+        return top[(top[:, None] != self.relevant).all(axis=1)][:count]
+
     def measure(self, ranking: Ranking) -> dict[str, float]:
         found = np.zeros(len(ranking.documents), np.int64)
         ranks, places = np.nonzero(ranking.documents[:, None] == self.relevant)

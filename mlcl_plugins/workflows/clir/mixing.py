@@ -8,6 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from mlcl_plugins.clir.candidates.lists import Reading
 from mlcl_plugins.clir.candidates.reading import beside, candidates_in, read_all_candidates
 from mlcl_plugins.clir.candidates.weights import read_weights
@@ -20,7 +22,7 @@ from mlcl_plugins.clir.translators.mixture.neighbours import save_neighbours
 from mlcl_plugins.clir.translators.mixture.outside import expected_words
 from mlcl_plugins.clir.translators.mixture.spans import Spanner
 from mlcl_plugins.clir.translators.mixture.stored import Mixture, Outside
-from mlcl_plugins.clir.translators.mixture.usage import commonest_words, save_usage
+from mlcl_plugins.clir.translators.mixture.usage import commonest_words, likeness, save_usage
 from mlcl_plugins.clir.translators.training import ParallelText
 from mlcl_plugins.files.errors import InputError, excerpt, note, warn
 from mlcl_plugins.files.writing import whole_folder
@@ -98,15 +100,18 @@ def build_mixture(
         index = Index(folder / "index")
         save_usage(folder, index)
         common: list[str] = []
+        alike = None
         if sources.parallel:
             text = ParallelText(sources.parallel, source, target)
             stored.save_lexicon(folder, text.lexicon(), headwords)
+            uses = np.bincount(text.targets.words, minlength=len(text.words))
+            alike = likeness(text.words.strings, uses, index)
             common = text.commonest[:_MAX_PARALLEL_WORDS]
         about = stored.describe_mixture(
             headwords,
             target,
             width=width,
-            parallel=bool(sources.parallel),
+            parallel_likeness=alike,
             dictionary=bool(entries),
             outside=sources.outside,
         )

@@ -17,6 +17,8 @@ SETTINGS = {
     "ramp": ("ramp-frozen", "ramp"),
     "listwise": ("listwise", "listwise-grown"),
 }
+# A mixture's lattices let a translation grow, so the proxy must say which words are not worth it.
+_MIXED_SVM = "--rival-penalty 0.8 --word-penalty 0.05 --penalty-scale 1 --adam-eps 0.03"
 _BATCH_SIZE = 32  # over all workers
 _LANGUAGE_FLAGS = ("--query-lang", "--doc-lang", "--pretokenized")
 _CANDIDATE_FLAGS = ("--weights", "--format", "--plf-scores")
@@ -46,7 +48,7 @@ def clir_variables(options: Options) -> Variables:
 def _source_variables(options: Options) -> Variables:
     """Parallel text alone and candidates alone are used as they are. All else is a mixture."""
     alone = bool(options.parallel) != bool(options.candidates)
-    is_mixed = bool(options.dictionary or options.encoder or not alone)
+    is_mixed = bool(options.dictionary or options.encoder or options.mix or not alone)
     moved = _CANDIDATE_FLAGS if is_mixed and options.candidates else ()  # to `lattices`
     sources = [word for path in options.dictionary for word in ("--dictionary", path)]
     for flag, value in (("--encoder", options.encoder), ("--candidates", options.candidates)):
@@ -57,6 +59,7 @@ def _source_variables(options: Options) -> Variables:
     return {
         "candidates": own_candidates,
         "sources": sources if is_mixed else [],
+        "svm_options": _MIXED_SVM.split() if is_mixed else [],
         "source_reads": reads(files) if is_mixed else [],
         "prepare_options": options.words_except(*_LANGUAGE_FLAGS, *_TABLE_FLAGS, *moved),
         "prepare_reads": reads([options.collection, *_handed_files(options), own_candidates]),

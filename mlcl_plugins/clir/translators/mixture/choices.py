@@ -129,7 +129,7 @@ class Chooser:
         for listed, text, weight, backward in rows:
             scores[text] += (
                 (1 if listed == form else blend.other_form)
-                * weight**blend.dictionary_forward
+                * weight
                 * backward**blend.dictionary_backward
                 * self._target(text).use ** blend.dictionary_usage
             )
@@ -153,7 +153,7 @@ class Chooser:
         """Numbers and codes are the same in every language. XK-200 may be written XK200."""
         text = "".join(words)
         is_code = any(map(str.isdigit, text))
-        if len(words) > 1 and (not is_code or text.isdigit()):
+        if len(words) > 1 and not (is_code and text.isascii() and not text.isdigit()):
             return _SILENT
         if self._target(text).documents or (is_code and len(words) == 1 and text.isdigit()):
             return _Opinion(self._blend.code if is_code else self._blend.copy, {text: 1.0})

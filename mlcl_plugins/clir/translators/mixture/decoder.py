@@ -17,7 +17,7 @@ from mlcl_plugins.clir.forest.packed import (
     concatenate,
     empty_forest,
 )
-from mlcl_plugins.clir.translators.mixture.choices import SOURCES, Choice
+from mlcl_plugins.clir.translators.mixture.choices import SOURCES, Choice, Option
 from mlcl_plugins.clir.translators.mixture.outside import word_choices
 from mlcl_plugins.clir.translators.mixture.spans import Spanner
 from mlcl_plugins.clir.translators.mixture.stored import Mixture
@@ -30,6 +30,8 @@ WEIGHTS = {
     "Drop": 0.0,  # 1 where a word is left untranslated
     "Phrase": 0.0,  # 1 for a phrase
     "Part": 0.0,  # parts of a compound
+    # The same, for translations that are added to the chosen one.
+    **{f"Extra{name}": 0.0 for name in ("Mixture", *SOURCES, "Usage", "WordPenalty")},
 }
 
 _CACHED_FORESTS = 30_000
@@ -79,7 +81,10 @@ class MixtureDecoder:
     def _forest_of_span(self, words: tuple[str, ...]) -> Forest:
         builder, cuts = ForestBuilder(" ".join(words)), self.spanner.cuts(words)
         with self._naming:
-            children = [[self._add_choice(builder, c) for c in cut.choices] for cut in cuts]
+            children = [
+                [node for choice in cut.choices for node in self._add_choice(builder, choice)]
+                for cut in cuts
+            ]
         for cut, nodes in zip(cuts, children, strict=True):
             parts = sum(choice.source != " ".join(words) for choice in cut.choices)
             features = {"Mixture": cut.log_odds, "Phrase": len(words) > 1, "Part": parts}
@@ -87,21 +92,41 @@ class MixtureDecoder:
         builder.close_node()
         return builder.finish()
 
-    def _add_choice(self, builder: ForestBuilder, choice: Choice) -> int:
-        words, most = self._names.words, math.log1p(self.mixture.usage.size)
+    def _add_choice(self, builder: ForestBuilder, choice: Choice) -> list[int]:
+        """A node that takes one option, and one for each likely option that may be added to it."""
+        blend = self.mixture.blend
         for option in choice.options:
-            features = {
-                "Mixture": math.log(option.probability),
-                **option.shares,
-                "Usage": math.log1p(option.documents) / most,
-                "WordPenalty": len(option.words),
-                "Drop": not option.words,
-            }
-            symbols = [words[word] for word in option.words] or [EMPTY_WORD]
-            builder.add_edge(
-                symbols, self._numbered(features), [words[choice.source]] * len(symbols)
-            )
-        return builder.close_node()
+            self._add_option(builder, choice, option.words, self._describe(option))
+        nodes = [builder.close_node()]
+        translations = [option for option in choice.options if option.documents]
+        for option in translations[: blend.extras]:
+            own = self._describe(option).items()
+            features = {f"Extra{name}": value for name, value in own if value}
+            features["Mixture"] = math.log(blend.extra * option.probability)
+            self._add_option(builder, choice, option.words, features)
+            builder.add_edge([], {})
+            nodes.append(builder.close_node())
+        return nodes
+
+    def _describe(self, option: Option) -> dict[str, float]:
+        return {
+            "Mixture": math.log(option.probability),
+            **option.shares,
+            "Usage": math.log1p(option.documents) / math.log1p(self.mixture.usage.size),
+            "WordPenalty": len(option.words),
+            "Drop": not option.words,
+        }
+
+    def _add_option(
+        self,
+        builder: ForestBuilder,
+        choice: Choice,
+        words: tuple[str, ...],
+        features: dict[str, float],
+    ) -> None:
+        known = self._names.words
+        symbols = [known[word] for word in words] or [EMPTY_WORD]
+        builder.add_edge(symbols, self._numbered(features), [known[choice.source]] * len(symbols))
 
     def _numbered(self, features: dict[str, float]) -> dict[int, float]:
         return {self._features[name]: value for name, value in features.items() if value}

@@ -70,7 +70,7 @@ class Spanner:
             phrase = self._chooser.choice(words)
             return (Cut(math.log(blend.phrase * phrase.say), (phrase,)),) if phrase.say else ()
         (word,) = words
-        if word in self._mixture.headwords.function_words and not blend.function:
+        if word in self._mixture.headwords.function_words:
             return (Cut(0.0, ()),)
         whole = self._chooser.choice(words)
         if parts := self._parts(word) if whole.say < _SURE else ():

@@ -1,7 +1,7 @@
 """A mixture on disk: a table for each source, and how the sources are blended."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -26,32 +26,36 @@ _TRIMMED = 0.3  # the weight of "sich setzen" as an entry for "setzen"
 class Blend:
     """A source's say in a word's translation is its trust here, times its confidence up to 1."""
 
-    parallel: float = 1.0
+    parallel: float = 3.0  # stored times the text's likeness to the documents
     dictionary: float = 1.0
-    encoder: float = 0.5
+    encoder: float = 0.3
     copy: float = 0.1
-    code: float = 3.0
-    name: float = 0.3
+    code: float = 3.0  # a copy that has a digit
+    name: float = 1.0
     sound: float = 0.1
     nothing: float = 0.05
-    # p(e|f) is proportional to a source's own score, times df(e) to this power.
-    parallel_usage: float = 0.25
-    dictionary_usage: float = 0.5
-    encoder_usage: float = 0.0
-    parallel_backward: float = 0.5  # the powers of p(f|e)
-    dictionary_backward: float = 0.0
+    # The powers of df(e), p(e|f) and p(f|e), whose product a source's p(e|f) is in proportion to.
+    parallel_usage: float = 0.5
     parallel_forward: float = 0.5
-    dictionary_forward: float = 1.0
+    parallel_backward: float = 0.5
+    dictionary_usage: float = 0.7
+    dictionary_backward: float = 0.0
+    encoder_usage: float = 0.7
     half_sure_count: float = 3.0  # occurrences in parallel text that give a confidence of 1/2
     half_sure_usage: float = 2.0  # likewise, documents that have the best translation
-    temperature: float = 0.03  # of the softmax over cosines
-    cosine_power: float = 4.0
+    temperature: float = 0.05  # of the softmax over cosines
+    cosine_power: float = 4.0  # the encoder's confidence is its best cosine to this power
     other_form: float = 0.3  # the weight of an entry for another inflection or spelling
-    further_word: float = 0.3  # of a translation, for each word after its first
-    phrase: float = 1.0  # the odds of a phrase against its words, at full trust
-    parts: float = 0.2  # the odds of a word's parts against the whole, likewise
-    function: float = 0.0
-    stop: float = 0.1
+    further_word: float = 0.3  # what df(e) is multiplied by for each word after the first
+    stop: float = 0.1  # df(e) of a stop word, as a share of the documents
+    phrase: float = 2.0  # the odds of a phrase against its words, for each unit of say
+    parts: float = 0.2  # the say of a compound's parts, against that of the whole
+    extras: int = 4  # the likeliest translations, each of which may be added to the chosen one
+    extra: float = 0.3  # the odds of that, over p(e|f)
+
+    @classmethod
+    def from_settings(cls, settings: Mapping[str, Any]) -> "Blend":
+        return cls(**{key: settings[key] for key in settings.keys() & asdict(cls())})
 
 
 @dataclass(frozen=True)
@@ -87,7 +91,7 @@ class Mixture:
         return cls(
             headwords=Headwords(source, frozenset(about["function_words"])),
             target=Analyser.from_settings(about["target"]),
-            blend=Blend(**about["blend"]),
+            blend=Blend.from_settings(about["blend"]),
             width=about["width"],
             usage=Usage(folder),
             parallel=Lookup(folder / "parallel") if about["parallel"] else None,
@@ -103,7 +107,7 @@ def describe_mixture(
     target: Analyser,
     *,
     width: int,
-    parallel: bool,
+    parallel_likeness: float | None,
     dictionary: bool,
     outside: Outside | None,
 ) -> dict[str, Any]:
@@ -112,9 +116,9 @@ def describe_mixture(
         "source": headwords.analyser.settings(),
         "function_words": sorted(headwords.function_words),
         "target": target.settings(),
-        "blend": asdict(Blend()),
+        "blend": asdict(Blend(parallel=round(Blend.parallel * (parallel_likeness or 0), 2))),
         "width": width,
-        "parallel": parallel,
+        "parallel": parallel_likeness is not None,
         "dictionary": dictionary,
         "encoder": None,
         "outside": outside and asdict(outside),

@@ -2,6 +2,7 @@
 
 import difflib
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from mlcl_plugins.text.spellings import consonants, name_key, rough_sound
 _FEWEST_CONSONANTS = 3  # a shorter loan sounds like too many words
 _LEAST_LIKENESS = 0.6
 _MAX_ALIKE = 20
+_LEAST_OVERLAP = 0.3
 
 
 def save_usage(folder: Path, index: Index) -> None:
@@ -27,6 +29,22 @@ def save_usage(folder: Path, index: Index) -> None:
     save_lookup(folder / "usage", by_term | {"": index.size})
     save_lookup(folder / "names", names)
     save_lookup(folder / "sounds", {key: words[:_MAX_ALIKE] for key, words in sounds.items()})
+
+
+def likeness(words: Sequence[str], counts: np.ndarray, index: Index) -> float:
+    """How far a text with these words is from the documents' domain: 0 is far, and 1 the same.
+
+    It is the overlap of two distributions over terms, with a floor for tiny texts.
+    """
+    terms = [index.analyser.term(word) for word in words]
+    total = max(sum(count for term, count in zip(terms, counts.tolist(), strict=True) if term), 1)
+    shares = np.diff(index.by_term.start) / index.by_term.start[-1]
+    shared = (
+        min(count / total, shares[index.terms[term]])
+        for term, count in zip(terms, counts.tolist(), strict=True)
+        if term in index.terms
+    )
+    return max(float(sum(shared)), _LEAST_OVERLAP)
 
 
 def commonest_words(index: Index) -> list[str]:
