@@ -1,4 +1,4 @@
-"""Reproduce the tables of docs/results/sources.md. A rerun goes on where it stopped.
+"""Reproduce docs/results/retrieval.md on mixtures and Kyoto. A rerun goes on where it stopped.
 
 DATA holds multi30k/, kyoto/ and news-de-en/. DING and EDICT are the files of Debian's packages
 trans-de-en and edict. Multi30k needs `pip install '.[pretrained]'`.

@@ -8,7 +8,7 @@ from commands import ROOT, blocks, run_as_typed
 def test_the_retrieval_commands(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "examples").symlink_to(ROOT / "examples")
-    for guide in ("retrieval", "translators", "production"):
+    for guide in ("retrieval", "sources", "translators", "production"):
         for block in blocks(f"docs/guides/{guide}.md", "bash"):
             run_as_typed(block)
     (searching,) = [block for block in blocks("README.md", "bash") if "clir search" in block]

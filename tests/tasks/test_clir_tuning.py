@@ -200,3 +200,8 @@ def test_mismatched_things_are_refused(shop, tuned, tmp_path, tiny, tools):
         tools.train(data, tmp_path / "m", *LISTWISE)
     with pytest.raises(InputError, match="--no-grow"):
         tools.train(data, tmp_path / "m", *LISTWISE, "--grown-lexicon")
+
+
+def test_function_words_grow_no_translations(shop):
+    grown = json.loads((shop.data / "grown.json").read_text())["entries"]
+    assert "zang" in grown and not {"aus", "ich"} & grown.keys()
