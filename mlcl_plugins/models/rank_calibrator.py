@@ -32,6 +32,7 @@ class RankCalibratorModel(BaseFairseqModel):
             dim=cfg.embed_dim,
             filters=cfg.filters,
             dropout=cfg.dropout,
+            new_words_only=task.stored.get("partial_echoes", False),
             reads_history=task.history.turns > 0,
         )
         return cls(network)

@@ -127,6 +127,8 @@ class RankCalibrationTask(DialogTask):
     def build_model(
         self, cfg: Namespace | DictConfig, from_checkpoint: bool = False
     ) -> BaseFairseqModel:
+        if self.cfg.partial_echoes:
+            self.stored["partial_echoes"] = True
         model = super().build_model(cfg, from_checkpoint)
         if isinstance(model, PretrainedCalibratorModel):
             self._pretrained = model
@@ -138,7 +140,7 @@ class RankCalibrationTask(DialogTask):
                 f"--task {self.name} trains calibrators. Use --arch rank_calibrator or {ARCH}."
             )
         if not from_checkpoint:
-            self._require_same_encoders()
+            self._require_same_kind()
             pairs = self._pairs(self.train_split)
             if cause := why_untrainable(zip(pairs.queries, pairs.responses, strict=True)):
                 raise InputError(f"{self.cfg.data}: {cause}")
@@ -185,15 +187,17 @@ class RankCalibrationTask(DialogTask):
         return Teacher(path, own)
 
     def _fit_heads(self, model: PretrainedCalibratorModel) -> None:
-        self._require_same_encoders()
+        self._require_same_kind()
         model.fit(self._examples(self.train_split))
 
-    def _require_same_encoders(self) -> None:
+    def _require_same_kind(self) -> None:
         """Of the checkpoint that training starts from. One of other data is refused too."""
         state = self.starting_state()
-        if state and state.get("encoders") != self.stored.get("encoders"):
+        if state and any(
+            state.get(k) != self.stored.get(k) for k in ("encoders", "partial_echoes")
+        ):
             raise InputError(
-                "the checkpoint to start from has another --arch or other --encoders. "
+                "the checkpoint to start from has another --arch, --encoders or --partial-echoes. "
                 "Give the same ones, or train afresh in a new --save-dir."
             )
 

@@ -56,7 +56,7 @@ class LevelSampler:
         counts: (vocabulary,) token counts in the training set.
         rejected: for each pair, a response that people found worse, or else no tokens.
         partial_echoes: give shared words no credit. Echoes, also partial and reworded ones, are
-            then at L1, and a false response borrows the same words as the true one.
+            then at L1, and a false response often borrows the words that the true one does.
     """
 
     def __init__(

@@ -53,8 +53,10 @@ class RankCalibrator(nn.Module):
         filters: int,
         dropout: float,
         reads_history: bool = False,
+        new_words_only: bool = False,
     ) -> None:
         super().__init__()
+        self._new_words_only = new_words_only  # in the response's gist, which copies would swamp
         features = filters * len(_WIDTHS)
         self.embed = embedding(vocabulary, dim)
         self.register_buffer("meanings", F.normalize(self.embed.weight.detach().clone(), dim=1))
@@ -170,11 +172,12 @@ class RankCalibrator(nn.Module):
         cosines = torch.bmm(meanings, query.meanings.transpose(1, 2))
         related = (cosines.clamp(min=0) * self.rarity[query.tokens][:, None]).amax(-1) * ~copied
         length = present.sum(1).to(rarity.dtype)
+        gist = _gist(meanings, rarity * ~copied if self._new_words_only else rarity)
         return torch.stack(
             [
                 (rarity * copied).sum(1).log1p() * 4,
                 (rarity * related).amax(1) * 4,
-                (_gist(meanings, rarity) * query.gist).sum(1) * 4,
+                (gist * query.gist).sum(1) * 4,
                 copied.sum(1) / length * 2,
                 length.log() - 2,
                 (query.tokens != PAD).sum(1).to(rarity.dtype).log() - 2,

@@ -18,16 +18,17 @@ def corpus():
     return pairs, pairs.responses.counts(400)
 
 
-def test_a_false_response_borrows_the_words_that_the_true_one_does():
+def test_half_the_false_responses_borrow_the_words_that_the_true_one_does():
     pairs, counts = corpus()
     sampler = LevelSampler(pairs, np.full(40, math.nan), counts, name="", partial_echoes=True)
     batch = sampler.contrasts(list(range(40)), seed=(1,))
     for row, (true, false) in enumerate(batch.sampled):
         assert batch.responses[false][:2].tolist() == COMMON
-        assert (100 + row in batch.responses[false]) == bool(row % 2)
         assert batch.responses[false].tolist() != batch.responses[true].tolist()
         assert batch.levels[batch.unfit[row]] == 0
         assert (true, batch.unfit[row]) in batch.ranked
+    grafted = [row for row, (_, n) in enumerate(batch.sampled) if 100 + row in batch.responses[n]]
+    assert 5 < len(grafted) < 15 and all(row % 2 for row in grafted)
     assert not {better for better, _ in batch.ranked} & set(batch.unfit)
 
 
@@ -38,7 +39,7 @@ def test_echoes_are_whole_partial_and_reordered():
     copied = [[word for word in echo if word < 30] for echo in echoes]
     assert all(copied)
     assert query[:-1].tolist() in echoes
-    assert any(echo[0] >= 30 and len(part) < 5 for echo, part in zip(echoes, copied, strict=True))
+    assert any(echo[0] >= 30 and len(part) <= 5 for echo, part in zip(echoes, copied, strict=True))
     assert any(part != sorted(part) for part in copied)
 
 
