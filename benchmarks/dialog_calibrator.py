@@ -51,23 +51,29 @@ def prepare(table: Path, data: Path, *options: object) -> DialogFolder:
     return DialogFolder(data)
 
 
+def train_tiny(data: DialogFolder, save: Path, *options: object) -> Path:
+    """The tiny preset's calibrator."""
+    updates = EPOCHS * -(-len(data.pairs("train")) // BATCH)
+    run(
+        *("fairseq-train", data.path, "--user-dir", "mlcl_plugins"),
+        *("--task", "rank_calibration", "--arch", "rank_calibrator"),
+        *("--criterion", "multi_level_contrastive", "--embed-dim", 64, "--filters", 32),
+        *("--optimizer", "adam", "--adam-betas", "(0.9, 0.98)", "--lr", 0.002),
+        *("--lr-scheduler", "polynomial_decay", "--total-num-update", updates),
+        *("--max-update", updates, "--batch-size", BATCH, "--num-workers", 0),
+        *("--no-epoch-checkpoints", "--save-dir", save, *options),
+    )
+    return save / "checkpoint_best.pt"
+
+
 def calibrators(data: DialogFolder) -> Iterator[tuple[str, Path]]:
-    """The tiny preset's calibrator: alone, with word vectors, and with a teacher as well."""
-    work, updates = data.path.parent, EPOCHS * -(-len(data.pairs("train")) // BATCH)
+    """Alone, with word vectors, and with a teacher as well."""
+    work = data.path.parent
     run("mlcl", "dialog", "teach", data.path, "--encoder", TEACHER, "--out", work / "taught")
     vectors = ("--word-vectors", shared("vectors") / "en.vec.gz")
     teacher = (*vectors, "--teacher-path", work / "taught")
     for name, options in {"alone": (), "vectors": vectors, "teacher": teacher}.items():
-        run(
-            *("fairseq-train", data.path, "--user-dir", "mlcl_plugins"),
-            *("--task", "rank_calibration", "--arch", "rank_calibrator"),
-            *("--criterion", "multi_level_contrastive", "--embed-dim", 64, "--filters", 32),
-            *("--optimizer", "adam", "--adam-betas", "(0.9, 0.98)", "--lr", 0.002),
-            *("--lr-scheduler", "polynomial_decay", "--total-num-update", updates),
-            *("--max-update", updates, "--batch-size", BATCH, "--num-workers", 0),
-            *("--no-epoch-checkpoints", "--save-dir", work / name, *options),
-        )
-        yield name, work / name / "checkpoint_best.pt"
+        yield name, train_tiny(data, work / name, *options)
 
 
 def rated(data: DialogFolder, split: str) -> tuple[list[str], list[str], np.ndarray]:
