@@ -87,3 +87,15 @@ def test_every_stage_has_its_released_fingerprint(case, tmp_path, monkeypatch):
     released = json.loads(Path(__file__).with_name("released-marks.json").read_text())[case]
     marks = marks_of(CASES[case], ROOT / "recipes")
     assert {name: marks.get(name) for name in released} == released
+
+
+def test_a_calibrator_as_the_teacher_changes_only_what_depends_on_the_cnn(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", str(tmp_path / "bin"), prepend=os.pathsep)
+    released = json.loads(Path(__file__).with_name("released-marks.json").read_text())["dialog"]
+    marks = marks_of("dialog pairs run --teacher default --teacher-pairs 50", ROOT / "recipes")
+    changed = {name for name in released if marks[name] != released[name]}
+    assert {"calibrator", "model"} <= changed and not {"prepare", "warm", "plain"} & changed
+    stages = Path("stages").read_text().replace("'", "")
+    assert "teach run/data --calibrator default --max-pairs 50 --out run/teacher" in stages
+    assert "--teacher-path run/teacher --partial-echoes" in stages

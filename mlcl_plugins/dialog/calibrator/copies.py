@@ -44,7 +44,7 @@ def echo_of(query: np.ndarray, other: np.ndarray, random: np.random.Generator) -
         case 1:  # a part, with the opening and the last mark of an answer: "yes , i like tea ."
             pieces = [own[:few], span, own[-1:]]
         case 2:  # a part, and then something else
-            pieces = [span, own[-max(length // 2, 1) :]]
+            pieces = [span, own[-max(int(length) // 2, 1) :]]
         case _:  # reworded: in another order, with some words gone
             turned = np.roll(asked[:-1], -start)
             pieces = [own[: few - 1], turned[random.random(len(turned)) < 0.8], own[-1:]]

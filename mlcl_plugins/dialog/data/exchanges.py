@@ -13,7 +13,8 @@ class Exchange(NamedTuple):
 
     @classmethod
     def of(cls, pair: TextPair) -> "Exchange":
-        match pair if isinstance(pair, str) else tuple(pair):
+        parts: object = pair if isinstance(pair, str) else tuple(pair)
+        match parts:
             case (query, response):
                 return cls(query, response)
             case (query, response, history) if not isinstance(history, str):
