@@ -13,7 +13,7 @@ class Exchange(NamedTuple):
 
     @classmethod
     def of(cls, pair: TextPair) -> "Exchange":
-        parts: object = pair if isinstance(pair, str) else tuple(pair)
+        parts: tuple = () if isinstance(pair, str) else tuple(pair)
         match parts:
             case (query, response):
                 return cls(query, response)
