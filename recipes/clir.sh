@@ -2,8 +2,9 @@
 # Tune query translation for a collection, and report whether search got better.
 #
 # Give any mix of --parallel, --dictionary, --encoder and --candidates (see `mlcl clir queries`);
-# with none, the default encoder translates. RUN gets baseline.trec, tuned.trec, model.pt,
-# metrics.json and report.html. Run it again to go on where it stopped.
+# with none, the default encoder translates. COLLECTION may be just the documents: then --clicks
+# and a teacher's labels of a --log stand in for judgements. RUN gets baseline.trec, tuned.trec,
+# model.pt, metrics.json and report.html. Run it again to go on where it stopped.
 set -euo pipefail
 source "$(dirname "$0")/_common.sh"
 begin clir "$@"
@@ -12,13 +13,24 @@ if [[ $glossary ]]; then # only the report uses it, which is too late to hear of
   stage glossary "${glossary_reads[@]}" -- \
     mlcl clir glossary "$glossary" "${languages[@]}" "${table_options[@]}"
 fi
-if [[ ! $candidates ]]; then
-  candidates=$run/candidates prepare_reads+=(--after lattices)
+if [[ $gathers ]]; then
+  stage queries "${gather_reads[@]}" --makes queries -- \
+    mlcl clir gather "$collection" "${gather_options[@]}" --out "$run/queries" "${table_options[@]}"
+elif [[ ! $candidates ]]; then
   stage queries --reads "$collection" --makes queries -- \
     mlcl clir queries "$collection" --out "$run/queries" "${table_options[@]}"
+fi
+if [[ ! $candidates ]]; then
+  candidates=$run/candidates prepare_reads+=(--after lattices)
   stage lattices --after queries "${parallel_reads[@]}" "${source_reads[@]}" --makes candidates -- \
     mlcl clir lattices "$run/queries" "${parallel[@]}" "${sources[@]}" --out "$candidates" \
     "${languages[@]}" "${encoding[@]}"
+fi
+if [[ $gathers ]]; then # RUN/vectors is no result, so it outlasts a change of the input
+  stage judge --after queries "${prepare_reads[@]}" --makes labels -- \
+    mlcl clir judge "$run/queries" --documents "$collection" --candidates "$candidates" \
+    --out "$run/labels" "${judge_options[@]}" "${languages[@]}" "${table_options[@]}"
+  prepare_reads+=(--after judge) prepare_options+=(--labels "$run/labels")
 fi
 stage prepare "${prepare_reads[@]}" --makes data -- \
   mlcl clir prepare "$collection" --candidates "$candidates" --out "$data" \
@@ -31,6 +43,7 @@ stage binarise --afresh --after prepare --makes data/dict.source.txt --makes 'da
 
 checkpoints=() after=()
 for setting in "${settings[@]}"; do
+  if [[ $setting == *-grown && ! -e $data/grown.json ]]; then continue; fi # as with made queries
   case $setting in
     listwise*) method=(--criterion listwise_retrieval --lr 0.1 --adam-eps 0.003) ;;
     *) method=(--criterion structured_svm --loss "${setting%-frozen}" --lr 0.3 "${svm_options[@]}") ;;

@@ -145,7 +145,20 @@ _CLIR = [
     _option("--candidates", str, None, "Your own translator's output.", metavar="DIR"),
     Option(["--mix"], is_flag=True, help="Treat parallel text alone as a mixture too."),
     _option("--glossary", str, None, "Terms to pin, ban or keep.", metavar="FILE"),
-    _option("--loss", Choice(list(SETTINGS)), (), "Try only this; repeatable.", multiple=True),
+    _option("--clicks", str, None, "A table of query, document, clicks, position.", metavar="FILE"),
+    _option("--log", str, None, "Unjudged queries, for the teacher to judge.", metavar="FILE"),
+    _option(
+        "--teacher", str, None, "The encoder that judges. [default: --encoder]", metavar="NAME"
+    ),
+    _option("--retrieved", _COUNT, None, "It encodes only each query's N best documents by BM25."),
+    _option("--passages", _COUNT, None, "It reads this many of each document. [default: 8]"),
+    _option(
+        "--loss",
+        Choice(list(SETTINGS)),
+        (),
+        "Try only this; repeatable. [default: all; listwise without judgements]",
+        multiple=True,
+    ),
     _option("--epochs", _COUNT, 8, "Epochs of each setting."),
 ]
 _TRANSLATOR = [
@@ -228,7 +241,7 @@ class Recipe:
         return own, train_options
 
     def _handed_options(self) -> list[Option]:
-        taken = {"--out", *(option.opts[0] for option in (*self.own, *_EVERY_RECIPE))}
+        taken = {"--out", "--labels", *(option.opts[0] for option in (*self.own, *_EVERY_RECIPE))}
         offered = [option for option in self.hands_to.params if isinstance(option, Option)]
         return [_HandedOption(option) for option in offered if option.opts[0] not in taken]
 

@@ -13,12 +13,12 @@ class SentenceEncoder:
             from sentence_transformers import SentenceTransformer
 
             self.model = SentenceTransformer(source, device=device, **options)
-        self._prompt = "query: " if "e5-" in name.lower() else ""  # E5 is trained with it
+        self._is_told_roles = "e5-" in name.lower()  # E5 is trained so
 
-    def __call__(self, texts: Sequence[str]) -> np.ndarray:
-        """(texts, dim) unit vectors. A text that repeats is encoded once."""
+    def __call__(self, texts: Sequence[str], role: str = "query") -> np.ndarray:
+        """(texts, dim) unit vectors of each "query" or "passage". A repeat is encoded once."""
         places = {text: place for place, text in enumerate(dict.fromkeys(texts))}
-        prompted = [self._prompt + text for text in places]
+        prompted = [f"{role}: {text}" if self._is_told_roles else text for text in places]
         vectors = self.model.encode(
             prompted, batch_size=64, normalize_embeddings=True, show_progress_bar=False
         )

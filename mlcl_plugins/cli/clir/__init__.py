@@ -2,7 +2,7 @@
 
 import click
 
-from mlcl_plugins.cli.clir import data, evaluate, search
+from mlcl_plugins.cli.clir import data, evaluate, labels, search
 
 
 @click.group("clir")
@@ -10,5 +10,5 @@ def commands() -> None:
     """Tune query translation for cross-language retrieval."""
 
 
-for _command in (*data.COMMANDS, *search.COMMANDS, *evaluate.COMMANDS):
+for _command in (*data.COMMANDS, *labels.COMMANDS, *search.COMMANDS, *evaluate.COMMANDS):
     commands.add_command(_command)

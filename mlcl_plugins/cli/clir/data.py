@@ -119,6 +119,7 @@ def inspect(file: Path, as_json: bool, **options: Any) -> None:
     type=Path,
     help="A folder with {split}.ids and {split}.candidates, and perhaps a file `weights`.",
 )
+@click.option("--labels", type=Path, help="From `judge`. COLLECTION then gives only documents.")
 @click.option("--out", required=True, type=Path)
 @languages
 @click.option("--stopwords", type=Path, help="One on each line. [default: the language's]")

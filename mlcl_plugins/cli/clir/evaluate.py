@@ -66,6 +66,8 @@ def report(data: Path, checkpoints: tuple[Path, ...], out: Path, glossary: Path 
         for name, system in metrics["systems"].items()
     }
     click.echo(_table(rows))
+    if marked := [split for split in metrics["model_labelled"] if split != "train"]:
+        click.echo(f"The {' and '.join(marked)} figures rest on a model's labels, not people's.")
     click.echo(f"Chosen on dev: {metrics['chosen']}. See {out / 'report.html'}.")
 
 

@@ -109,23 +109,36 @@ def find_corpus(path: Path) -> Path:
     raise InputError(f"{path} has no corpus.jsonl or corpus.tsv. Add it.")
 
 
-def read_collection(path: PathLike) -> Collection:
-    folder = Path(path)
-    if not folder.is_dir():
-        raise InputError(f"{path} is not a folder. Give one with corpus, queries and qrels.")
-    corpus = _find(folder, _CORPUS_NAMES)
-    queries_path = _find(folder, "queries|topics")
-    if not corpus or not queries_path:
-        missing = "queries" if corpus else "corpus"
-        raise InputError(f"{path} has no {missing}.jsonl or {missing}.tsv. Add it.")
+def find_queries(path: Path) -> Path | None:
+    return _find(path, "queries|topics")
+
+
+def has_judgements(path: Path) -> bool:
+    """Anything with that name counts, so that a misnamed file is reported and not passed over."""
+    named = (each for each in path.glob("*") if each.name.lower().startswith("qrels"))
+    return any(each.is_file() or any(each.iterdir()) for each in named)
+
+
+def read_judged(folder: Path) -> tuple[dict[str, str], dict[str, Qrels]]:
+    """The queries, and each file's judgements under its split's name, or `all`."""
+    if not (queries_path := find_queries(folder)):
+        raise InputError(f"{folder} has no queries.jsonl or queries.tsv. Add it.")
     queries = read_queries(queries_path)
     names = {"train": "train", "dev": "dev|valid|val|validation", "test": "test"}
     files = {split: file for split in SPLITS if (file := _find(folder / "qrels", names[split]))}
     if not files and (single := _find(folder, "qrels") or _find(folder / "qrels", "qrels")):
         files = {"all": single}
     if not files:
-        raise InputError(f"{path} has no judgements. Add qrels/train.tsv, or one file qrels.tsv.")
-    splits = {name: _known(read_qrels(file), queries, file) for name, file in files.items()}
+        raise InputError(f"{folder} has no judgements. Add qrels/train.tsv, or one file qrels.tsv.")
+    return queries, {name: _known(read_qrels(file), queries, file) for name, file in files.items()}
+
+
+def read_collection(path: PathLike) -> Collection:
+    folder = Path(path)
+    if not folder.is_dir():
+        raise InputError(f"{path} is not a folder. Give one with corpus, queries and qrels.")
+    corpus = find_corpus(folder)
+    queries, splits = read_judged(folder)
     splits = _complete(splits, queries, folder)
     judged = {query for qrels in splits.values() for query in qrels}
     if len(judged) < sum(map(len, splits.values())):
@@ -134,7 +147,8 @@ def read_collection(path: PathLike) -> Collection:
     if "test" not in splits:
         splits["test"] = {query: {} for query in unjudged}
     elif unjudged:
-        warn(f"{queries_path}: {len(unjudged):,} queries have no judgement, and are left out.")
+        count = len(unjudged)
+        warn(f"{find_queries(folder)}: {count:,} queries have no judgement, and are left out.")
     return Collection(corpus, queries, splits)
 
 

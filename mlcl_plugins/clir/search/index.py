@@ -83,9 +83,13 @@ class Index:
         terms, counts = np.unique(np.array(known, np.int32), return_counts=True)
         return Query(terms, counts.astype(np.float64))
 
+    def scores(self, query: Query) -> np.ndarray:
+        """(documents,) float32."""
+        return _accumulate(self.by_term, query.terms, query.weights, self.size)
+
     def search(self, query: Query, depth: int, *, without: int = ABSENT) -> Ranking:
         """The best matches in trec_eval's order: by score, then by id, both descending."""
-        scores = _accumulate(self.by_term, query.terms, query.weights, self.size)
+        scores = self.scores(query)
         if without != ABSENT:
             scores[without] = 0
         found = _contenders(scores, depth)

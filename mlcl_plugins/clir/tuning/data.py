@@ -62,10 +62,17 @@ def read_split(folder: Path, split: str, index: Index, *, drop_self_matches: boo
     stem = folder / stored_name(split)
     ids, sentences, grades = load_values(stem.with_suffix(".json"))
     itself = ids if drop_self_matches else [None] * len(ids)
+    judged = [Judged.of(each, index, key) for each, key in zip(grades, itself, strict=True)]
+    if (targets := stem.with_suffix(".targets")).exists():
+        weights = load_values(targets)
+        judged = [
+            each.with_weights(weights[key], index) if key in weights else each
+            for key, each in zip(ids, judged, strict=True)
+        ]
     return Split(
         ids,
         sentences,
-        [Judged.of(each, index, key) for each, key in zip(grades, itself, strict=True)],
+        judged,
         any(grades),
         StoredForests(stem.with_suffix(".forests")),
         StoredForests(grown) if (grown := stem.with_suffix(".grown")).exists() else None,
@@ -85,6 +92,8 @@ class PreparedData:
         self.drop_self_matches: bool = about["drop_self_matches"]
         self.linked_pairs: str | None = about.get("linked_pairs")  # see `Pairing.linked_flags`
         self.shared_pairs: bool = about.get("shared_pairs", False)  # see `Pairing.has_shares`
+        self.labels: dict[str, dict[str, int]] = about.get("labels", {})  # see `Labelled.counts`
+        self.teacher: str | None = about.get("teacher")
 
     @functools.cached_property
     def index(self) -> Index:

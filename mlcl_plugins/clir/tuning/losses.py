@@ -45,9 +45,9 @@ def contenders(
     """For each query, its relevant documents and then the best of the others."""
     lists = []
     for query, each in zip(batch.queries(slot_weights, MAX_TERMS), judged, strict=True):
-        top = batch.index.search(query, negatives + len(each.relevant), without=each.itself)
-        others = top.documents[(top.documents[:, None] != each.relevant).all(axis=1)]
-        lists.append(np.concatenate([each.relevant[:_MAX_RELEVANT], others[:negatives]]))
+        top = batch.index.search(query, negatives + len(each.wanted), without=each.itself)
+        others = top.documents[(top.documents[:, None] != each.wanted).all(axis=1)]
+        lists.append(np.concatenate([each.wanted[:_MAX_RELEVANT], others[:negatives]]))
     return lists
 
 
@@ -57,7 +57,7 @@ def listwise_loss(
     """−Σ_d p(d) · ln softmax(s)_d, with s_d = Σ_t weight(t) · bm25(t, d).
 
     The target p is proportional to the gain 2^level − 1, where a level is the rank of a grade
-    among the query's own; so click counts serve as well as grades do.
+    among the query's own. Clicks and a teacher give p themselves, and with it a query's weight.
 
     Args:
         documents: for each query, as `contenders` lists them.
@@ -66,15 +66,22 @@ def listwise_loss(
     cells = np.concatenate([row * width + np.arange(len(d)) for row, d in enumerate(documents)])
     targets = np.zeros((len(documents), width))
     for row, each in zip(targets, judged, strict=True):
-        levels = np.unique(each.grades[:_MAX_RELEVANT], return_inverse=True)[1]
-        gains = 2.0 ** (levels + 1) - 1
-        row[: len(gains)] = gains / max(gains.sum(), 1)
+        own = _targets(each)
+        row[: len(own)] = own
     padding = np.full(targets.size, -1e30)
     padding[cells] = 0
     listed, slots, values = batch.matches(documents)
     products = slot_weights.index_select(0, torch.from_numpy(slots)) * torch.from_numpy(values)
     scores = torch.from_numpy(padding).index_add(0, torch.from_numpy(cells[listed]), products)
     return -(torch.from_numpy(targets) * scores.view(-1, width).log_softmax(dim=1)).sum()
+
+
+def _targets(judged: Judged) -> np.ndarray:
+    if judged.weighted:
+        return judged.weighted[1][:_MAX_RELEVANT]
+    levels = np.unique(judged.grades[:_MAX_RELEVANT], return_inverse=True)[1]
+    gains = 2.0 ** (levels + 1) - 1
+    return gains / max(gains.sum(), 1)
 
 
 class _ExpectedTerms(torch.autograd.Function):

@@ -3,7 +3,7 @@
 import itertools
 from array import array
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +28,7 @@ class Judged:
     grades: np.ndarray
     all_grades: np.ndarray  # with those of documents that the corpus lacks
     itself: int = ABSENT  # a document that must not be retrieved
+    weighted: tuple[np.ndarray, np.ndarray] | None = None  # documents, and the loss's targets
 
     @classmethod
     def of(cls, grades: Mapping[str, int], index: Index, itself: str | None = None) -> "Judged":
@@ -41,6 +42,17 @@ class Judged:
         """The best-ranked documents that are not relevant."""
         top = index.search(query, count + len(self.relevant), without=self.itself).documents
         return top[(top[:, None] != self.relevant).all(axis=1)][:count]
+
+    def with_weights(self, weights: Mapping[str, float], index: Index) -> "Judged":
+        ids = sorted(weights, key=lambda key: -weights[key])
+        documents, values = index.find(ids), np.array([weights[key] for key in ids], float)
+        keep = (documents != ABSENT) & (documents != self.itself)
+        return replace(self, weighted=(documents[keep], values[keep]))
+
+    @property
+    def wanted(self) -> np.ndarray:
+        """The documents that the listwise loss promotes, the best first."""
+        return self.weighted[0] if self.weighted else self.relevant
 
     def measure(self, ranking: Ranking) -> dict[str, float]:
         found = np.zeros(len(ranking.documents), np.int64)

@@ -1,5 +1,6 @@
 """Search with every setting, choose one on dev, and measure them all on test."""
 
+import functools
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -7,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from mlcl_plugins.clir.labels.labelled import GIVEN, MADE, TEACHER
 from mlcl_plugins.clir.search.index import Query
 from mlcl_plugins.clir.search.measures import MEASURES, compare, randomisation_test
 from mlcl_plugins.clir.search.runs import DEPTH
@@ -18,6 +20,9 @@ from mlcl_plugins.clir.tuning.searcher import NamedQueries, Searcher
 from mlcl_plugins.workflows.clir.loading import load_model
 
 BASELINE, POSTERIOR, ORACLE = "baseline", "posterior", "oracle"
+
+_TIMED_QUERIES = 100
+_CLEAR_P = 0.1  # two-sided, so one chance in twenty of a gain that is luck
 
 
 @dataclass(frozen=True)
@@ -48,8 +53,16 @@ def _best(systems: list[System]) -> System:
     return max(systems, key=lambda system: system.dev_map)
 
 
+def _best_if_clear(systems: list[System]) -> System:
+    """The first, unless the best beats it on dev by more than chance would."""
+    pair = systems[0], _best(systems)
+    p = randomisation_test(*(system.outcomes["dev"].values["map"] for system in pair))
+    return pair[1] if p < _CLEAR_P else pair[0]
+
+
 class Comparison:
-    """The untuned systems compete too, and win ties."""
+    """The untuned systems compete too, and win ties. A model's labels are noisy, so on them the
+    posterior query stays unless it is clearly beaten."""
 
     def __init__(
         self, data: PreparedData, checkpoints: Mapping[str, str], glossary: Sequence[Rule] = ()
@@ -59,6 +72,9 @@ class Comparison:
         self.splits = {name: data.split(name) for name in data.sizes if name != "train"}
         self.searched = list(self.splits)[-1]  # the split whose runs are written
         self.measured = self.searched if self.splits[self.searched].has_judgements else "dev"
+        self.model_labelled = [
+            split for split, counts in data.labels.items() if {TEACHER, MADE} & counts.keys()
+        ]
         self.baseline = self._untuned(BASELINE, posterior=False)
         untuned = [self.baseline, self._untuned(POSTERIOR, posterior=True)]
         tuned: list[System] = []
@@ -71,9 +87,19 @@ class Comparison:
             if self.best_tuned.checkpoint == path:
                 self.best_model = model
         # Where every checkpoint searches with one translation, so must its untuned rival.
-        self.best_untuned = _best(untuned) if any_posterior else self.baseline
-        self.chosen = _best([self.best_untuned, self.best_tuned])
+        choose, rivals = _best, untuned
+        if "dev" in self.model_labelled:
+            choose, rivals = _best_if_clear, untuned[::-1]
+        self.best_untuned = choose(rivals) if any_posterior else self.baseline
+        self.chosen = choose([self.best_untuned, self.best_tuned])
         self.systems = [*untuned, *tuned, self._system(ORACLE, None, self._oracle)]
+
+    @functools.cached_property
+    def chosen_searcher(self) -> Searcher:
+        if self.chosen.checkpoint:
+            return Searcher(self.data, self.best_model)
+        model = Model.untuned(self.data, posterior=self.chosen.name == POSTERIOR)
+        return Searcher(self.data, model.with_glossary(self.glossary))
 
     def metrics(self) -> dict[str, Any]:
         rows: dict[str, dict[str, Any]] = {
@@ -99,9 +125,27 @@ class Comparison:
             "p_map_against_best_untuned": randomisation_test(untuned, chosen),
             "documents": self.data.index.size,
             "queries": self.data.sizes,
+            "labels": self.data.labels
+            or {
+                name: {GIVEN: size} if name != "test" or self.measured == "test" else {}
+                for name, size in self.data.sizes.items()
+            },
+            "model_labelled": self.model_labelled,
+            "teacher": self.data.teacher,
             "omega": list(self.data.proxy.omega),
+            "ms_from_text": self._time_from_text() if self.data.has_translator else None,
             "systems": rows,
         }
+
+    def _time_from_text(self) -> float:
+        """The median CPU time to translate a query and find its ten best hits, one at a time."""
+        searcher, times = self.chosen_searcher, []
+        for sentences in self.splits[self.searched].sentences[:_TIMED_QUERIES]:
+            start = time.process_time()
+            for _, query in searcher.redecode([""] * len(sentences), sentences):
+                self.data.index.search(query, 10)
+            times.append(time.process_time() - start)
+        return 1000 * float(np.median(times[1:] or times))  # the first loads the translator
 
     def _untuned(self, name: str, *, posterior: bool) -> System:
         searcher = Searcher(

@@ -90,7 +90,8 @@ def write_lattices(
             else:
                 write_packed(path, forests, names)
             write_sentences(folder, split, ids, stored)
-        _note_untranslated(decoder, splits[list(splits)[-1]][1])
+        if splits:
+            _note_untranslated(decoder, splits[list(splits)[-1]][1])
 
 
 def _note_untranslated(decoder: Decoder | mixed.MixtureDecoder, sentences: list[str]) -> None:

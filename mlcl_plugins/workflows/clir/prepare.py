@@ -2,8 +2,8 @@
 
 import itertools
 import shutil
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -15,10 +15,12 @@ from mlcl_plugins.clir.candidates.weights import Weights, read_weights
 from mlcl_plugins.clir.forest.packed import Forest, Names, by_query, chain, empty_forest
 from mlcl_plugins.clir.forest.programme import edge_scores
 from mlcl_plugins.clir.forest.store import StoredForests, save_forests, save_names, save_values
+from mlcl_plugins.clir.labels.labelled import MADE, Labelled, read_finished_labels
 from mlcl_plugins.clir.search.collection import (
     SPLITS,
     Collection,
     Qrels,
+    find_corpus,
     read_collection,
     read_ids,
     read_sentences,
@@ -70,9 +72,13 @@ def prepare_data(
     no_pairs: bool,
     no_grow: bool,
     drop_self_matches: bool,
+    labels: Path | None = None,
 ) -> None:
-    """Without `weights`, a file of that name among the candidates serves, if there is one."""
-    protect_inputs([out], [collection, candidates, stopwords, *weights])
+    """Without `weights`, a file of that name among the candidates serves, if there is one.
+
+    With `labels`, the collection gives only the documents.
+    """
+    protect_inputs([out], [collection, candidates, stopwords, labels, *weights])
     if not weights and (candidates / "weights").is_file():
         weights = [candidates / "weights"]
     document_analyser = Analyser(doc_lang, pretokenized, read_lines(stopwords) if stopwords else ())
@@ -88,18 +94,36 @@ def prepare_data(
         grow=not no_grow,
         drop_self_matches=drop_self_matches,
     )
-    _write_data(read_collection(collection), candidates, out, settings)
+    if not labels:
+        _write_data(read_collection(collection), candidates, out, settings)
+        return
+    labelled = read_finished_labels(labels)
+    gathered = Collection(find_corpus(collection), labelled.texts, labelled.splits)
+    made = {split: labels for split in SPLITS if labelled.judged_by(MADE, split)}
+    if made:  # a lexicon grown from them wins on more of them, and loses on real queries
+        settings = replace(settings, grow=False)
+    _write_data(gathered, candidates, out, settings, labelled, made)
 
 
-def _write_data(collection: Collection, candidates: Path, out: Path, settings: _Settings) -> None:
+def _write_data(
+    collection: Collection,
+    candidates: Path,
+    out: Path,
+    settings: _Settings,
+    labelled: Labelled | None = None,
+    other_candidates: Mapping[str, Path] = {},
+) -> None:
     splits = {name: collection.splits[name] for name in SPLITS if collection.splits[name]}
-    sentences = {name: _sentences(candidates, name, collection) for name in splits}
+    homes = {name: other_candidates.get(name, candidates) for name in splits}
+    sentences = {name: _sentences(homes[name], name, collection) for name in splits}
     version = folder_version(VERSION, settings.query_analyser.version)
     with whole_folder(out, kind=KIND, version=version) as (folder, manifest):
         build_index(collection.corpus, folder / "index", settings.document_analyser)
         writer = _Writer(folder, settings)
         for name, qrels in splits.items():
-            writer.write_split(name, qrels, candidates, *sentences[name], collection.queries)
+            writer.write_split(name, qrels, homes[name], *sentences[name], collection.queries)
+        if labelled:
+            manifest |= _save_labels(folder, labelled)
         if (candidates / "translator").is_dir():
             shutil.copytree(candidates / "translator", folder / "translator")
         manifest |= {
@@ -113,6 +137,14 @@ def _write_data(collection: Collection, candidates: Path, out: Path, settings: _
         }
     sizes = ", ".join(f"{len(qrels):,} {name}" for name, qrels in splits.items())
     note(f"{writer.index.size:,} documents, {len(writer.names.features):,} features; {sizes}.")
+
+
+def _save_labels(folder: Path, labelled: Labelled) -> dict[str, object]:
+    """Returns what the manifest says of them."""
+    for split, qrels in labelled.splits.items():
+        if weights := {q: labelled.weights[q] for q in qrels if q in labelled.weights}:
+            save_values(folder / f"{stored_name(split)}.targets", weights)
+    return {"labels": labelled.counts(), "teacher": labelled.teacher}
 
 
 def _sentences(candidates: Path, split: str, collection: Collection) -> tuple[list[str], list[str]]:

@@ -4,12 +4,15 @@ import html
 import re
 from pathlib import Path
 
+from mlcl_plugins.clir.labels.gathering import gather
+from mlcl_plugins.clir.labels.labelled import CLICKS, GIVEN, LABELS, TEACHER
 from mlcl_plugins.clir.search.collection import (
     SPLITS,
     Collection,
     Qrels,
     as_sentences,
     find_corpus,
+    has_judgements,
     read_collection,
     read_queries,
     read_sentences,
@@ -17,20 +20,44 @@ from mlcl_plugins.clir.search.collection import (
     write_qrels,
     write_sentences,
 )
-from mlcl_plugins.files.errors import InputError, excerpt
+from mlcl_plugins.files.errors import InputError, excerpt, note
 from mlcl_plugins.files.reading import read_json
 from mlcl_plugins.files.writing import claim_folder, protect_inputs, require_own_folder, write_json
 
 QUERIES_KIND, CANDIDATES_KIND = "queries to translate", "candidate translations"
 
 _DOCUMENTS = "documents.json"
+_ORIGINS = {GIVEN: "judged queries", CLICKS: "with clicks", TEACHER: "for the teacher to judge"}
 
 
 def write_queries(collection: Path, out: Path) -> None:
     """`collection` is a folder, or a table of new queries, which count as the test split."""
+    if collection.is_dir() and not has_judgements(collection):
+        gather_queries(collection, out)
+        return
     protect_inputs([out], [collection])
     require_own_folder(out, kind=QUERIES_KIND)
-    texts, splits = _texts_and_splits(collection)
+    _write_splits(*_texts_and_splits(collection), out)
+    if collection.is_dir():
+        write_json(out / _DOCUMENTS, str(find_corpus(collection).resolve()))
+
+
+def gather_queries(
+    collection: Path, out: Path, *, log: Path | None = None, clicks: Path | None = None
+) -> None:
+    """`collection` is a folder, or a table of documents."""
+    protect_inputs([out], [collection, log, clicks])
+    require_own_folder(out, kind=QUERIES_KIND)
+    labelled = gather(collection, log=log, clicks=clicks)
+    _write_splits(labelled.texts, {name: own for name, own in labelled.splits.items() if own}, out)
+    labelled.save(out)
+    write_json(out / _DOCUMENTS, str(find_corpus(collection).resolve()))
+    for split, counts in labelled.counts().items():
+        if counts:
+            note(f"{split}: " + ", ".join(f"{n:,} {_ORIGINS[name]}" for name, n in counts.items()))
+
+
+def _write_splits(texts: dict[str, str], splits: dict[str, Qrels], out: Path) -> None:
     sentences = {
         split: as_sentences({key: texts[key] for key in qrels}) for split, qrels in splits.items()
     }
@@ -40,8 +67,6 @@ def write_queries(collection: Path, out: Path) -> None:
         write_sentences(out, split, *sentences[split])
     for split, qrels in splits.items():
         write_qrels(out / f"{split}.qrels", qrels)
-    if collection.is_dir():
-        write_json(out / _DOCUMENTS, str(find_corpus(collection).resolve()))
 
 
 def documents_of(folder: Path) -> Path:
@@ -58,7 +83,7 @@ def splits_to_translate(folder: Path) -> dict[str, tuple[list[str], list[str]]]:
         for split in SPLITS
         if (folder / f"{split}.source").exists()
     }
-    if not splits:
+    if not splits and not (folder / LABELS).exists():  # documents alone have no queries yet
         raise InputError(f"{folder} has no train.source. Write it with `mlcl clir queries`.")
     return splits
 

@@ -1,6 +1,8 @@
 """The HTML page that says whether search got better, and shows where."""
 
 import io
+import itertools
+from collections import Counter
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -8,12 +10,16 @@ import numpy as np
 
 from mlcl_plugins.clir.candidates.features import PAIR, pair_terms
 from mlcl_plugins.clir.forest.programme import feature_totals
+from mlcl_plugins.clir.labels.labelled import MADE
 from mlcl_plugins.clir.search.engines import Words, surface_words
+from mlcl_plugins.clir.translators.mixture.stored import Mixture
+from mlcl_plugins.clir.tuning.data import PreparedData
 from mlcl_plugins.clir.tuning.model import Model, Rescorer
 from mlcl_plugins.files.html import write_page
 from mlcl_plugins.workflows.clir.comparison import Comparison, System
 
-_PAIRS, _WINS, _LOSSES, _SHOWN_TERMS = 12, 4, 2, 16
+_PAIRS, _EXAMPLES, _SHOWN_TERMS, _UNTRANSLATED = 12, 5, 16, 30
+_SURVEYED_QUERIES = 3000
 
 
 class _MovedPair(NamedTuple):
@@ -22,6 +28,12 @@ class _MovedPair(NamedTuple):
     weight: float
     before: float  # uses
     after: float
+
+
+class _Untranslated(NamedTuple):
+    words: list[tuple[str, int]]  # and the queries that have each
+    affected: int  # queries
+    surveyed: int
 
 
 class _Example(NamedTuple):
@@ -51,7 +63,31 @@ def write_report_page(path: Path, comparison: Comparison, metrics: dict[str, Any
         ties=int((after == before).sum()),
         pairs=_moved_pairs(comparison),
         examples=_examples(comparison, shown, before, after),
+        untranslated=_untranslated(comparison),
+        has_encoder_alone=_has_encoder_alone(comparison.data),
     )
+
+
+def _untranslated(comparison: Comparison) -> _Untranslated | None:
+    """None where the words' translator is not ours, or the queries are not the user's."""
+    data = comparison.data
+    real = [name for name in reversed(data.sizes) if MADE not in data.labels.get(name, {})]
+    if not data.has_translator or not real:
+        return None
+    texts = (" ".join(sentences) for name in real for sentences in data.split(name).sentences)
+    lost = [
+        dict.fromkeys(comparison.chosen_searcher.untranslated(text))
+        for text in itertools.islice(texts, _SURVEYED_QUERIES)
+    ]
+    counts = Counter(word for words in lost for word in words)
+    return _Untranslated(counts.most_common(_UNTRANSLATED), sum(map(bool, lost)), len(lost))
+
+
+def _has_encoder_alone(data: PreparedData) -> bool:
+    if not data.is_mixed:
+        return False
+    mixture = Mixture.load(data.folder / "translator")
+    return not (mixture.dictionary or mixture.parallel or mixture.outside)
 
 
 def _plot(changes: np.ndarray) -> str:
@@ -108,20 +144,23 @@ def _moved_pairs(comparison: Comparison) -> list[list[_MovedPair]]:
 
 def _examples(
     comparison: Comparison, shown: System, before: np.ndarray, after: np.ndarray
-) -> list[_Example]:
+) -> list[list[_Example]]:
+    """The queries that gained most, and those that lost most. If none moved, the first."""
     data, split = comparison.data, comparison.splits[comparison.measured]
     untuned = Rescorer(Model.untuned(data), data.index, data.names)
-    order = np.argsort(before - after, kind="stable").tolist()
-    numbers = [n for n in order[:_WINS] if after[n] >= before[n]]
-    numbers += [n for n in order[-_LOSSES:] if after[n] < before[n]]
     queries = shown.outcomes[comparison.measured].queries
 
     def example(number: int) -> _Example:
         ((translation, _),) = untuned.translations(split.query(number, grown=False))
-        words = surface_words(queries[number], data.index)[:_SHOWN_TERMS]
+        strongest = surface_words(queries[number], data.index)[:_SHOWN_TERMS]
+        words = sorted(strongest, key=lambda word: -word[1])
         source = " ".join(split.sentences[number])
         return _Example(
             split.ids[number], source, translation, words, before[number], after[number]
         )
 
-    return list(map(example, numbers))
+    gains, losses = (
+        [example(n) for n in np.argsort(-change, kind="stable")[:_EXAMPLES] if change[n] > 0]
+        for change in (after - before, before - after)
+    )
+    return [gains, losses] if gains or losses else [[example(0)], []]

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from xopen import xopen
 
+from mlcl_plugins.clir.search.collection import has_judgements
 from mlcl_plugins.files.errors import InputError
 from mlcl_plugins.workflows.stages.fingerprint import require_input
 from mlcl_plugins.workflows.stages.script import Options, Variables, reads
@@ -26,12 +27,16 @@ _TABLE_FLAGS = ("--encoding", "--column")
 
 
 def clir_variables(options: Options) -> Variables:
-    settings = [setting for loss in options.loss or SETTINGS for setting in SETTINGS[loss]]
+    require_input(Path(options.collection))
+    is_judged = has_judgements(Path(options.collection))
+    losses = options.loss or (SETTINGS if is_judged else ["listwise"])
+    settings = [setting for loss in losses for setting in SETTINGS[loss]]
     if options.words_of("--no-grow"):
         settings = [setting for setting in settings if not setting.endswith("-grown")]
     return (
         _shared_variables(options)
-        | _source_variables(options)
+        | _source_variables(options, is_judged=is_judged)
+        | _label_variables(options, is_judged=is_judged)
         | {
             "family": "clir",
             "settings": settings,
@@ -45,10 +50,42 @@ def clir_variables(options: Options) -> Variables:
     )
 
 
-def _source_variables(options: Options) -> Variables:
-    """Parallel text alone and candidates alone are used as they are. All else is a mixture."""
-    alone = bool(options.parallel) != bool(options.candidates)
-    is_mixed = bool(options.dictionary or options.encoder or options.mix or not alone)
+def _is_mixed(options: Options, *, is_judged: bool) -> bool:
+    """Candidates alone are used as they are, and so is parallel text alone, with judgements."""
+    if options.dictionary or options.encoder or options.mix:
+        return True
+    if options.candidates:
+        return bool(options.parallel)
+    return not (options.parallel and is_judged)
+
+
+def _label_variables(options: Options, *, is_judged: bool) -> Variables:
+    """Judgements alone need no gathering."""
+    gathers = bool(options.log or options.clicks or not is_judged)
+    if not gathers and (idle := _words(options, "teacher", "retrieved", "passages")):
+        raise InputError(f"{idle[0]} has nothing to judge. Give unjudged queries with --log.")
+    teacher = options.teacher or options.encoder
+    own = () if _is_mixed(options, is_judged=is_judged) else _CANDIDATE_FLAGS
+    return {
+        "gathers": gathers,
+        "gather_options": _words(options, "log", "clicks"),
+        "gather_reads": reads([options.collection, options.log, options.clicks]),
+        "judge_options": [
+            *(["--teacher", teacher] if teacher else []),
+            *_words(options, "retrieved", "passages"),
+            *options.words_of(*own, "--drop-self-matches"),
+        ],
+    }
+
+
+def _words(options: Options, *names: str) -> list[str]:
+    """Those of the recipe's own options that were given."""
+    values = {name: getattr(options, name) for name in names}
+    return [word for name, value in values.items() if value for word in (f"--{name}", str(value))]
+
+
+def _source_variables(options: Options, *, is_judged: bool) -> Variables:
+    is_mixed = _is_mixed(options, is_judged=is_judged)
     moved = _CANDIDATE_FLAGS if is_mixed and options.candidates else ()  # to `lattices`
     sources = [word for path in options.dictionary for word in ("--dictionary", path)]
     for flag, value in (("--encoder", options.encoder), ("--candidates", options.candidates)):

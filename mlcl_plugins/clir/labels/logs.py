@@ -1,0 +1,49 @@
+"""A log of queries: a query on each line, or a table with or without ids."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from mlcl_plugins.clir.search.collection import opaque_id
+from mlcl_plugins.files.errors import InputError
+from mlcl_plugins.files.reading import is_number, numbered_lines
+from mlcl_plugins.files.tables import Shape, Table, is_parquet
+
+_TEXT_NAMES = ("text", "query", "queries", "query text", "question", "search", "search term", "q")
+_ALIASES = dict.fromkeys(_TEXT_NAMES, "text") | dict.fromkeys(("query id", "qid", "topic"), "id")
+
+
+def read_log(path: Path) -> list[tuple[str | None, str]]:
+    """Each query's id, if it has one, and its text."""
+    rows = _rows(path) if _is_table(path) else _lines(path)
+    queries = [(key, text) for key, text in rows if re.search(r"\w", text)]
+    if not queries:
+        raise InputError(f"{path} holds no queries. Give one on each line, or a table of them.")
+    if all(is_number(text) for _, text in queries):
+        raise InputError(
+            f"{path}: every query is a number. Put a header above the columns, with `query` "
+            "over the text."
+        )
+    return queries
+
+
+def _is_table(path: Path) -> bool:
+    if is_parquet(path) or {".csv", ".json"} & {suffix.lower() for suffix in path.suffixes}:
+        return True
+    lines = [line.strip() for _, line in numbered_lines(path) if line.strip()]
+    return bool(lines) and (
+        lines[0].startswith('{"') or 2 * sum("\t" in line for line in lines) > len(lines)
+    )
+
+
+def _rows(path: Path) -> Iterator[tuple[str | None, str]]:
+    text_alone = Shape(("text",), 1, _ALIASES)
+    for row in Table(path, ("id", "text"), required=2, aliases=_ALIASES, or_else=[text_alone]):
+        key = row.cells.get("id")
+        yield opaque_id(key, f"{path}:{row.line}") if key else None, row.cells["text"]
+
+
+def _lines(path: Path) -> Iterator[tuple[None, str]]:
+    for number, line in numbered_lines(path):
+        if number > 1 or line.strip().casefold() not in _TEXT_NAMES:
+            yield None, line.strip()
