@@ -16,8 +16,8 @@ $(INSTALLED): setup.py
 	touch $@
 
 demo-clir: $(INSTALLED)
-	recipes/clir.sh examples/clir/collection runs/demo-clir --query-lang de --doc-lang en \
-		--parallel examples/clir/parallel.de examples/clir/parallel.en --loss ramp --loss listwise
+	recipes/clir.sh examples/clir/collection/corpus.jsonl runs/demo-clir --query-lang de \
+		--dictionary examples/clir/dictionary.tsv --log examples/clir/collection/queries.jsonl
 
 demo: $(INSTALLED)
 	$(BIN)/python preprocess/chitchat.py --max-words 25 --out runs/chitchat.tsv

@@ -1,7 +1,8 @@
 """Reproduce the tables of docs/results/retrieval.md. A rerun goes on where it stopped.
 
 DATA holds multi30k/ and xquad/, laid out as upstream, and news-de-en/ as preprocess/news.py
-writes it. The tables `peers` and `neural` need `pip install '.[pretrained]'`.
+writes it. The tables `peers`, `neural` and `unjudged*` need `pip install '.[pretrained]'`.
+Ding is in Debian's package trans-de-en.
 """
 
 import argparse
@@ -15,7 +16,7 @@ import clir_dense
 from _clir_commands import ROOT, convert, news, run
 
 from mlcl_plugins.api import evaluate_runs
-from mlcl_plugins.clir.search.collection import read_texts
+from mlcl_plugins.clir.search.collection import read_collection, read_texts, write_qrels
 from mlcl_plugins.clir.search.index import build_index
 from mlcl_plugins.clir.search.runs import DEPTH, read_run
 from mlcl_plugins.clir.tuning.data import PreparedData
@@ -24,8 +25,8 @@ from mlcl_plugins.files.writing import write_json, write_lines
 
 
 class Tables:
-    def __init__(self, data: Path, work: Path) -> None:
-        self.data, self.work = data, work
+    def __init__(self, data: Path, work: Path, ding: Path) -> None:
+        self.data, self.work, self.ding = data, work, ding
 
     def small(self) -> None:
         self._recipe("1000", self._multi30k(1000), *news(self.data))
@@ -68,6 +69,38 @@ class Tables:
             rows = read_texts(collection / "queries.jsonl", titles=False)
             write_lines(path, (" ".join(text.split()) for _, key, text in rows if key in tuning))
         self._recipe("xquad-chinese", chinese, "--query-lang", "zh", "--parallel", *parallel)
+
+    def unjudged(self) -> None:
+        """Ding, the news text, the encoder and a log of 10,000 queries. Only test is judged."""
+        sources = ["--dictionary", self.ding, *news(self.data), "--encoder", clir_dense.MODEL]
+        collection, log = self._without_judgements(10000, all_documents=True)
+        self._recipe("unjudged", collection, *sources, "--log", log)
+
+    def unjudged_small(self) -> None:
+        """Ding, the news text and a log of 2,000, on the images that some query describes."""
+        collection, log = self._without_judgements(2000, all_documents=False)
+        sources = ["--dictionary", self.ding, *news(self.data)]
+        self._recipe("unjudged-small", collection, *sources, "--log", log)
+
+    def made(self) -> None:
+        """Ding and no queries to tune on."""
+        collection, _ = self._without_judgements(1000, all_documents=True)
+        self._recipe("made", collection, "--query-lang", "de", "--dictionary", self.ding)
+
+    def _without_judgements(self, size: int, *, all_documents: bool) -> tuple[Path, Path]:
+        """A collection that has only test queries, and the tuning queries as a log."""
+        judged, out = read_collection(self._multi30k(size)), self.work / f"multi30k-{size}-unjudged"
+        train, test, log = judged.splits["train"], judged.splits["test"], out.with_suffix(".jsonl")
+        described = {image for images in (train | test).values() for image in images}
+        documents = (row[1:] for row in read_texts(judged.corpus, titles=True))
+        for path, rows in (
+            (out / "corpus.jsonl", (d for d in documents if all_documents or d[0] in described)),
+            (out / "queries.jsonl", ((key, judged.queries[key]) for key in test)),
+            (log, ((key, judged.queries[key]) for key in train)),
+        ):
+            write_lines(path, (json.dumps({"_id": key, "text": text}) for key, text in rows))
+        write_qrels(out / "qrels" / "test.tsv", test)
+        return out, log
 
     def peers(self) -> None:
         """Needs `large`."""
@@ -176,10 +209,12 @@ def _print_rows(systems: dict[str, Any]) -> None:
 
 if __name__ == "__main__":
     every = ["small", "large", "peers", "lists", "neural", "xquad"]
+    every += ["made", "unjudged_small", "unjudged"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--work", type=Path, default=ROOT / "runs" / "clir-tables")
+    parser.add_argument("--ding", type=Path, default="/usr/share/trans/de-en", help="Ding's file")
     parser.add_argument("--only", nargs="+", choices=every, default=every)
     arguments = parser.parse_args()
     for table in arguments.only:
-        getattr(Tables(arguments.data, arguments.work), table)()
+        getattr(Tables(arguments.data, arguments.work, arguments.ding), table)()

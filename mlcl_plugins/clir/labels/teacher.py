@@ -11,8 +11,8 @@ PASSAGE_BYTES = 600  # about the 128 tokens that small encoders read, in any scr
 
 _CELLS = 2**24  # cosines in memory at once
 _SCALED_OVER = 100  # each side's best documents, whose spread is its unit
-_LEXICAL_SHARE = 0.5
-_TEMPERATURE = 0.5
+_LEXICAL_SHARE = 0.35
+_TEMPERATURE = 0.35  # at which the shares best predicted the truly relevant document
 _LABELLED = 10
 _NEGLIGIBLE = 0.02
 

@@ -15,7 +15,7 @@ HEADER = "query\tdocument\tclicks\tposition"
 
 @pytest.fixture
 def documents(write):
-    return write("c/corpus.tsv", *(f"{key}\ttext" for key in "abcd"))
+    return write("c/corpus.tsv", *(f"{key}\tsome words" for key in "abcd"))
 
 
 def clicked(count):
