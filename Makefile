@@ -17,7 +17,7 @@ $(INSTALLED): setup.py
 
 demo-clir: $(INSTALLED)
 	recipes/clir.sh examples/clir/collection/corpus.jsonl runs/demo-clir --query-lang de \
-		--dictionary examples/clir/dictionary.tsv --log examples/clir/collection/queries.jsonl
+		--dictionary examples/clir/products.tsv --log examples/clir/collection/queries.jsonl
 
 demo: $(INSTALLED)
 	$(BIN)/python preprocess/chitchat.py --max-words 25 --out runs/chitchat.tsv

@@ -80,7 +80,7 @@ class Tables:
         """Ding, the news text and a log of 2,000, on the images that some query describes."""
         collection, log = self._without_judgements(2000, all_documents=False)
         sources = ["--dictionary", self.ding, *news(self.data)]
-        self._recipe("unjudged-small", collection, *sources, "--log", log)
+        self._recipe("unjudged-small", collection, *sources, "--log", log, "--epochs", 4)
 
     def made(self) -> None:
         """Ding and no queries to tune on."""

@@ -22,7 +22,7 @@ DOCUMENTS, LOG = (SAMPLE / "collection" / f"{name}.jsonl" for name in ("corpus",
 GERMAN = ["--query-lang", "de"]
 MEANINGS = """
     bank bench, birne bulb, feder spring, hahn tap, kette chain, leiter ladder, mutter nut,
-    rolle roll, schalter switch, scheibe washer, schloss lock, zange pliers, holz wood wooden,
+    rolle castor, schalter switch, scheibe washer, schloss lock, zange pliers, holz wood wooden,
     kunststoff plastic, kupfer copper, messing brass, stahl steel, groß large, klein small,
     leicht light, schwer heavy
 """
@@ -44,19 +44,19 @@ def encoded():
         yield seen
 
 
-def label(root, *gathering, judging=(), documents=DOCUMENTS):
+def label(root, *gathering, judging=(), documents=DOCUMENTS, words="dictionary.tsv"):
     mlcl("clir", "gather", documents, *gathering, "--out", root / "q")
-    dictionary = ["--dictionary", SAMPLE / "dictionary.tsv"]
+    dictionary = ["--dictionary", SAMPLE / words]
     mlcl("clir", "lattices", root / "q", *dictionary, *GERMAN, "--out", root / "l")
     mlcl("clir", "judge", root / "q", "--candidates", root / "l", *judging, "--out", root / "j")
     return read_json(root / "j" / "labels.json")
 
 
-def tune(root, epochs=4):
+def tune(root, *options, epochs=4):
     data, folders = root / "data", ["--candidates", root / "l", "--labels", root / "j"]
     mlcl("clir", "prepare", DOCUMENTS, *folders, *GERMAN, "--out", data)
     binarise(data)
-    model = train(data, root / "listwise", *LISTWISE, "--max-epoch", epochs)
+    model = train(data, root / "listwise", *LISTWISE, *options, "--max-epoch", epochs)
     printed = mlcl("clir", "report", data, model, "--out", root / "r").stdout
     return SimpleNamespace(
         data=data,
@@ -70,20 +70,21 @@ def tune(root, epochs=4):
 @pytest.fixture(scope="module")
 def taught(tmp_path_factory):
     root = tmp_path_factory.mktemp("taught")
-    labels = label(root, "--log", LOG)
-    return SimpleNamespace(root=root, labels=labels, **vars(tune(root)))
+    labels = label(root, "--log", LOG, words="products.tsv")
+    return SimpleNamespace(root=root, labels=labels, **vars(tune(root, "--grown-lexicon")))
 
 
 def test_the_teacher_tunes_and_the_true_judgements_agree(taught):
     truth, texts = read_qrels(SAMPLE / "collection/qrels.tsv"), read_queries(LOG)
+    best = {query: max(grades, key=grades.get) for query, grades in truth.items()}
 
     def right_first(retriever):
         tests = taught.labels["splits"]["test"]
-        return np.mean([retriever.search(texts[q], depth=1)[0][0] in truth[q] for q in tests])
+        return np.mean([retriever.search(texts[q], depth=1)[0][0] == best[q] for q in tests])
 
     assert taught.metrics["chosen"] == "listwise"
     assert right_first(Retriever(taught.data, taught.root / "r/model.pt")) > 0.9
-    assert right_first(Retriever(taught.data)) < 0.7
+    assert right_first(Retriever(taught.data)) < 0.3
 
 
 def test_the_report_marks_what_rests_on_the_teacher(taught):
@@ -98,12 +99,17 @@ def test_the_report_marks_what_rests_on_the_teacher(taught):
 
 
 def test_untranslated_words_paste_into_a_glossary(taught, tmp_path):
-    rows = html.unescape(re.search(r"<textarea.*?>(.*?)</textarea>", taught.page, re.S)[1])
-    assert "suche\t" in rows.splitlines() and "hahn" not in rows
+    model = train(taught.data, tmp_path / "m", *LISTWISE, "--max-epoch", 1)
+
+    def page(*options):
+        mlcl("clir", "report", taught.data, model, *options, "--out", tmp_path / "r")
+        return (tmp_path / "r/report.html").read_text(encoding="utf-8")
+
+    rows = html.unescape(re.search(r"<textarea.*?>(.*?)</textarea>", page(), re.S)[1])
+    assert "stahl\t" in rows.splitlines() and "hahn" not in rows
+    assert "stahl\t" not in taught.page  # the grown lexicon has it
     (tmp_path / "g.tsv").write_text(rows.replace("\t\n", "\tcopper\n"), encoding="utf-8")
-    options = ["--glossary", tmp_path / "g.tsv", "--out", tmp_path / "r"]
-    mlcl("clir", "report", taught.data, taught.model, *options)
-    assert "<textarea" not in (tmp_path / "r/report.html").read_text(encoding="utf-8")
+    assert "<textarea" not in page("--glossary", tmp_path / "g.tsv")
 
 
 def test_only_retrieved_documents_are_encoded_and_none_twice(tmp_path, write, encoded):
@@ -141,7 +147,10 @@ def test_documents_alone_are_tuned_on_made_queries(tmp_path):
     tuned = tune(tmp_path, epochs=1)
     assert tuned.metrics["model_labelled"] == ["train", "dev"]
     assert "Only real queries can tell" in tuned.page
-    assert Retriever(tuned.data, tmp_path / "r/model.pt").search("Zange", depth=1)[0][0][:6] == "pliers"
+    assert (
+        Retriever(tuned.data, tmp_path / "r/model.pt").search("Zange", depth=1)[0][0][:6]
+        == "pliers"
+    )
 
 
 def test_a_made_query_lacks_what_only_its_sentence_has(tmp_path):
