@@ -1,6 +1,7 @@
 """Texts' vectors on disk, under the digests of the texts, so that none is encoded twice."""
 
 import hashlib
+import itertools
 import time
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -63,7 +64,7 @@ class VectorStore:
 
     def _chunks(self, texts: Iterable[str], role: str) -> Iterable[list[str]]:
         remaining = (text for text in texts if text_key(text, role) not in self._vectors)
-        while window := dict.fromkeys(t for _, t in zip(range(_WINDOW), remaining, strict=False)):
+        while window := dict.fromkeys(itertools.islice(remaining, _WINDOW)):
             longest_first = sorted(window, key=len, reverse=True)
             yield from (longest_first[at : at + _CHUNK] for at in range(0, len(window), _CHUNK))
 

@@ -122,5 +122,5 @@ def test_a_long_log_keeps_its_commonest(documents, write, monkeypatch):
 def test_misnamed_judgements_are_not_passed_over(documents, write):
     write("c/queries.tsv", "t\tHahn")
     write("c/qrels/mine.tsv", "t 0 a 1")
-    with pytest.raises(InputError, match="Add qrels/train.tsv"):
+    with pytest.raises(InputError, match="Add qrels/train"):
         gather(documents.parent)

@@ -113,7 +113,7 @@ def test_untranslated_words_paste_into_a_glossary(taught, tmp_path):
 
 
 def test_only_retrieved_documents_are_encoded_and_none_twice(tmp_path, write, encoded):
-    log = write("log.txt", *(f"Zange {word}" for word in "Stahl Holz Kupfer Messing groß".split()))
+    log = write("log.txt", "Zange", "Zange Holz", "Zange Kupfer", "Zange Stahl", "Zange groß")
     encoded.clear()
     label(tmp_path, "--log", log, judging=["--retrieved", 3])
     assert 5 + 3 < len(encoded) <= 5 + 15
