@@ -2,8 +2,10 @@ import os
 from pathlib import Path
 
 import pytest
+from preloaded import quick_configs
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # tiny models, and two test workers
+quick_configs.install()
 
 pytest_plugins = ["clir_fixtures", "dialog_fixtures"]
 

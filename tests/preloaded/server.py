@@ -21,6 +21,7 @@ LIBRARIES = ("fairseq", "torch._dynamo", "numba", "scipy.stats", "sacremoses")
 def serve(address):
     for name in LIBRARIES:
         importlib.import_module(name)
+    runpy.run_path(os.path.join(os.path.dirname(__file__), "quick_configs.py"))["install"]()
     logging.root.handlers.clear()  # fairseq set these, and each command sets its own first
     logging.root.setLevel(logging.WARNING)
     gc.freeze()
