@@ -42,12 +42,13 @@ def mlcl_error(*arguments, input=None):
 def fairseq(command, *arguments):
     """Run fairseq-COMMAND, and return what it printed."""
     from fairseq import checkpoint_utils
-    from fairseq.logging import metrics
+    from fairseq.logging import metrics, progress_bar
     from fairseq_cli import train
 
     for function in (checkpoint_utils.save_checkpoint, train.should_stop_early):
         vars(function).pop("best", None)
     metrics.reset()
+    progress_bar._tensorboard_writers.clear()
     argv = [f"fairseq-{command}", *map(str, arguments), "--user-dir", "mlcl_plugins"]
     if command != "preprocess":
         argv += ["--cpu", "--num-workers", "0"]

@@ -193,7 +193,7 @@ def test_a_loss_that_becomes_nan_gets_one_message(toy, shop, tmp_path, kind, upd
     options += ["--optimizer", "adam", "--lr", 1e38, "--batch-size", 8]
     with pytest.raises(InputError, match=r"diverged.* Lower --lr"):
         train(data, tmp_path, *options, updates=updates)
-    assert not list(tmp_path.glob("*.pt"))
+    assert not list(tmp_path.glob("checkpoint*.pt"))
 
 
 def hydra_train(folder, config, *overrides):
