@@ -62,7 +62,7 @@ def write_lattices(
         home = (Path(scratch) if nbest else folder) / "translator"
         decoder: Decoder | mixed.MixtureDecoder
         if dictionaries or encoder or candidates or documents:
-            sources = Sources(parallel, dictionaries, encoder, given and given.reading)
+            sources = Sources(parallel, dictionaries, encoder, given.reading if given else None)
             mixture = build_mixture(
                 home,
                 sources,

@@ -79,7 +79,8 @@ class Chooser:
         if not say:  # as it is, for documents that are still to come
             copied = Option(tuple(source.split()), 0.5, {"Copy": 1.0}, 0)
             return Choice(source, [copied, Option((), 0.5, {}, 0)], 0.0)
-        targets = {(): _Target((), (), 0, 0.0)}  # by their terms, so that inflections are one
+        # By their terms, so that inflections are one.
+        targets: dict[tuple[str, ...], _Target] = {(): _Target((), (), 0, 0.0)}
         votes: dict[tuple[str, ...], dict[str, float]] = defaultdict(lambda: defaultdict(float))
         for name, opinion in opinions.items():
             total = sum(opinion.scores.values())

@@ -37,7 +37,8 @@ def expected_words(
 def word_choices(counts: Mapping[str, float], names: Names) -> Forest:
     """For each use of a word, a choice between it and nothing. It joins the sentence's lattice."""
     odds, present = (names.features[name] for name in WEIGHTS)
-    builder, nodes = ForestBuilder("the outside candidates"), []
+    builder = ForestBuilder("the outside candidates")
+    nodes: list[int] = []
     for word, count in counts.items():
         if count < _NEGLIGIBLE:
             continue

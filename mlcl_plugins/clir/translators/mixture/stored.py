@@ -1,6 +1,6 @@
 """A mixture on disk: a table for each source, and how the sources are blended."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -138,7 +138,7 @@ def save_lexicon(folder: Path, lexicon: Lexicon, headwords: Headwords) -> None:
 def save_dictionary(folder: Path, entries: Iterable[Entry], headwords: Headwords) -> int:
     """For each key, rows of a form, a target e, its weight and p(form|e). Returns their number."""
     table: dict[str, dict[tuple[str, str], float]] = defaultdict(dict)
-    totals: dict[str, float] = Counter()
+    totals: dict[str, float] = defaultdict(float)
     last_source, key, form, share = None, "", "", 1.0
     for source, target, weight in entries:
         if source != last_source:

@@ -32,7 +32,7 @@ def save_usage(folder: Path, index: Index) -> None:
 
 
 def likeness(words: Sequence[str], counts: np.ndarray, index: Index) -> float:
-    """How far a text with these words is from the documents' domain: 0 is far, and 1 the same.
+    """How like the documents a text with these word counts is, up to 1.
 
     It is the overlap of two distributions over terms, with a floor for tiny texts.
     """
