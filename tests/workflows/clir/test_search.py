@@ -72,7 +72,7 @@ def test_training_does_not_resume_on_other_data(tuned, tiny, tools, tmp_path, ca
         tools.train(tmp_path / "data", tmp_path / "m", *LISTWISE, "--max-epoch", 9)
     from mlcl_plugins._register import _report
 
-    _report(caught.type, caught.value, caught.tb)
+    _report(sys.__excepthook__, caught.type, caught.value, caught.tb)
     assert capsys.readouterr().err.endswith("tuned on other data. Give another --save-dir.\n")
 
 
