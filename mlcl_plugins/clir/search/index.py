@@ -13,10 +13,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mlcl_plugins.clir.forest.compiling import compiled
+from mlcl_plugins.clir.forest.compiling import compiled, is_interpreting
 from mlcl_plugins.clir.forest.packed import Vocabulary, starts
 from mlcl_plugins.clir.forest.store import load_values, map_array, save_array, save_values
 from mlcl_plugins.clir.search.collection import read_texts
+from mlcl_plugins.clir.search.skipping import contenders
 from mlcl_plugins.files.errors import InputError, excerpt, warn
 from mlcl_plugins.files.writing import read_manifest, whole_folder
 from mlcl_plugins.text.analyser import Analyser
@@ -27,6 +28,9 @@ ABSENT = -1
 
 _KIND, _VERSION = "a search index", 2
 _CHUNK_WORDS = 400_000
+# Skipping pays for a short ranking of many documents.
+_MAX_SKIPPING_DEPTH, _MIN_SKIPPING_SIZE = 100, 2000
+_LEAST_WEIGHT = 1e-20  # below this, single precision rounds more coarsely than skipping allows
 
 
 class Postings(NamedTuple):
@@ -57,15 +61,34 @@ class Index:
         self.size: int = about["documents"]
         terms, self.surfaces = load_values(folder / "terms.json")  # a term's commonest word
         self.terms = Vocabulary(terms)
-        self.by_term = _map_postings(folder / "by_term", len(terms), about["postings"])
-        self.by_document = _map_postings(folder / "by_document", self.size, about["postings"])
-        self.idf = _idf(np.diff(self.by_term.start), self.size)
-        self._sorted_ids = map_array(folder / "sorted_ids", about["id_type"], self.size)
-        self._id_order = map_array(folder / "id_order", "<i4", self.size)
-        self._id_rank = map_array(folder / "id_rank", "<i4", self.size)
+        self.frequencies = np.diff(map_array(folder / "by_term.start", "<i8", len(terms) + 1))
+        self.idf = _idf(self.frequencies, self.size)
+        self._id_type, self._postings = about["id_type"], about["postings"]
+        self._ceilings = np.zeros(len(terms), np.float32)
 
     def __reduce__(self) -> tuple:
         return Index, (self._folder,)
+
+    # Mapped when they are first needed, since a bundle holds only some of them.
+    @functools.cached_property
+    def by_term(self) -> Postings:
+        return _map_postings(self._folder / "by_term", len(self.terms), self._postings)
+
+    @functools.cached_property
+    def by_document(self) -> Postings:
+        return _map_postings(self._folder / "by_document", self.size, self._postings)
+
+    @functools.cached_property
+    def _sorted_ids(self) -> np.ndarray:
+        return map_array(self._folder / "sorted_ids", self._id_type, self.size)
+
+    @functools.cached_property
+    def _id_order(self) -> np.ndarray:
+        return map_array(self._folder / "id_order", "<i4", self.size)
+
+    @functools.cached_property
+    def _id_rank(self) -> np.ndarray:
+        return map_array(self._folder / "id_rank", "<i4", self.size)
 
     def ids(self, documents: np.ndarray | list[int]) -> list[str]:
         return [key.decode() for key in self._sorted_ids[self._id_rank[documents]].tolist()]
@@ -85,17 +108,43 @@ class Index:
 
     def scores(self, query: Query) -> np.ndarray:
         """(documents,) float32."""
-        return _accumulate(self.by_term, query.terms, query.weights, self.size)
+        accumulate = _accumulate_in_numpy if is_interpreting.get() else _accumulate
+        return accumulate(self.by_term, query.terms, query.weights, self.size)
 
     def search(self, query: Query, depth: int, *, without: int = ABSENT) -> Ranking:
         """The best matches in trec_eval's order: by score, then by id, both descending."""
+        if (
+            is_interpreting.get()
+            or depth > _MAX_SKIPPING_DEPTH
+            or self.size < _MIN_SKIPPING_SIZE
+            or query.weights.min(initial=1) < _LEAST_WEIGHT
+        ):
+            return self.search_exhaustively(query, depth, without=without)
+        terms, weights = query.terms.astype(np.int32), query.weights.astype(np.float32)
+        found, scores = contenders(
+            tuple(self.by_term), self._ceilings, terms, weights, self.size, depth, int(without)
+        )
+        return self._ranked(found, scores, depth)
+
+    def search_exhaustively(self, query: Query, depth: int, *, without: int = ABSENT) -> Ranking:
+        """The same ranking, from every posting of the query's terms."""
         scores = self.scores(query)
         if without != ABSENT:
             scores[without] = 0
         found = _contenders(scores, depth)
-        rising = np.lexsort((self._id_rank[found], scores[found]))
-        found = found[rising[::-1][:depth]]
-        return Ranking(found, scores[found])
+        return self._ranked(found, scores[found], depth)
+
+    def values(self, term: int, documents: np.ndarray) -> np.ndarray:
+        """bm25(term, d) for each of the documents."""
+        start, listed, values = self.by_term
+        own = slice(start[term], start[term + 1])
+        places = listed[own].searchsorted(documents.astype(listed.dtype))
+        places = places.clip(max=self.frequencies[term] - 1)
+        return np.where(listed[own][places] == documents, values[own][places], 0)
+
+    def _ranked(self, found: np.ndarray, scores: np.ndarray, depth: int) -> Ranking:
+        best = np.lexsort((self._id_rank[found], scores))[::-1][:depth]
+        return Ranking(found[best], scores[best])
 
 
 def build_index(corpus: Path, out: Path, analyser: Analyser) -> None:
@@ -257,6 +306,16 @@ def _accumulate(by_term: Postings, terms: np.ndarray, weights: np.ndarray, size:
         weight = np.float32(weights[k])
         for at in range(len(documents)):
             scores[np.uint32(documents[at])] += weight * values[at]
+    return scores
+
+
+def _accumulate_in_numpy(
+    by_term: Postings, terms: np.ndarray, weights: np.ndarray, size: int
+) -> np.ndarray:
+    scores = np.zeros(size, np.float32)
+    for term, weight in zip(terms, weights.astype(np.float32), strict=True):
+        own = slice(by_term.start[term], by_term.start[term + 1])
+        scores[by_term.columns[own]] += weight * by_term.values[own]
     return scores
 
 

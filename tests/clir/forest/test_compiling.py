@@ -13,7 +13,7 @@ for path in pathlib.Path("mlcl_plugins").rglob("*.py"):
     if any(word in path.read_text("utf-8") for word in ("@compiled", "@njit", "@numba")):
         importlib.import_module(".".join(path.with_suffix("").parts))
 from mlcl_plugins.double import double
-print(double(21), len(double.signatures))
+print(double(21), len(double.dispatcher.signatures))
 """
 DOUBLE = """
 from mlcl_plugins.clir.forest.compiling import compiled

@@ -6,7 +6,8 @@ import bm25s
 import numpy as np
 import pytest
 
-from mlcl_plugins.clir.search.index import Index, build_index
+from mlcl_plugins.clir.forest.compiling import interpreting
+from mlcl_plugins.clir.search.index import ABSENT, Index, Query, build_index
 from mlcl_plugins.text.analyser import Analyser
 
 
@@ -26,3 +27,39 @@ def test_search_agrees_with_bm25s_across_chunks(tmp_path, write, monkeypatch):
         assert scores == pytest.approx(theirs[documents], rel=1e-5)
         assert scores == pytest.approx(np.sort(theirs[theirs > 0])[::-1][:10], rel=1e-5)
     assert index.find(["d59", "d5", "d590", ""]).tolist() == [59, 5, -1, -1]
+
+
+@pytest.fixture(scope="module")
+def zipfian(tmp_path_factory):
+    """Short documents over few words, so that many tie, and enough for several windows."""
+    folder, rng = tmp_path_factory.mktemp("zipfian"), np.random.default_rng(0)
+    texts = ((300 ** rng.random(rng.integers(1, 9))).astype(int) for _ in range(9000))
+    lines = (f"d{n}\t{' '.join(f'w{word}' for word in text)}\n" for n, text in enumerate(texts))
+    (folder / "corpus.tsv").write_text("id\ttext\n" + "".join(lines))
+    build_index(folder / "corpus.tsv", folder / "index", Analyser())
+    return Index(folder / "index")
+
+
+def test_skipping_gives_the_exhaustive_ranking_to_the_last_digit(zipfian):
+    rng = np.random.default_rng(1)
+    for _ in range(600):
+        terms = rng.choice(len(zipfian.terms), rng.choice([0, 1, 2, 3, 8, 40, 200]), replace=False)
+        spread = rng.choice([0, 1e-7, 1, 6, 30])  # from ties and near ties to lopsided weights
+        query = Query(terms.astype(np.int32), np.exp(-spread * abs(rng.normal(size=len(terms)))))
+        depth = int(rng.choice([1, 2, 10, 100]))
+        best = zipfian.search_exhaustively(query, 1).documents
+        without = best[0] if len(best) and rng.random() < 0.3 else ABSENT
+        expected = zipfian.search_exhaustively(query, depth, without=without)
+        found = zipfian.search(query, depth, without=without)
+        with interpreting():
+            uncompiled = zipfian.search(query, depth, without=without)
+        for ranking in (found, uncompiled):
+            assert ranking.documents.tolist() == expected.documents.tolist()
+            assert ranking.scores.tolist() == expected.scores.tolist()
+
+
+def test_a_score_is_the_sum_of_its_terms_values(zipfian):
+    query = zipfian.query("w1 w7 w7 w250")
+    documents, scores = zipfian.search(query, 50)
+    parts = [weight * zipfian.values(term, documents) for term, weight in zip(*query, strict=True)]
+    assert sum(parts) == pytest.approx(scores)
