@@ -12,7 +12,7 @@ $(INSTALLED): setup.py
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet 'pip<24.1' wheel
 	$(BIN)/pip install --quiet torch==2.13.0
-	$(BIN)/pip install --quiet --editable '.[dev,korean,pretrained]'
+	$(BIN)/pip install --quiet --editable '.[dev,korean,pretrained,serve]'
 	touch $@
 
 demo-clir: $(INSTALLED)
@@ -37,4 +37,4 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
-	$(BIN)/shellcheck --external-sources --source-path=SCRIPTDIR recipes/*.sh .ci/run
+	$(BIN)/shellcheck --external-sources --source-path=SCRIPTDIR recipes/*.sh .ci/*

@@ -90,7 +90,7 @@ def growth_clir(work: Path, repeats: int) -> dict[str, Any]:
     """Whole commands with their start-up, on synthetic documents and a fixed number of queries."""
     sizes = (100_000, 1_000_000)
     for size in sizes:
-        _synthesise(work / str(size), size)
+        synthesise(work / str(size), size)
     runs: dict[int, list[dict[str, Finished]]] = {size: [] for size in sizes}
     for _ in range(repeats):
         for size in sizes:
@@ -181,7 +181,7 @@ def _train(data: Path, out: Path, *options: object) -> Finished:
     )
 
 
-def _synthesise(folder: Path, size: int) -> None:
+def synthesise(folder: Path, size: int) -> None:
     """Zipfian documents. A query names words of one; each has a right and two wrong candidates."""
     random = np.random.default_rng(0)
     words = (_WORDS ** random.random((size, _DOCUMENT_WORDS), np.float32)).astype(np.int32)

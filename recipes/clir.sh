@@ -4,7 +4,7 @@
 # Give any mix of --parallel, --dictionary, --encoder and --candidates (see `mlcl clir queries`);
 # with none, the default encoder translates. COLLECTION may be just the documents: then --clicks
 # and a teacher's labels of a --log stand in for judgements. RUN gets baseline.trec, tuned.trec,
-# model.pt, metrics.json and report.html. Run it again to go on where it stopped.
+# model.pt, metrics.json, report.html and a bundle to search with. A rerun goes on where it stopped.
 set -euo pipefail
 source "$(dirname "$0")/_common.sh"
 begin clir "$@"
@@ -67,3 +67,5 @@ stage report "${after[@]}" "${glossary_reads[@]}" --makes baseline.trec --makes 
 stage translations --after report --stdout translations.txt -- \
   fairseq-generate "$data" --user-dir mlcl_plugins --task clir_tuning --path "$run/model.pt" \
   --gen-subset "$last_split" --batch-size 32 --num-workers 0 --distributed-world-size 1
+stage bundle --after report --reads "$collection" --makes bundle -- \
+  mlcl clir bundle "$run" --documents "$collection" --out "$run/bundle" "${table_options[@]}"

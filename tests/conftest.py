@@ -7,7 +7,7 @@ from preloaded import quick_configs
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # tiny models, and two test workers
 quick_configs.install()
 
-pytest_plugins = ["clir_fixtures", "dialog_fixtures"]
+pytest_plugins = ["clir_fixtures", "serving_fixtures", "dialog_fixtures"]
 
 
 @pytest.fixture(scope="session")

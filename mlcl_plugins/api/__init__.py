@@ -9,7 +9,7 @@ from mlcl_plugins.files.guest import as_guest
 if TYPE_CHECKING:
     from mlcl_plugins.workflows.clir.evaluate import evaluate_runs
     from mlcl_plugins.workflows.clir.forests import ScoredForest, read_forests
-    from mlcl_plugins.workflows.clir.search import Retriever
+    from mlcl_plugins.workflows.clir.retriever import Retriever
     from mlcl_plugins.workflows.dialog.clean import Cleaned, clean_log
     from mlcl_plugins.workflows.dialog.evaluate import evaluate_responses
     from mlcl_plugins.workflows.dialog.respond import Responder, Response
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "workflows.clir.evaluate": ("evaluate_runs",),
     "workflows.clir.forests": ("ScoredForest", "read_forests"),
-    "workflows.clir.search": ("Retriever",),
+    "workflows.clir.retriever": ("Retriever",),
     "workflows.dialog.clean": ("Cleaned", "clean_log"),
     "workflows.dialog.respond": ("Responder", "Response"),
     "workflows.dialog.score": ("Calibrator", "PairScore"),

@@ -9,6 +9,11 @@ from mlcl_plugins.files.writing import whole_file
 
 
 def write_page(path: PathLike, template: str, **values: Any) -> None:
+    with whole_file(path) as stream:
+        stream.write(render_page(template, **values))
+
+
+def render_page(template: str, **values: Any) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("mlcl_plugins"),
         autoescape=True,
@@ -16,5 +21,4 @@ def write_page(path: PathLike, template: str, **values: Any) -> None:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    with whole_file(path) as stream:
-        stream.write(environment.get_template(template).render(**values))
+    return environment.get_template(template).render(**values)

@@ -34,7 +34,7 @@ _STOP_LISTS = {
     "sv": "SWEDISH",
     "tr": "TURKISH",
 }
-_CACHED_STEMS = 200_000
+_CACHED_STEMS = 20_000
 
 
 @dataclass(frozen=True)
@@ -80,6 +80,10 @@ class Analyser:
         """Whether the language has a stemmer or a segmenter, or was left undetermined."""
         segmented = ("zh", "ja") if self.version == 1 else (*UNSPACED, "ko")
         return self.language in ("und", *segmented) or _stemmer(self.language) is not None
+
+    @property
+    def is_stemmed(self) -> bool:
+        return not self.pretokenized and _stemmer(self.language) is not None
 
     def words(self, text: str) -> list[str]:
         """Lower-case words without punctuation. Japanese and Korean ones are uninflected."""

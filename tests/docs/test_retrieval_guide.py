@@ -10,7 +10,8 @@ def test_the_retrieval_commands(tmp_path, monkeypatch, capsys):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     for guide in ("retrieval", "sources", "translators", "production"):
         for block in blocks(f"docs/guides/{guide}.md", "bash"):
-            run_as_typed(block)
+            if "--engine" not in block:  # tests/clir/serving runs that on a real one
+                run_as_typed(block)
     (searching,) = [block for block in blocks("README.md", "bash") if "clir search" in block]
     run_as_typed(searching.split("\n", 1)[1].replace("RUN", "runs/demo-clir"))
     systems = json.loads((tmp_path / "runs/demo-clir/metrics.json").read_text())["systems"]

@@ -7,6 +7,8 @@ import shutil
 
 from commands import ROOT, recipe
 
+from mlcl_plugins.api import Retriever
+from mlcl_plugins.clir.search.collection import read_queries
 from mlcl_plugins.clir.search.runs import read_run
 
 
@@ -25,6 +27,10 @@ def test_the_recipe_on_awkward_paths_and_again(shop, tmp_path):
     assert chosen["map"] > baseline["map"] + 0.2 and chosen["p_map"] < 0.05
     assert len(read_run(run / "tuned.trec")) == 32
     assert (run / "translations.txt").read_text().count("\nH-") == 32
+    query, ranking = next(iter(read_run(run / "tuned.trec").items()))
+    text = read_queries(collection / "queries.jsonl")[query]
+    (hit,) = Retriever(run / "bundle").answer(text, depth=1)["hits"]
+    assert hit["id"] == next(iter(ranking)) and hit["title"]
     again = recipe(*arguments)
     assert again.returncode == 0 and "took" not in again.stderr
 

@@ -2,7 +2,7 @@
 
 import click
 
-from mlcl_plugins.cli.clir import data, evaluate, labels, search
+from mlcl_plugins.cli.clir import data, evaluate, labels, production, search
 
 
 @click.group("clir")
@@ -10,5 +10,6 @@ def commands() -> None:
     """Tune query translation for cross-language retrieval."""
 
 
-for _command in (*data.COMMANDS, *labels.COMMANDS, *search.COMMANDS, *evaluate.COMMANDS):
-    commands.add_command(_command)
+for _module in (data, labels, search, production, evaluate):
+    for _command in _module.COMMANDS:
+        commands.add_command(_command)

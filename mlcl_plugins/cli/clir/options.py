@@ -1,13 +1,18 @@
 """Options that several retrieval commands share."""
 
+import logging
 import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from mlcl_plugins.files.errors import warn
 from mlcl_plugins.files.writing import write_lines
+
+if TYPE_CHECKING:
+    from mlcl_plugins.clir.serving.opensearch import EngineAddress
 
 FORMATS = ("nbest", "fairseq", "sockeye", "plf", "moses-hypergraph", "cdec-json", "jsonl", "plain")
 COUNT = click.IntRange(min=1)
@@ -61,6 +66,22 @@ output_file = click.option("--out", type=Path, help="[default: standard output]"
 self_matches = click.option(
     "--drop-self-matches", is_flag=True, help="Ignore a document with its query's id, as BEIR does."
 )
+engine_options = together(
+    click.option("--engine", metavar="URL", help="Search this OpenSearch server instead."),
+    click.option("--index", help="The engine's index."),
+    click.option("--field", help="The index's field with the text. [default: text]"),
+)
+
+
+def engine_address(url: str | None, index: str | None, field: str | None) -> "EngineAddress | None":
+    from mlcl_plugins.clir.serving.opensearch import EngineAddress
+
+    if not (url or index or field):
+        return None
+    if not (url and index):
+        raise click.UsageError("To search an engine, give both --engine and --index.")
+    logging.getLogger("opensearch").setLevel(logging.CRITICAL)  # we report its faults ourselves
+    return EngineAddress(url, index, field or "text")
 
 
 def emit(lines: Iterable[str], out: Path | None) -> None:

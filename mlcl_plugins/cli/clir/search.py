@@ -5,15 +5,27 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from mlcl_plugins.cli.clir.options import COUNT, FORMATS, emit, glossary_file, output_file, together
+from mlcl_plugins.cli.clir.options import (
+    COUNT,
+    FORMATS,
+    emit,
+    engine_address,
+    engine_options,
+    glossary_file,
+    output_file,
+    together,
+)
 from mlcl_plugins.files.errors import warn
 
 if TYPE_CHECKING:
     from mlcl_plugins.workflows.clir.query_source import QuerySource
 
+_READ_DEPTH, _RUN_DEPTH = 10, 1000
+
 _query_sources = together(
     click.option("--split", type=click.Choice(["train", "dev", "test"]), help="[default: test]"),
     click.option("--query", "typed", multiple=True, help="A query's text instead; repeatable."),
+    click.option("--translation", help="For a bundle: your own translation of the --query."),
     click.option("--queries", type=Path, help="A table of ids and texts instead."),
     click.option(
         "--candidates",
@@ -28,7 +40,7 @@ _query_sources = together(
 )
 
 
-def _query_source(options: dict[str, Any]) -> "QuerySource":
+def _query_source(options: dict[str, Any], translation: str | None) -> "QuerySource":
     from mlcl_plugins.workflows.clir.query_source import QuerySource
 
     source = QuerySource(**options)
@@ -39,55 +51,74 @@ def _query_source(options: dict[str, Any]) -> "QuerySource":
         )
     if source.candidates_format and not source.candidates:
         raise click.UsageError("--candidates-format needs --candidates.")
+    if translation is not None and (len(source.typed) != 1 or source.candidates):
+        raise click.UsageError("--translation needs exactly one --query, and no --candidates.")
     return source
 
 
 @click.command()
-@click.argument("data", type=Path)
+@click.argument("data", metavar="BUNDLE|DATA", type=Path)
 @click.option("--model", "checkpoint", type=Path, help="[default: the untuned weights]")
 @_query_sources
-@click.option("--depth", default=1000, type=COUNT, help="Results for each query.")
+@click.option("--depth", type=COUNT, help="Results for each query. [default: 10 to read; 1000]")
+@click.option("--explain", is_flag=True, help="Say which translation earned what of each score.")
+@click.option("--json", "as_json", is_flag=True, help="Print a line of JSON for each query.")
+@engine_options
 @output_file
 def search(
     data: Path,
     checkpoint: Path | None,
+    translation: str | None,
     posterior: bool,
     max_terms: int | None,
     glossary: Path | None,
-    depth: int,
+    depth: int | None,
+    explain: bool,
+    as_json: bool,
+    engine: str | None,
+    index: str | None,
+    field: str | None,
     out: Path | None,
     **sources: Any,
 ) -> None:
-    """Translate queries, search the index in DATA, and write a TREC run."""
+    """Translate queries and search.
+
+    A BUNDLE answers --query with hits to read. All else gives a TREC run.
+    """
+    from mlcl_plugins.workflows.clir.bundle_search import BundleQueries, answer_lines, bundle_run
+    from mlcl_plugins.workflows.clir.loading import is_bundle, require_bundle
     from mlcl_plugins.workflows.clir.search import search_queries
 
-    source = _query_source(sources)
-    lines = search_queries(
-        data,
-        checkpoint,
-        source,
-        posterior=posterior,
-        max_terms=max_terms,
-        glossary=glossary,
-        depth=depth,
-        out=out,
-    )
+    source, address = _query_source(sources, translation), engine_address(engine, index, field)
+    if source.candidates and (explain or as_json):
+        raise click.UsageError("--explain and --json take --translation, not --candidates.")
+    if explain or as_json or address or translation is not None:
+        require_bundle(data, "each of --explain, --json, --engine and --translation")
+    common: dict[str, Any] = {"posterior": posterior, "max_terms": max_terms}
+    common |= {"glossary": glossary, "out": out}
+    queries = BundleQueries(data, checkpoint, source, translation, address, **common)
+    if not is_bundle(data):
+        lines = search_queries(data, checkpoint, source, depth=depth or _RUN_DEPTH, **common)
+    elif explain or as_json or (source.typed and not source.candidates):
+        lines = answer_lines(queries, depth=depth or _READ_DEPTH, explain=explain, as_json=as_json)
+    else:
+        lines = bundle_run(queries, depth=depth or _RUN_DEPTH)
     emit(lines, out)
 
 
 @click.command()
-@click.argument("checkpoint", type=Path, required=False)
+@click.argument("checkpoint", metavar="[BUNDLE|CHECKPOINT]", type=Path, required=False)
 @click.option(
     "--format",
     required=True,
-    type=click.Choice(["moses", "cdec", "lucene", "elasticsearch"]),
-    help="Weights for a decoder, or queries for a search engine.",
+    type=click.Choice(["moses", "cdec", "lucene", "elasticsearch", "opensearch-mapping"]),
+    help="Weights for a decoder, queries for a search engine, or the definition of its index.",
 )
 @output_file
 @click.option("--template", type=Path, help="Moses: the moses.ini to put the weights into.")
 @click.option("--sparse-out", type=Path, help="Moses: a file for the sparse weights.")
 @click.option("--pair-prefix", help="Moses: what its word-pair features start with, such as WT_.")
-@click.option("--data", type=Path, help="Engines: the prepared data.")
+@click.option("--data", type=Path, help="Engines: the prepared data, unless a bundle is given.")
 @click.option("--field", help="Engines: the field to search. [default: Lucene's own, or `text`]")
 @_query_sources
 def export(
@@ -99,23 +130,26 @@ def export(
     pair_prefix: str | None,
     data: Path | None,
     field: str | None,
+    translation: str | None,
     posterior: bool,
     max_terms: int | None,
     glossary: Path | None,
     **sources: Any,
 ) -> None:
-    """Write tuned weights for a decoder, or tuned queries for a search engine.
+    """Write tuned weights for a decoder, or tuned queries or an index mapping for an engine.
 
-    Without CHECKPOINT, an engine gets the untuned queries.
+    With --data and no CHECKPOINT, an engine gets the untuned queries.
     """
-    from mlcl_plugins.workflows.clir.export import export_queries, export_weights
+    from mlcl_plugins.workflows.clir.bundle_search import BundleQueries, engine_queries
+    from mlcl_plugins.workflows.clir.export import export_mapping, export_queries, export_weights
+    from mlcl_plugins.workflows.clir.loading import is_bundle, require_bundle
 
     if (template or sparse_out) and format != "moses":
         raise click.UsageError("--template and --sparse-out belong to --format moses.")
     if format in ("moses", "cdec"):
-        if not checkpoint:
-            raise click.UsageError(f"--format {format} needs CHECKPOINT.")
-        if any([data, field, posterior, max_terms, glossary, *sources.values()]):
+        if not checkpoint or checkpoint.is_dir():
+            raise click.UsageError(f"--format {format} needs CHECKPOINT, such as RUN/model.pt.")
+        if any([data, field, translation, posterior, max_terms, glossary, *sources.values()]):
             warn(f"--format {format} writes weights, and ignores the options for queries.")
         lines = export_weights(
             checkpoint,
@@ -125,22 +159,25 @@ def export(
             pair_prefix=pair_prefix,
             out=out,
         )
+        return emit(lines, out)
+    if checkpoint and checkpoint.is_dir() and not data:
+        checkpoint, data = None, checkpoint
+    if not data:
+        raise click.UsageError(f"--format {format} needs BUNDLE, or --data.")
+    if pair_prefix:
+        warn(f"--format {format} writes queries, and ignores --pair-prefix.")
+    if translation is not None:
+        require_bundle(data, "--translation")
+    source = _query_source(sources, translation)
+    common: dict[str, Any] = {"posterior": posterior, "max_terms": max_terms}
+    common |= {"glossary": glossary, "out": out}
+    if format == "opensearch-mapping":
+        lines = export_mapping(data, field=field, out=out)
+    elif is_bundle(data):
+        queries = BundleQueries(data, checkpoint, source, translation, None, **common)
+        lines = engine_queries(queries, format=format, field=field)
     else:
-        if not data:
-            raise click.UsageError(f"--format {format} needs --data.")
-        if pair_prefix:
-            warn(f"--format {format} writes queries, and ignores --pair-prefix.")
-        lines = export_queries(
-            data,
-            checkpoint,
-            _query_source(sources),
-            format=format,
-            field=field,
-            posterior=posterior,
-            max_terms=max_terms,
-            glossary=glossary,
-            out=out,
-        )
+        lines = export_queries(data, checkpoint, source, format=format, field=field, **common)
     emit(lines, out)
 
 

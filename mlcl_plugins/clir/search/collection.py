@@ -56,10 +56,18 @@ def read_texts(
     path: PathLike, *, titles: bool, quiet: bool = False
 ) -> Iterator[tuple[str, str, str]]:
     """Yield (place, id, text) for documents or queries."""
+    for place, key, title, text in read_documents(path, titles=titles, quiet=quiet):
+        yield place, key, f"{title}\n{text}" if title else text
+
+
+def read_documents(
+    path: PathLike, *, titles: bool = True, quiet: bool = False
+) -> Iterator[tuple[str, str, str, str]]:
+    """Yield (place, id, title, text)."""
     columns = ("id", "text", "title") if titles else ("id", "text")
     for row in Table(path, columns, required=2, aliases=_TEXT_ALIASES, quiet=quiet):
         place, title, text = f"{path}:{row.line}", row.cells.get("title"), row.cells["text"]
-        yield place, opaque_id(row.cells["id"], place), f"{title}\n{text}" if title else text
+        yield place, opaque_id(row.cells["id"], place), title or "", text
 
 
 def read_queries(path: PathLike) -> dict[str, str]:

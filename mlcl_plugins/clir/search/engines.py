@@ -2,6 +2,7 @@
 
 import json
 import re
+from typing import Any
 
 import numpy as np
 
@@ -17,8 +18,12 @@ _OPERATORS = {"AND", "OR", "NOT", "TO", "IN"}
 
 def surface_words(query: Query, index: Index) -> Words:
     """Each term's commonest word in the corpus, since an engine would stem a stem again."""
-    weights = (float(f"{weight:.4g}") for weight in query.weights.tolist())
+    weights = map(rounded, query.weights.tolist())
     return [(index.surfaces[term], w) for term, w in zip(query.terms, weights, strict=True)]
+
+
+def rounded(weight: float) -> float:
+    return float(f"{weight:.4g}")
 
 
 def lucene_query(words: Words, field: str | None) -> str:
@@ -32,13 +37,16 @@ def lucene_query(words: Words, field: str | None) -> str:
 
 
 def elasticsearch_query(key: str, words: Words, field: str) -> str:
-    """`match` clauses, which have no syntax of their own."""
+    return json.dumps({"id": key, "query": engine_query(words, field)}, ensure_ascii=False)
+
+
+def engine_query(words: Words, field: str, *, named: bool = False) -> dict[str, Any]:
+    """`match` clauses, which have no syntax of their own. A hit lists the named ones it matches."""
     clauses = [
-        {"match": {field: {"query": word, "boost": weight}}}
+        {"match": {field: {"query": word, "boost": weight} | ({"_name": word} if named else {})}}
         for word, weight in _within_limit(words)
     ]
-    query = {"bool": {"should": clauses}} if clauses else {"match_none": {}}
-    return json.dumps({"id": key, "query": query}, ensure_ascii=False)
+    return {"bool": {"should": clauses}} if clauses else {"match_none": {}}
 
 
 def _within_limit(words: Words) -> Words:

@@ -9,7 +9,9 @@ from mlcl_plugins.clir.candidates.weights import Weights
 from mlcl_plugins.clir.forest.packed import Forest, Names
 from mlcl_plugins.clir.forest.store import StoredForests, load_names, load_values
 from mlcl_plugins.clir.search.index import Index
+from mlcl_plugins.clir.translators.embedded import Translator
 from mlcl_plugins.clir.translators.mixture.stored import KIND as MIXTURE
+from mlcl_plugins.clir.translators.mixture.stored import Mixture
 from mlcl_plugins.clir.tuning.proxy import Proxy
 from mlcl_plugins.clir.tuning.queries import Judged
 from mlcl_plugins.files.errors import InputError
@@ -107,6 +109,11 @@ class PreparedData:
     def weights(self) -> Weights:
         """The translator's own, before any tuning."""
         return Weights(**load_values(self.folder / "weights.json"))
+
+    def translator(self) -> Mixture | Translator | None:
+        if not self.has_translator:
+            return None
+        return (Mixture if self.is_mixed else Translator).load(self.folder / "translator")
 
     def grown_lexicon(self) -> str:
         """As JSON."""

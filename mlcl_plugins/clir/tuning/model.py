@@ -21,7 +21,7 @@ from mlcl_plugins.clir.tuning.growth import Alternatives
 from mlcl_plugins.clir.tuning.pairs import Pairing, flagged
 from mlcl_plugins.clir.tuning.queries import Batch, Batcher
 from mlcl_plugins.clir.tuning.rulings import Ruling
-from mlcl_plugins.files.errors import InputError
+from mlcl_plugins.files.errors import InputError, excerpt, warn
 from mlcl_plugins.text.analyser import Analyser
 from mlcl_plugins.text.versions import warn_of_mixed_versions
 
@@ -74,6 +74,9 @@ class Model:
             glossary=tuple(map(Rule._make, json.loads(task.get("glossary", "[]")))),
         )
 
+    def grown_lexicon(self) -> Lexicon | None:
+        return Lexicon(**json.loads(self.grown)) if self.grown else None
+
     def with_glossary(self, rules: Sequence[Rule]) -> "Model":
         """They replace the model's own rules for the same source."""
         return replace(self, glossary=tuple(overridden(self.glossary, rules)))
@@ -94,10 +97,12 @@ class Rescorer:
         self._batcher = Batcher(index, names.words)
         self._weights = np.zeros(0)
         self._plain_factors = np.exp(model.log_scale) * index.idf**model.idf_power
-        self._factors = self._plain_factors.copy()
+        self.rarest_factor = float(self._plain_factors[index.idf.argmax()])
+        self._unfindable: set[Rule] = set()
+        self.factors = self._plain_factors.copy()
         for term, importance in model.importance.items():
             if term in index.terms:
-                self._factors[index.terms[term]] *= np.exp(importance)
+                self.factors[index.terms[term]] *= np.exp(importance)
 
     def scores(self, forest: Forest) -> np.ndarray:
         self._weights = self.model.weights.extended(self._weights, self.names)
@@ -115,22 +120,29 @@ class Rescorer:
         for batch in self.batches(queries):
             yield from batch.weighted_queries(
                 self.scores(batch.forest),
-                self._factors[batch.terms],
+                self.factors[batch.terms],
                 posterior=self.model.posterior,
                 max_terms=max_terms,
             )
 
     def ruled_query(self, ruling: Ruling, max_terms: int | None = None) -> Query:
-        """A pinned term counts in full, whatever importance it learned, and is never pruned."""
         batch = self._batcher.batch([ruling.forests])
         (learned,) = batch.weighted_queries(
             self.scores(batch.forest) + ruling.penalties,
-            self._factors[batch.terms],
+            self.factors[batch.terms],
             posterior=self.model.posterior,
             max_terms=max_terms,
         )
-        pinned = self.index.query(" ".join(rule.target for rule in ruling.pinned))
-        factors = np.maximum(self._factors[pinned.terms], self._plain_factors[pinned.terms])
+        return self.with_pins(learned, ruling.pinned, max_terms)
+
+    def with_pins(self, learned: Query, rules: Sequence[Rule], max_terms: int | None) -> Query:
+        """A pinned term counts in full, whatever importance it learned, and is never pruned."""
+        for rule in rules:
+            if rule not in self._unfindable and not len(self.index.query(rule.target).terms):
+                self._unfindable.add(rule)
+                warn(f"{rule.place}: no document has {excerpt(rule.target)}.")
+        pinned = self.index.query(" ".join(rule.target for rule in rules))
+        factors = np.maximum(self.factors[pinned.terms], self._plain_factors[pinned.terms])
         weights = Counter(dict(zip(pinned.terms.tolist(), pinned.weights * factors, strict=True)))
         weights.update(dict(zip(learned.terms.tolist(), learned.weights, strict=True)))
         kept = list(weights)[: max_terms and max(max_terms, len(pinned.terms))]
@@ -150,10 +162,8 @@ class Featuriser:
         analyser = model.query_analyser
         self._pairing = Pairing(analyser, model.document_analyser, self.names, learning=False)
         self._alternatives = None
-        if model.grown:
-            self._alternatives = Alternatives(
-                Lexicon(**json.loads(model.grown)), analyser, self.names
-            )
+        if grown := model.grown_lexicon():
+            self._alternatives = Alternatives(grown, analyser, self.names)
 
     def has_grown(self, word: str) -> bool:
         return bool(self._alternatives and self._alternatives.knows(word))

@@ -100,10 +100,7 @@ class Batch:
         strengths = slot_weights * self.index.idf[self.terms]
         queries = []
         for begin, end in itertools.pairwise(self.slot_start.tolist()):
-            own = strengths[begin:end]
-            bar = _NEGLIGIBLE * own.max(initial=0) if max_terms else 0
-            strongest_first = np.argsort(-own, kind="stable")[: (own > bar).sum()]
-            kept = begin + strongest_first[:max_terms]
+            kept = begin + strongest_first(strengths[begin:end], max_terms)
             queries.append(Query(self.terms[kept], slot_weights[kept].astype(np.float64)))
         return queries
 
@@ -131,6 +128,12 @@ class Batch:
                 len(self.index.terms),
             )
         )
+
+
+def strongest_first(strengths: np.ndarray, max_terms: int | None) -> np.ndarray:
+    """The places of the terms that a query keeps. A strength is weight times idf."""
+    bar = _NEGLIGIBLE * strengths.max(initial=0) if max_terms else 0
+    return np.argsort(-strengths, kind="stable")[: (strengths > bar).sum()][:max_terms]
 
 
 class Batcher:

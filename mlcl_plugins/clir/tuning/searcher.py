@@ -7,21 +7,30 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from mlcl_plugins.clir.candidates.lists import TOTAL, Reading, text_list
 from mlcl_plugins.clir.candidates.reading import read_all_candidates
 from mlcl_plugins.clir.forest.packed import Forest, Names, by_query
-from mlcl_plugins.clir.search.index import ABSENT, Query
+from mlcl_plugins.clir.search.index import ABSENT, Index, Query
 from mlcl_plugins.clir.translators.embedded import Decoder, Translator
-from mlcl_plugins.clir.translators.glossary import Rule
 from mlcl_plugins.clir.translators.mixture.decoder import MixtureDecoder
 from mlcl_plugins.clir.translators.mixture.outside import expected_words
 from mlcl_plugins.clir.translators.mixture.stored import Mixture, Outside
 from mlcl_plugins.clir.tuning.data import PreparedData, Split
 from mlcl_plugins.clir.tuning.model import Featuriser, Model, Rescorer
 from mlcl_plugins.clir.tuning.rulings import Ruler
-from mlcl_plugins.files.errors import excerpt, warn
+from mlcl_plugins.files.errors import warn
 from mlcl_plugins.files.reading import PathLike
+from mlcl_plugins.text.analyser import Analyser
 from mlcl_plugins.text.function_words import function_words
 
 Results = Iterator[tuple[str, list[tuple[str, float]]]]  # query id; document ids and scores
 NamedQueries = Iterator[tuple[str, Query]]
+
+
+def unsupplied(
+    lost: list[str], text: str, analyser: Analyser, ruler: Ruler | None, index: Index
+) -> list[str]:
+    """Those of a text's `lost` words that say something, and that no rule or document has."""
+    ruled = ruler.ruled_words(text) if ruler and lost else set()
+    wanting = (word for word in lost if word not in ruled and word not in function_words(analyser))
+    return [word for word in wanting if not len(index.query(word).terms)]
 
 
 class Searcher:
@@ -33,7 +42,6 @@ class Searcher:
         self._max_terms = max_terms
         analysers = model.query_analyser, model.document_analyser
         self._ruler = Ruler(model.glossary, *analysers) if model.glossary else None
-        self._unfindable: set[Rule] = set()
 
     def rescore(self, split: Split) -> NamedQueries:
         rescorer = Rescorer(self.model, self.data.index, self.data.names)
@@ -92,15 +100,8 @@ class Searcher:
         lost = (
             self._decoder.untranslated(text) if self.data.has_translator else analyser.words(text)
         )
-        ruled = self._ruler.ruled_words(text) if self._ruler else set()
-        return [
-            word
-            for word in lost
-            if word not in ruled
-            and word not in function_words(analyser)
-            and not len(index.query(word).terms)
-            and not self._featuriser.has_grown(word)
-        ]
+        lost = unsupplied(lost, text, analyser, self._ruler, index)
+        return [word for word in lost if not self._featuriser.has_grown(word)]
 
     def results(self, queries: NamedQueries, depth: int, *, real_ids: bool = True) -> Results:
         index, drop = self.data.index, real_ids and self.data.drop_self_matches
@@ -169,10 +170,4 @@ class Searcher:
             return
         for sentences, forests in queries:
             ruling = self._ruler.apply(" ".join(sentences), forests, rescorer.names)
-            for rule in ruling.pinned:
-                if rule not in self._unfindable and not len(
-                    rescorer.index.query(rule.target).terms
-                ):
-                    self._unfindable.add(rule)
-                    warn(f"{rule.place}: no document has {excerpt(rule.target)}.")
             yield rescorer.ruled_query(ruling, self._max_terms)

@@ -30,10 +30,10 @@ def write_table(path: Path, rows: Iterable[Sequence[str]]) -> None:
 def _write_sheet(stream: IO[str], rows: Iterable[Sequence[str]]) -> None:
     """CSV in which text stays text."""
     stream.write("\ufeff")  # makes spreadsheets read UTF-8
-    csv.writer(stream, quoting=csv.QUOTE_ALL).writerows(map(_inert, row) for row in rows)
+    csv.writer(stream, quoting=csv.QUOTE_ALL).writerows(map(inert, row) for row in rows)
 
 
-def _inert(text: str) -> str:
+def inert(text: str) -> str:
     """A spreadsheet would run text that starts like a formula."""
     is_negative_number = text.startswith("-") and is_number(text)
     like_formula = text.lstrip().startswith(tuple("=+-@＝＋－＠")) and not is_negative_number

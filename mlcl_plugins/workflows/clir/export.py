@@ -1,17 +1,19 @@
-"""Tuned weights for a decoder, and tuned queries for a search engine.
+"""Tuned weights for a decoder, and tuned queries or an index mapping for a search engine.
 
-Both return lines. `out` is where the caller will put them, which must be no input.
+All return lines. `out` is where the caller will put them, which must be no input.
 """
 
+import json
 from collections.abc import Iterable
 from pathlib import Path
 
 from mlcl_plugins.clir.candidates.weights import cdec_lines, moses_lines
 from mlcl_plugins.clir.search.engines import elasticsearch_query, lucene_query, surface_words
+from mlcl_plugins.clir.serving.mapping import index_definition
 from mlcl_plugins.clir.tuning.decoders import CDEC_PAIR, decoder_weights
 from mlcl_plugins.files.errors import warn
 from mlcl_plugins.files.writing import protect_inputs, write_lines
-from mlcl_plugins.workflows.clir.loading import load_model, open_searcher, protect_data
+from mlcl_plugins.workflows.clir.loading import load_model, open_data, open_searcher, protect_data
 from mlcl_plugins.workflows.clir.query_source import QuerySource
 
 
@@ -64,3 +66,10 @@ def export_queries(
     if format == "lucene":
         return (f"{key}\t{lucene_query(words, field)}" for key, words in queries)
     return (elasticsearch_query(key, words, field or "text") for key, words in queries)
+
+
+def export_mapping(data: Path, *, field: str | None, out: Path | None) -> Iterable[str]:
+    """The definition of an OpenSearch index for the documents of a bundle or prepared data."""
+    protect_data([out], data, [])
+    definition = index_definition(open_data(data).index.analyser, field or "text")
+    return [json.dumps(definition, indent=2, ensure_ascii=False)]

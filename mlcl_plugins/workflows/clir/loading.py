@@ -1,16 +1,21 @@
-"""Open a checkpoint, and prepared data to search with it."""
+"""Open a checkpoint, and prepared data or a bundle to search."""
 
 import dataclasses
 from collections.abc import Iterable
 from pathlib import Path
 
+from mlcl_plugins.clir.serving.answers import SearchBox
+from mlcl_plugins.clir.serving.bundle import KIND as BUNDLE
+from mlcl_plugins.clir.serving.bundle import Bundle
+from mlcl_plugins.clir.serving.opensearch import EngineAddress
 from mlcl_plugins.clir.translators.glossary import read_glossary
 from mlcl_plugins.clir.tuning.data import PreparedData
 from mlcl_plugins.clir.tuning.model import Model
 from mlcl_plugins.clir.tuning.searcher import Searcher
+from mlcl_plugins.files.errors import InputError
 from mlcl_plugins.files.guest import as_guest
 from mlcl_plugins.files.reading import PathLike
-from mlcl_plugins.files.writing import protect_inputs
+from mlcl_plugins.files.writing import RUN_KIND, kind_of, protect_inputs
 
 
 def load_model(checkpoint: PathLike) -> Model:
@@ -21,6 +26,40 @@ def load_model(checkpoint: PathLike) -> Model:
     return Model.from_state(state["task_state"], state["model"]["_extra_state"])
 
 
+def is_bundle(folder: PathLike) -> bool:
+    return kind_of(folder) == BUNDLE
+
+
+def require_bundle(folder: Path, user: str) -> None:
+    if not is_bundle(folder):
+        raise InputError(f"{user} needs a bundle, and {folder} is none. {_bundle_advice(folder)}")
+
+
+def open_data(folder: PathLike) -> PreparedData:
+    if kind_of(folder) == RUN_KIND:
+        raise InputError(f"{folder} is a whole run. {_bundle_advice(Path(folder))}")
+    return Bundle(folder) if is_bundle(folder) else PreparedData(folder)
+
+
+def open_model(
+    data: PathLike,
+    checkpoint: PathLike | None,
+    *,
+    posterior: bool = False,
+    glossary: PathLike | None = None,
+) -> tuple[PreparedData, Model]:
+    """Without a checkpoint, a bundle's model serves, or the translator's own weights."""
+    prepared = open_data(data)
+    if not isinstance(prepared, Bundle):
+        model = load_model(checkpoint) if checkpoint else Model.untuned(prepared)
+    elif checkpoint:
+        raise InputError(f"{data} is a bundle, which has its model built in. Give no checkpoint.")
+    else:
+        model = prepared.model()
+    model = dataclasses.replace(model, posterior=posterior or model.posterior)
+    return prepared, model.with_glossary(read_glossary(glossary)) if glossary else model
+
+
 def open_searcher(
     data: PathLike,
     checkpoint: PathLike | None,
@@ -29,15 +68,30 @@ def open_searcher(
     max_terms: int | None = None,
     glossary: PathLike | None = None,
 ) -> Searcher:
-    """Without a checkpoint, the translator's own weights serve."""
-    prepared = PreparedData(data)
-    model = load_model(checkpoint) if checkpoint else Model.untuned(prepared)
-    model = dataclasses.replace(model, posterior=posterior or model.posterior)
-    if glossary:
-        model = model.with_glossary(read_glossary(glossary))
-    return Searcher(prepared, model, max_terms)
+    opened = open_model(data, checkpoint, posterior=posterior, glossary=glossary)
+    return Searcher(*opened, max_terms)
+
+
+def open_search_box(
+    data: PathLike,
+    checkpoint: PathLike | None = None,
+    *,
+    posterior: bool = False,
+    max_terms: int | None = None,
+    glossary: PathLike | None = None,
+    engine: EngineAddress | None = None,
+) -> SearchBox:
+    opened = open_model(data, checkpoint, posterior=posterior, glossary=glossary)
+    return SearchBox(*opened, max_terms=max_terms, engine=engine)
 
 
 def protect_data(outputs: Iterable[Path | None], data: Path, inputs: Iterable[Path | None]) -> None:
     """Refuse outputs that would replace a file of the prepared data, or another input."""
     protect_inputs(outputs, [*inputs, *data.rglob("*")])
+
+
+def _bundle_advice(folder: Path) -> str:
+    for made in (folder / "bundle", folder.parent / "bundle"):
+        if is_bundle(made):
+            return f"Give {made}."
+    return "Make a bundle with `mlcl clir bundle RUN --out BUNDLE`."

@@ -1,68 +1,17 @@
-"""Search prepared data: many queries into a run, or one at a time."""
+"""Search prepared data, into a TREC run."""
 
 from collections.abc import Iterator
 from pathlib import Path
 
-from mlcl_plugins.clir.search.collection import as_sentences
 from mlcl_plugins.clir.search.engines import lucene_query, surface_words
 from mlcl_plugins.clir.search.index import Index
 from mlcl_plugins.clir.search.runs import run_lines
 from mlcl_plugins.clir.tuning.searcher import NamedQueries
-from mlcl_plugins.files.errors import excerpt, excerpts, note, warn
-from mlcl_plugins.files.reading import PathLike
-from mlcl_plugins.workflows.clir.forests import require_count
+from mlcl_plugins.files.errors import excerpts, note
 from mlcl_plugins.workflows.clir.loading import open_searcher, protect_data
-from mlcl_plugins.workflows.clir.query_source import EMPTY_ADVICE, QuerySource
+from mlcl_plugins.workflows.clir.query_source import QuerySource
 
 _ANNOUNCED_WORDS = 12
-
-
-class Retriever:
-    """Searches the index of a prepared folder, with a tuned checkpoint or the untuned weights."""
-
-    def __init__(
-        self,
-        data: PathLike,
-        checkpoint: PathLike | None = None,
-        *,
-        posterior: bool = False,
-        max_terms: int | None = None,
-        glossary: PathLike | None = None,
-    ) -> None:
-        """`posterior` searches with expected counts, whatever the checkpoint was tuned for."""
-        if max_terms is not None:
-            require_count("max_terms", max_terms)
-        self._searcher = open_searcher(
-            data, checkpoint, posterior=posterior, max_terms=max_terms, glossary=glossary
-        )
-
-    def search(
-        self, query: str, *, translation: str | None = None, depth: int = 10
-    ) -> list[tuple[str, float]]:
-        """Document ids and scores, best first. `translation` replaces the embedded translator."""
-        require_count("depth", depth)
-        _, ranking = next(self._searcher.results(self._query(query, translation), depth))
-        return ranking
-
-    def weighted_words(self, query: str, *, translation: str | None = None) -> dict[str, float]:
-        """What `search` searches for, as words that another engine can stem. Strongest first."""
-        _, weighted = next(self._query(query, translation))
-        return dict(surface_words(weighted, self._searcher.data.index))
-
-    def untranslated(self, query: str) -> list[str]:
-        """The words for which nothing is searched, and which a glossary could supply."""
-        return self._searcher.untranslated(query)
-
-    def _query(self, text: str, translation: str | None) -> NamedQueries:
-        if translation is None:
-            ((key, query),) = self._searcher.redecode(*as_sentences({"": text}))
-        else:
-            ((key, query),) = self._searcher.from_texts([""], [text], [translation])
-        if not len(query.terms):
-            warn(
-                f"the query {excerpt(text)} has no translation that a document has. {EMPTY_ADVICE}"
-            )
-        return iter([(key, query)])
 
 
 def search_queries(

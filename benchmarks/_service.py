@@ -1,0 +1,47 @@
+"""Start `mlcl clir serve`, and ask it."""
+
+import http.client
+import re
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from urllib.parse import urlencode
+
+import psutil
+from _clir_commands import environment
+
+
+@contextmanager
+def service(bundle: Path) -> Iterator[tuple[int, psutil.Process]]:
+    """Its port and its process."""
+    command = ["mlcl", "clir", "serve", str(bundle), "--port", "0"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=environment()) as process:
+        try:
+            assert process.stderr
+            if not (port := re.search(r":(\d+)/", said := process.stderr.readline())):
+                raise RuntimeError(f"the service did not start: {said}")
+            yield int(port[1]), psutil.Process(process.pid)
+        finally:
+            process.kill()
+
+
+class Client:
+    """One connection, which stays open."""
+
+    def __init__(self, port: int) -> None:
+        self._connection = http.client.HTTPConnection("127.0.0.1", port, timeout=60)
+
+    def __enter__(self) -> "Client":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._connection.close()
+
+    def search(self, query: str, k: int = 10) -> bytes:
+        self._connection.request("GET", f"/search?{urlencode({'q': query, 'k': k})}")
+        response = self._connection.getresponse()
+        body = response.read()
+        if response.status != 200:
+            raise OSError(f"status {response.status}: {body!r}")
+        return body

@@ -1,0 +1,189 @@
+"""From a typed query to hits that people can read."""
+
+from collections import defaultdict
+from typing import Any, NotRequired, TypedDict
+
+from mlcl_plugins.clir.search.engines import engine_query, rounded
+from mlcl_plugins.clir.serving.bundle import Bundle
+from mlcl_plugins.clir.serving.finders import Finder, Found, OwnIndex
+from mlcl_plugins.clir.serving.opensearch import Engine, EngineAddress
+from mlcl_plugins.clir.serving.snippets import Snipper
+from mlcl_plugins.clir.serving.translation import QueryTranslator, Share, Translation
+from mlcl_plugins.clir.tuning.data import PreparedData
+from mlcl_plugins.clir.tuning.model import Model
+from mlcl_plugins.files.errors import InputError, warn
+from mlcl_plugins.text.languages import UNSPACED
+
+_LEAST_SHARE = 0.001  # of the strongest; smaller ones are searched for, but not listed
+
+
+class Term(TypedDict):
+    source: str
+    word: str
+    weight: float
+
+
+class Reason(TypedDict):
+    source: str
+    word: str
+    score: float
+
+
+class Hit(TypedDict):
+    id: str
+    score: float
+    title: str
+    snippet: str
+    title_matches: list[tuple[int, int]]
+    snippet_matches: list[tuple[int, int]]
+    explanation: NotRequired[list[Reason]]
+
+
+class Answer(TypedDict):
+    query: str
+    hits: list[Hit]
+    terms: list[Term]
+    untranslated: list[str]
+
+
+class TranslationNeededError(InputError):
+    pass
+
+
+class SearchBox:
+    """Safe to share between threads."""
+
+    def __init__(
+        self,
+        data: PreparedData,
+        model: Model,
+        *,
+        max_terms: int | None = None,
+        engine: EngineAddress | None = None,
+    ) -> None:
+        self.data, self.model, self.engine = data, model, engine
+        self.translator = QueryTranslator(model, data.translator(), data.index, max_terms)
+        self._snipper = Snipper(data.index.analyser)
+        self._finder: Finder | None = None
+        if engine:
+            self._finder = Engine(engine)
+        elif not isinstance(data, Bundle):
+            self._finder = OwnIndex(data.index, None)
+        elif data.has_index:
+            self._finder = OwnIndex(data.index, data.texts())
+
+    @property
+    def can_search(self) -> bool:
+        return self._finder is not None
+
+    @property
+    def finder(self) -> Finder:
+        if not self._finder:
+            raise InputError(
+                f"{self.data.folder} was made with --no-index. Give --engine and --index, or "
+                "bundle it again with --documents."
+            )
+        return self._finder
+
+    def warm_up(self) -> None:
+        """Load the compiled loops and the segmenters, so that the first user does not wait."""
+        index = self.data.index
+        if self.data.query_analyser.language in UNSPACED:
+            self.data.query_analyser.words("語")
+        self.translator.translate("0")  # a number needs no encoder
+        if self._finder:
+            query = index.query(index.surfaces[0])
+            self._finder.documents(Translation(index, query), 1, explain=False)
+
+    def translate(self, text: str, translation: str | None = None) -> Translation:
+        if translation is None and not self.data.has_translator:
+            if isinstance(self.data, Bundle):
+                raise TranslationNeededError(
+                    "this bundle was tuned on an outside translator alone, so it needs the "
+                    "translation with each query. Give --translation or --candidates, or "
+                    "`translation` in Python and in a request."
+                )
+            warn(
+                f"{self.data.folder} has no embedded translator, so the words are searched as "
+                "they are, with any that the model has grown. Give translations with --candidates."
+            )
+        return self.translator.translate(_whole(text), translation and _whole(translation))
+
+    def engine_query(self, text: str, translation: str | None, field: str | None) -> dict[str, Any]:
+        """The body of a search request."""
+        field = field or (self.engine.field if self.engine else "text")
+        return {"query": engine_query(self.translate(text, translation).words(), field)}
+
+    def answer(
+        self, text: str, translation: str | None = None, *, depth: int, explain: bool = False
+    ) -> Answer:
+        finder, text = self.finder, _whole(text)
+        translated = self.translate(text, translation)
+        words = finder.words(translated)
+        shares = list(translated.shares(words))
+        strengths = self._strengths(words)
+        hits = []
+        for found in finder.documents(translated, depth, explain=explain):
+            hits.append(self._hit(found, strengths))
+            if explain:
+                hits[-1]["explanation"] = _reasons(found, shares, dict(words))
+        lost = self.translator.untranslated(text) if translation is None else []
+        return Answer(
+            query=text,
+            hits=hits,
+            terms=self._terms(text, shares),
+            untranslated=list(dict.fromkeys(lost)),
+        )
+
+    def _strengths(self, words: list[tuple[str, float]]) -> dict[str, float]:
+        """Weight times idf, by term."""
+        index, strengths = self.data.index, {}
+        for word, weight in words:
+            term = index.analyser.term(word)
+            idf = index.idf[index.terms[term]] if term in index.terms else index.idf.max()
+            strengths[term] = weight * float(idf)
+        return strengths
+
+    def _hit(self, found: Found, strengths: dict[str, float]) -> Hit:
+        title, snippet = (self._snipper.snip(text, strengths) for text in (found.title, found.text))
+        return Hit(
+            id=found.id,
+            score=found.score,
+            title=title.text,
+            snippet=snippet.text,
+            title_matches=title.matches,
+            snippet_matches=snippet.matches,
+        )
+
+    def _terms(self, text: str, shares: list[Share]) -> list[Term]:
+        """In the order of the query's words, and for each the heaviest first."""
+        analyser = self.data.query_analyser
+        written = " ".join(analyser.words(text))
+        places: dict[str, int] = defaultdict(lambda: len(written))
+        for source in {share.source for share in shares}:
+            for wanted in (f" {source.lower()} ", source.lower()):  # a word, or else a part of one
+                if source and (place := f" {written} ".find(wanted)) >= 0:
+                    places.setdefault(source, place)
+        bar = _LEAST_SHARE * max((share.weight for share in shares), default=0)
+        return [
+            Term(source=source, word=word, weight=rounded(weight))
+            for source, word, weight in sorted(
+                shares, key=lambda share: (places[share.source], share.source, -share.weight)
+            )
+            if weight >= bar
+        ]
+
+
+def _reasons(found: Found, shares: list[Share], weights: dict[str, float]) -> list[Reason]:
+    """They sum to the hit's score."""
+    reasons = [
+        Reason(source=source, word=word, score=found.earned[word] * weight / weights[word])
+        for source, word, weight in shares
+        if word in found.earned
+    ]
+    return sorted(reasons, key=lambda reason: -reason["score"])
+
+
+def _whole(text: str) -> str:
+    """A command line may hold bytes that are no text."""
+    return text.encode(errors="replace").decode()

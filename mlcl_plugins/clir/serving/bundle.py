@@ -1,0 +1,186 @@
+"""One folder with all that searching needs: arrays and JSON, and no path outside itself."""
+
+import functools
+import shutil
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, cast
+
+from mlcl_plugins.clir.candidates.features import PAIR
+from mlcl_plugins.clir.candidates.weights import Weights
+from mlcl_plugins.clir.forest.store import load_values, save_values
+from mlcl_plugins.clir.search.index import Index, build_index
+from mlcl_plugins.clir.serving.texts import TEXT_FILES, Texts, save_texts
+from mlcl_plugins.clir.translators.embedded import Translator
+from mlcl_plugins.clir.translators.glossary import Rule
+from mlcl_plugins.clir.translators.lexicon import Lexicon
+from mlcl_plugins.clir.translators.mixture.lookup import Lookup, save_lookup
+from mlcl_plugins.clir.translators.mixture.stored import KIND as MIXTURE
+from mlcl_plugins.clir.translators.mixture.stored import Mixture
+from mlcl_plugins.clir.translators.mixture.usage import save_usage
+from mlcl_plugins.clir.tuning.data import PreparedData, Split
+from mlcl_plugins.clir.tuning.model import Model
+from mlcl_plugins.files.errors import InputError
+from mlcl_plugins.files.reading import PathLike
+from mlcl_plugins.files.writing import MANIFEST, kind_of, read_manifest, whole_folder
+from mlcl_plugins.text.analyser import Analyser
+
+KIND, VERSION = "a search bundle", 1
+
+_CACHED_ROWS = 256
+_LEXICON_TABLES = ("entries", "frequencies", "deletions")
+_VOCABULARY_FILES = (MANIFEST, "terms.json", "by_term.start")  # of an index
+
+
+class Bundle(PreparedData):
+    """Prepared data without its queries, and with a model. Large tables stay on disk."""
+
+    def __init__(self, folder: PathLike) -> None:
+        self.folder = Path(folder)
+        about = read_manifest(folder, kind=KIND, version=VERSION, made_by="mlcl clir bundle")
+        self.query_analyser = Analyser.from_settings(about["query_analyser"])
+        self.sizes = {}
+        self.has_translator = about["has_translator"]
+        self.is_mixed = kind_of(self.folder / "translator") == MIXTURE
+        self.plf_probabilities = about["plf_probabilities"]
+        self.drop_self_matches = about["drop_self_matches"]
+        self.has_index: bool = about["has_index"]
+        self.has_texts: bool = about["has_texts"]
+        self.setting: str = about["setting"]
+
+    def model(self) -> Model:
+        values = load_values(self.folder / "model.json")
+        weights = _StoredWeights(self.folder / "weights")
+        return Model(
+            weights=Weights(cast(dict[str, float], weights), values.pop("vectors")),
+            query_analyser=self.query_analyser,
+            document_analyser=self.index.analyser,
+            glossary=tuple(map(Rule._make, values.pop("glossary"))),
+            **values,
+        )
+
+    def translator(self) -> Mixture | Translator | None:
+        translator = super().translator()
+        if not isinstance(translator, Translator):
+            return translator
+        tables = {name: _stored(self.folder / "translator" / name) for name in _LEXICON_TABLES}
+        return replace(translator, lexicon=Lexicon(**tables))
+
+    def texts(self) -> Texts | None:
+        return Texts(self.folder, self.index.size) if self.has_texts else None
+
+    def split(self, name: str) -> Split:
+        raise InputError(f"{self.folder} is a bundle, which holds no queries. Give --query.")
+
+
+class _StoredMapping(Lookup, Mapping[str, Any]):
+    def __getitem__(self, key: str) -> Any:
+        if (value := self.get(key)) is None:
+            raise KeyError(key)
+        return value
+
+
+class _StoredWeights(Mapping[str, float]):
+    """Names are cut after their first ~, so that all the pairs of a source term are one record."""
+
+    def __init__(self, stem: Path) -> None:
+        self._rows = Lookup(stem)
+        self._row = functools.lru_cache(_CACHED_ROWS)(lambda head: self._rows.get(head, {}))
+
+    @staticmethod
+    def save(stem: Path, weights: Mapping[str, float]) -> None:
+        rows: dict[str, dict[str, float]] = defaultdict(dict)
+        for name, weight in weights.items():
+            head, sign, tail = name.partition("~")
+            rows[head + sign][tail] = weight
+        save_lookup(stem, rows)
+
+    def get(self, name: str, default: Any = None) -> Any:
+        head, sign, tail = name.partition("~")
+        return self._row(head + sign).get(tail, default)
+
+    def __getitem__(self, name: str) -> float:
+        if (weight := self.get(name)) is None:
+            raise KeyError(name)
+        return weight
+
+    def __iter__(self) -> Iterator[str]:
+        return (head + tail for head in self._rows for tail in self._row(head))
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+
+def _stored(stem: Path) -> dict[str, Any]:
+    return cast(dict[str, Any], _StoredMapping(stem))  # a lexicon only reads its tables
+
+
+def save_bundle(
+    out: Path,
+    data: PreparedData,
+    model: Model,
+    *,
+    setting: str,
+    corpus: Path | None,
+    texts_from: Bundle | None,
+    with_index: bool,
+) -> None:
+    """`corpus` replaces the documents of `data`. Otherwise `texts_from` may have their texts."""
+    has_texts = with_index and bool(corpus or texts_from)
+    with whole_folder(out, kind=KIND, version=VERSION) as (folder, manifest):
+        _save_model(folder, model)
+        _save_translator(folder / "translator", data)
+        _save_index(folder / "index", data, corpus, with_postings=with_index)
+        if corpus and data.is_mixed:
+            save_usage(folder / "translator", Index(folder / "index"))
+        if has_texts and corpus:
+            save_texts(folder, corpus)
+        elif has_texts and texts_from:
+            for name in TEXT_FILES:
+                shutil.copyfile(texts_from.folder / name, folder / name)
+        manifest |= {
+            "setting": setting,
+            "query_analyser": model.query_analyser.settings(),
+            "has_translator": data.has_translator,
+            "has_index": with_index,
+            "has_texts": has_texts,
+            "plf_probabilities": data.plf_probabilities,
+            "drop_self_matches": data.drop_self_matches,
+        }
+
+
+def _save_index(
+    folder: Path, data: PreparedData, corpus: Path | None, *, with_postings: bool
+) -> None:
+    def unused(_folder: object, names: Iterable[str]) -> list[str]:
+        if with_postings:
+            return [name for name in names if name.startswith("by_document")]  # only tuning's
+        return [name for name in names if name not in _VOCABULARY_FILES]
+
+    if not corpus:
+        shutil.copytree(data.folder / "index", folder, ignore=unused)
+        return
+    build_index(corpus, folder, data.index.analyser)
+    for name in unused(folder, [path.name for path in folder.iterdir()]):
+        (folder / name).unlink()
+
+
+def _save_model(folder: Path, model: Model) -> None:
+    weights = {n: w for n, w in model.weights.values.items() if w or not n.startswith(PAIR)}
+    _StoredWeights.save(folder / "weights", weights)
+    kept = ("posterior", "importance", "log_scale", "idf_power", "grown", "glossary")
+    values = {name: getattr(model, name) for name in kept}
+    save_values(folder / "model.json", values | {"vectors": model.weights.vectors})
+
+
+def _save_translator(folder: Path, data: PreparedData) -> None:
+    if isinstance(data, Bundle) or data.is_mixed:
+        if data.has_translator:
+            shutil.copytree(data.folder / "translator", folder)
+    elif isinstance(translator := data.translator(), Translator):
+        # Its lexicon moves from JSON, which would be parsed whole at each start, into lookups.
+        replace(translator, lexicon=Lexicon({}, {}, {})).save(folder)
+        for name in _LEXICON_TABLES:
+            save_lookup(folder / name, getattr(translator.lexicon, name))

@@ -1,0 +1,263 @@
+"""A real OpenSearch; and for the faults that it will not show on demand, a stand-in."""
+
+import base64
+import contextlib
+import json
+import re
+import socket
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+from commands import ROOT, mlcl, mlcl_error, run_as_typed
+from fastapi.testclient import TestClient
+from serving_fixtures import untuned_bundle
+
+from mlcl_plugins.api import Retriever, evaluate_runs
+from mlcl_plugins.clir.search.collection import read_collection
+from mlcl_plugins.clir.serving.mapping import index_definition
+from mlcl_plugins.clir.serving.opensearch import EngineAddress
+from mlcl_plugins.files.reading import read_lines
+from mlcl_plugins.files.writing import write_lines
+from mlcl_plugins.text.analyser import Analyser
+from mlcl_plugins.workflows.clir.loading import open_search_box
+from mlcl_plugins.workflows.clir.service.app import make_app
+
+
+def load(opensearch, bundle, collection, *more):
+    printed = mlcl("clir", "export", bundle, "--format", "opensearch-mapping", "--field", "text")
+    assert not printed.stderr
+    documents = [*map(json.loads, read_lines(collection / "corpus.jsonl")), *more]
+    return opensearch.make_index(json.loads(printed.stdout), documents)
+
+
+@pytest.fixture(scope="module")
+def shelf(opensearch, bundle, shop):
+    """The options that search the sample's documents, and one that mlcl never saw."""
+    name = load(opensearch, bundle, shop.collection, {"_id": "new one", "text": "The XK4711."})
+    return ["--engine", opensearch.url, "--index", name]
+
+
+def answer(*arguments):
+    return json.loads(mlcl("clir", "search", *arguments, "--json", "--explain").stdout)
+
+
+def test_the_engine_gives_our_hits_with_their_reasons(bundle, shelf, tmp_path):
+    mlcl("clir", "bundle", bundle, "--no-index", "--out", tmp_path / "small")
+    query = ["--query", "kleine Zange aus Stahl", "--depth", 1]
+    (ours,), (theirs,) = (
+        answer(*where, *query)["hits"] for where in ([bundle], [tmp_path / "small", *shelf])
+    )
+    for key in ("id", "title", "snippet", "title_matches", "snippet_matches"):
+        assert theirs[key] == ours[key]
+    assert theirs["score"] == pytest.approx(ours["score"], rel=0.01)
+    assert sum(reason["score"] for reason in theirs["explanation"]) == pytest.approx(
+        theirs["score"]
+    )
+    assert theirs["explanation"][0]["word"] == ours["explanation"][0]["word"]
+
+
+def test_a_code_that_only_the_engine_has_is_found(bundle, shelf, write):
+    assert answer(bundle, "--query", "XK4711")["hits"] == []
+    run = mlcl(
+        "clir", "search", bundle, *shelf, "--queries", write("q.tsv", "id\ttext", "q\tXK4711")
+    )
+    assert run.stdout.split()[:3] == ["q", "Q0", "new%20one"]
+
+
+def test_a_query_stays_text(bundle, shelf):
+    plain = answer(bundle, *shelf, "--query", "Zange")["hits"]
+    assert answer(bundle, *shelf, "--query", '*:* "}]}} /Zange/~^ \\')["hits"] == plain
+    assert answer(bundle, *shelf, "--query", "*")["hits"] == []
+
+
+def test_the_service_searches_the_engine_and_checks_marks_there(bundle, opensearch, shelf):
+    box = open_search_box(bundle, engine=EngineAddress(opensearch.url, shelf[-1], "text"))
+    box.warm_up()
+    client = TestClient(make_app(box, None, ["testserver"]))
+    assert client.get("/health").json()["documents"] == 241
+    hits = client.get("/search?q=Zange").json()["hits"]
+    direct = opensearch.client.search(index=shelf[-1], body=client.get("/query?q=Zange").json())
+    assert [hit["id"] for hit in hits] == [hit["_id"] for hit in direct["hits"]["hits"]] != []
+    assert box.finder.has("new one") and not box.finder.has("*")
+
+
+def test_a_users_own_fields(bundle, opensearch):
+    english = {"type": "text", "fields": {"en": {"type": "text", "analyzer": "english"}}}
+    fields = {"item": {"properties": {"body": english}}, "sku": {"type": "keyword"}}
+    document = {"_id": "1", "item": {"body": ["Pliers", "of steel"]}, "sku": "x"}
+    index = opensearch.make_index({"mappings": {"properties": fields}}, [document])
+    options = [bundle, "--engine", opensearch.url, "--index", index, "--query", "Zange"]
+    assert answer(*options, "--field", "item.body.en")["hits"][0]["snippet"] == "Pliers of steel"
+    assert "has no field 'text'. Give the --field" in mlcl_error("clir", "search", *options)
+    assert "is of type keyword" in mlcl_error("clir", "search", *options, "--field", "sku")
+    assert "has no index 'absent'" in mlcl_error("clir", "search", *options, "--index", "absent")
+    refused = mlcl_error("clir", "search", *options, "--field", "item.body", "--depth", 20_000)
+    assert "Result window is too large" in refused
+
+
+SENTENCES = {
+    "en": "The Dogs' owners weren't running to 3.5 XK-200 cafés",
+    "de": "Die größeren Häuser und Straßen der Städte",
+    "fr": "L'été, les chevaux couraient dans les prairies",
+    "es": "Los niños corrían por las montañas",
+    "ru": "Дети бежали по широким улицам",
+    "tr": "IŞIKLAR ve İstanbul'daki kitapları",
+    "fi": "Lapset juoksivat kaduilla",
+    "nl": "De kinderen liepen door de straten",
+    "pl": "Dzieci biegały",
+    "und": "Words stay Whole",
+}
+
+
+@pytest.mark.parametrize("language", SENTENCES)
+def test_the_mapping_gives_our_terms_or_warns(opensearch, language, capsys):
+    analyser = Analyser(language).with_usual_stopwords()
+    index = opensearch.make_index(index_definition(analyser, "body"))
+    body = {"field": "body", "text": SENTENCES[language]}
+    theirs = [
+        each["token"]
+        for each in opensearch.client.indices.analyze(index=index, body=body)["tokens"]
+    ]
+    assert (theirs == analyser.terms(SENTENCES[language])) != ("warning" in capsys.readouterr().err)
+
+
+def test_a_segmented_language_gets_a_working_mapping_and_a_warning(opensearch, capsys):
+    document = {"_id": "1", "title": "金閣寺", "body": "京都にある"}
+    index = opensearch.make_index(index_definition(Analyser("ja"), "body"), [document])
+    assert "analysis-kuromoji" in capsys.readouterr().err
+    assert opensearch.client.count(index=index, body={"query": {"match": {"body": "金閣"}}})[
+        "count"
+    ]
+
+
+@pytest.mark.parametrize("name", ["multi30k", "kyoto"])
+def test_the_engines_map_is_within_a_hundredth_of_ours(opensearch, shared, tmp_path, name):
+    """On all documents and 300 test queries, with a lexicon from a little parallel text."""
+    from _clir_commands import convert, news
+
+    collection = convert(name, shared / "data", tmp_path / name)
+    language = "de" if name == "multi30k" else "ja"
+    texts = (
+        news(shared / "data")[3:5]
+        if language == "de"
+        else sorted(collection.glob("parallel.*"))[::-1]
+    )
+    for side, path in zip("fe", texts, strict=True):
+        write_lines(tmp_path / side, read_lines(path)[:5000])
+    whole = read_collection(collection)
+    qrels = dict(list(whole.splits["test"].items())[:300])
+    for split in ("train", "dev", "test"):  # nothing is tuned
+        write_lines(
+            collection / "qrels" / f"{split}.tsv",
+            read_lines(collection / "qrels" / f"{split}.tsv")[:30],
+        )
+    parallel = ["--parallel", tmp_path / "f", tmp_path / "e"]
+    bundle = untuned_bundle(collection, tmp_path, *parallel, language=language)
+
+    engine = {"engine": opensearch.url, "index": load(opensearch, bundle, collection)}
+    runs = {
+        side: {key: dict(retriever.search(whole.queries[key], depth=100)) for key in qrels}
+        for side, retriever in (
+            ("ours", Retriever(bundle)),
+            ("theirs", Retriever(bundle, **engine)),
+        )
+    }
+    ours, theirs = (scores["map"] for scores in evaluate_runs(qrels, runs).values())
+    print(name, ours, theirs)
+    assert ours > 0.1 and theirs == pytest.approx(ours, rel=0.01)
+
+
+def test_the_manual_from_a_bundle_to_a_query_on_an_index(opensearch, bundle, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    (tmp_path / "runs").mkdir()
+    (tmp_path / "runs" / "shop").symlink_to(bundle)
+    page = (ROOT / "docs/guides/production.md").read_text("utf-8")
+    section = page.partition("## Search your own index")[2].partition("\n## ")[0]
+    section = section.replace("http://localhost:9200", opensearch.url)
+    names = {}
+    try:
+        for language, code in re.findall(r"```(\w+)\n(.*?)```", section, re.S):
+            exec(code, names) if language == "python" else run_as_typed(code)
+    finally:
+        opensearch.client.indices.delete(index="shop", ignore_unavailable=True)
+    assert names["found"]["hits"]["hits"][0]["_id"].startswith("pliers-steel")
+
+
+@contextlib.contextmanager
+def stand_in(respond):
+    """`respond` takes a request's headers, and gives a status, a type and a body."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            status, kind, body = respond(self.headers)
+            with contextlib.suppress(ConnectionError):
+                self.send_response(status)
+                self.send_header("Content-Type", kind)
+                self.end_headers()
+                self.wfile.write(body.encode())
+
+        do_POST = do_GET
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
+
+
+FIELDS = 200, "application/json", json.dumps({"fields": {"text": {"text": {}}}})
+
+
+def fault(bundle, url):
+    return mlcl_error("clir", "search", bundle, "--query", "Zange", "--engine", url, "--index", "i")
+
+
+def test_an_engine_that_is_down_or_slow(bundle, monkeypatch):
+    monkeypatch.setenv("MLCL_ENGINE_TIMEOUT", "0.2")
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{silent.getsockname()[1]}"
+        assert f"the engine at {url} cannot be reached" in fault(bundle, url)
+        silent.listen()
+        assert "did not answer within 0.2 s" in fault(bundle, url)
+    monkeypatch.setenv("MLCL_ENGINE_TIMEOUT", "soon")
+    assert "MLCL_ENGINE_TIMEOUT is 'soon'" in fault(bundle, url)
+
+
+def test_credentials_come_from_the_environment_and_are_never_shown(bundle, monkeypatch):
+    wanted = "Basic " + base64.b64encode(b"anna:gehe:im").decode()
+    refusal = 401, "text/plain", "Unauthorized"
+    with stand_in(lambda headers: FIELDS if headers["Authorization"] == wanted else refusal) as url:
+        assert "Set MLCL_ENGINE_USER and MLCL_ENGINE_PASSWORD" in fault(bundle, url)
+        assert "gehe" not in fault(bundle, url.replace("//", "//anna:geheim@"))
+        monkeypatch.setenv("MLCL_ENGINE_USER", "anna")
+        monkeypatch.setenv("MLCL_ENGINE_PASSWORD", "gehe:im")
+        Retriever(bundle, engine=url, index="i")
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [(200, "text/html", "<p>hi"), (404, "text/html", "no"), (200, "application/json", "{}")],
+)
+def test_a_server_that_is_no_engine(bundle, reply):
+    with stand_in(lambda _: reply) as url:
+        assert "does not answer as OpenSearch does" in fault(bundle, url)
+        assert "no secure connection" in fault(bundle, url.replace("http", "https"))
+        assert "is no address" in fault(bundle, url.removeprefix("http://"))
+
+
+def test_the_service_outlives_its_engine(bundle):
+    replies = [FIELDS, (500, "application/json", "{}"), (200, "application/json", '{"count": 7}')]
+    with stand_in(lambda _: replies.pop(0)) as url:
+        box = open_search_box(bundle, engine=EngineAddress(url, "i", "text"))
+        client = TestClient(make_app(box, None, ["testserver"]))
+        failed = client.get("/search?q=Zange")
+        assert failed.status_code == 503 and "failed with 'status 500'" in failed.json()["detail"]
+        assert client.get("/health").json()["documents"] == 7
