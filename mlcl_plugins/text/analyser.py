@@ -1,9 +1,11 @@
 """Text to words, and words to index terms. The proxy and search share one analyser."""
 
 import functools
+import runpy
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from importlib.metadata import distribution
 from typing import Any
 
 import regex
@@ -70,9 +72,7 @@ class Analyser:
         """With the list that bm25s has for the language. For English that is Lucene's."""
         if self.pretokenized or self.language not in _STOP_LISTS:
             return self
-        from bm25s import stopwords
-
-        listed = getattr(stopwords, f"STOPWORDS_{_STOP_LISTS[self.language]}")
+        listed = _stop_lists()[f"STOPWORDS_{_STOP_LISTS[self.language]}"]
         return replace(self, stopwords=sorted(listed))
 
     @property
@@ -122,6 +122,12 @@ def split_sentences(text: str) -> list[str]:
     """One line of text for each sentence; an empty text is one empty sentence."""
     sentences = (" ".join(piece.split()) for piece in _SENTENCE_END.split(text))
     return [sentence for sentence in sentences if sentence] or [""]
+
+
+@functools.cache
+def _stop_lists() -> dict[str, Any]:
+    """From that one file, since importing bm25s loads numba and SciPy."""
+    return runpy.run_path(str(distribution("bm25s").locate_file("bm25s/stopwords.py")))
 
 
 @functools.lru_cache(16)

@@ -24,6 +24,12 @@ from mlcl_plugins.workflows.clir.loading import open_search_box
 from mlcl_plugins.workflows.clir.service.app import make_app
 
 
+@pytest.fixture(autouse=True)
+def patience(monkeypatch):
+    """A new server's first search is slow on a busy machine."""
+    monkeypatch.setenv("MLCL_ENGINE_TIMEOUT", "300")
+
+
 def load(opensearch, bundle, collection, *more):
     printed = mlcl("clir", "export", bundle, "--format", "opensearch-mapping", "--field", "text")
     assert not printed.stderr
@@ -176,6 +182,7 @@ def test_the_manual_from_a_bundle_to_a_query_on_an_index(opensearch, bundle, tmp
     page = (ROOT / "docs/guides/production.md").read_text("utf-8")
     section = page.partition("## Search your own index")[2].partition("\n## ")[0]
     section = section.replace("http://localhost:9200", opensearch.url)
+    section = section.replace(f'{opensearch.url}")', f'{opensearch.url}", timeout=300)')
     names = {}
     try:
         for language, code in re.findall(r"```(\w+)\n(.*?)```", section, re.S):

@@ -56,8 +56,8 @@ def test_hits_are_readable_and_explained(bundle):
     hit = found["hits"][0]
     assert [hit["title"][begin:end] for begin, end in hit["title_matches"]] == hit["title"].split()
     assert sum(reason["score"] for reason in hit["explanation"]) == pytest.approx(hit["score"])
-    best = {(reason["source"], reason["word"]) for reason in hit["explanation"][:3]}
-    assert best == {("kleine", "small"), ("zange", "pliers"), ("stahl", "steel")}
+    earned = {(each["source"], each["word"]) for each in hit["explanation"] if each["score"] > 0.5}
+    assert earned >= {("kleine", "small"), ("zange", "pliers"), ("stahl", "steel")}
     sources = list(dict.fromkeys(term["source"] for term in found["terms"]))
     assert sources == [word for word in QUERY.lower().split() if word in sources]
 

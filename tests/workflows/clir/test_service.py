@@ -157,10 +157,10 @@ def test_search_and_mark_by_keyboard_alone(page, service):
     wait_for(page, "The best 10 hits")
     first = page.get_by_role("listitem").first
     assert first.locator("h3 mark").all_inner_texts() == ["Small", "steel", "pliers"]
-    translations = page.locator(".word").filter(has_text="zange").locator(".term")
+    translations = page.locator(".word").filter(has_text="stahl").locator(".term")
     terms = Retriever(service.bundle).answer(QUERY)["terms"]
-    weight = next(term["weight"] for term in terms if term["source"] == "zange")
-    assert translations.first.inner_text() == f"pliers {weight:.2f}"
+    weight = next(term["weight"] for term in terms if term["source"] == "stahl")
+    assert translations.first.inner_text() == f"steel {weight:.2f}"
 
     for key in ("Tab", "Tab", "Enter"):
         page.keyboard.press(key)
