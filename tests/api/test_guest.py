@@ -25,12 +25,3 @@ def test_the_interface_changes_nothing_in_its_callers_process(tmp_path, host):
     assert done.returncode == 0, done.stderr
     assert json.loads(done.stdout) == {}
     assert "fairseq" not in done.stderr
-
-
-def test_fairseqs_own_commands_give_one_message_for_bad_input(tmp_path):
-    command = [Path(sys.executable).with_name("fairseq-train"), tmp_path, "--save-dir", tmp_path]
-    options = "--user-dir mlcl_plugins --task contrastive_dialog --arch rc_ki_lstm --batch-size 1"
-    done = run(*command, *options.split(), "--optimizer", "adam", "--cpu")
-    assert done.returncode == 1
-    assert done.stderr.count("error:") == 1 and "Traceback" not in done.stderr
-    assert "holds no binarised pairs" in done.stderr

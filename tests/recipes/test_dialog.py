@@ -152,6 +152,7 @@ def test_fairseqs_own_command_gives_no_traceback_for_bad_input(home):
         "mlcl_plugins",
     ]
     options = ["--task", "rank_calibration", "--arch", "rank_calibrator", "--batch-size", "2"]
+    options += ["--criterion", "multi_level_contrastive", "--optimizer", "adam"]
     done = subprocess.run([*command, *options], cwd=home, capture_output=True, text=True)
     assert done.returncode == 1
     assert done.stderr.startswith("error: nowhere holds no binarised pairs")

@@ -54,7 +54,7 @@ echo "${{@@Q}}" >>stages
 [[ ! -e run/summary.txt ]] || exit 0
 mkdir -p run/{{data,model,candidates/subwords,dev-queries,test-queries}}
 seq 1001 | tee run/data/train.query >run/data/train.quality
-touch run/{{summary.txt,data/{{test.source,dict.source.txt,dict.target.txt}}}}
+touch run/{{summary.txt,data/{{test.source,grown.json,dict.source.txt,dict.target.txt}}}}
 touch run/candidates/subwords/{{dev,test}}-queries.source
 """
 OTHERS = ("fairseq-train", "fairseq-preprocess", "fairseq-generate", "torchrun", "head")
