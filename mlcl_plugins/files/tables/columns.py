@@ -38,6 +38,11 @@ def chosen_columns(choices: Sequence[Choice]) -> Iterator[None]:
             warn(f"{column_flag(*choice)} fits no table that this command read. Check both names.")
 
 
+def excuse_unused_columns() -> None:
+    """For a command that is given a whole recipe's --column, and reads only some of its tables."""
+    _followed.update(map(tuple, json.loads(os.environ.get(COLUMNS_VARIABLE) or "[]")))
+
+
 def column_flag(name: str, theirs: str) -> str:
     """The option, as it is typed in a shell."""
     is_one_word = re.fullmatch(r"[\w.-]+", theirs)

@@ -10,6 +10,7 @@ from mlcl_plugins.clir.tuning.data import PreparedData
 from mlcl_plugins.clir.tuning.model import Model
 from mlcl_plugins.files.errors import InputError, note
 from mlcl_plugins.files.reading import read_json
+from mlcl_plugins.files.tables.columns import excuse_unused_columns
 from mlcl_plugins.files.writing import RUN_KIND, kind_of, protect_inputs
 from mlcl_plugins.workflows.clir.comparison import BASELINE, POSTERIOR
 from mlcl_plugins.workflows.clir.loading import open_model
@@ -27,6 +28,8 @@ def write_bundle(
 ) -> None:
     protect_inputs([out], [source, checkpoint, glossary, documents])
     is_run = kind_of(source) == RUN_KIND
+    if is_run:
+        excuse_unused_columns()
     if is_run and not checkpoint:
         data, model, setting = _winner(source, glossary)
     else:
