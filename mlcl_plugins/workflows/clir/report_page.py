@@ -15,6 +15,7 @@ from mlcl_plugins.clir.search.engines import Words, surface_words
 from mlcl_plugins.clir.translators.mixture.stored import Mixture
 from mlcl_plugins.clir.tuning.data import PreparedData
 from mlcl_plugins.clir.tuning.model import Model, Rescorer
+from mlcl_plugins.clir.tuning.searcher import Searcher
 from mlcl_plugins.files.html import write_page
 from mlcl_plugins.workflows.clir.comparison import Comparison, System
 
@@ -31,7 +32,7 @@ class _MovedPair(NamedTuple):
 
 
 class _Untranslated(NamedTuple):
-    words: list[tuple[str, int]]  # and the queries that have each
+    words: list[tuple[str, int, str | None]]  # each with its queries, and what tuning made of it
     affected: int  # queries
     surveyed: int
 
@@ -75,12 +76,20 @@ def _untranslated(comparison: Comparison) -> _Untranslated | None:
     if not data.has_translator or not real:
         return None
     texts = (" ".join(sentences) for name in real for sentences in data.split(name).sentences)
+    # Untuned, since a grown lexicon has a guess for nearly every word, right or wrong.
+    untuned = Searcher(data, Model.untuned(data).with_glossary(comparison.glossary))
     lost = [
-        dict.fromkeys(comparison.chosen_searcher.untranslated(text))
+        dict.fromkeys(untuned.untranslated(text))
         for text in itertools.islice(texts, _SURVEYED_QUERIES)
     ]
     counts = Counter(word for words in lost for word in words)
-    return _Untranslated(counts.most_common(_UNTRANSLATED), sum(map(bool, lost)), len(lost))
+
+    def guess(word: str) -> str | None:
+        ((_, query),) = comparison.chosen_searcher.redecode([word], [word])
+        return max(surface_words(query, data.index), key=lambda w: w[1], default=(None,))[0]
+
+    words = [(word, count, guess(word)) for word, count in counts.most_common(_UNTRANSLATED)]
+    return _Untranslated(words, sum(map(bool, lost)), len(lost))
 
 
 def _has_encoder_alone(data: PreparedData) -> bool:

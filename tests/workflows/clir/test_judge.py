@@ -99,17 +99,13 @@ def test_the_report_marks_what_rests_on_the_teacher(taught):
 
 
 def test_untranslated_words_paste_into_a_glossary(taught, tmp_path):
-    model = train(taught.data, tmp_path / "m", *LISTWISE, "--max-epoch", 1)
-
-    def page(*options):
-        mlcl("clir", "report", taught.data, model, *options, "--out", tmp_path / "r")
-        return (tmp_path / "r/report.html").read_text(encoding="utf-8")
-
-    rows = html.unescape(re.search(r"<textarea.*?>(.*?)</textarea>", page(), re.S)[1])
+    rows = html.unescape(re.search(r"<textarea.*?>(.*?)</textarea>", taught.page, re.S)[1])
     assert "stahl\t" in rows.splitlines() and "hahn" not in rows
-    assert "stahl\t" not in taught.page  # the grown lexicon has it
+    assert re.search(r"stahl <small>\d+</small> → <i>steel</i>", taught.page)
     (tmp_path / "g.tsv").write_text(rows.replace("\t\n", "\tcopper\n"), encoding="utf-8")
-    assert "<textarea" not in page("--glossary", tmp_path / "g.tsv")
+    options = ["--glossary", tmp_path / "g.tsv", "--out", tmp_path / "r"]
+    mlcl("clir", "report", taught.data, taught.model, *options)
+    assert "<textarea" not in (tmp_path / "r/report.html").read_text(encoding="utf-8")
 
 
 def test_only_retrieved_documents_are_encoded_and_none_twice(tmp_path, write, encoded):
