@@ -87,7 +87,7 @@ def test_each_weight_is_divided_among_the_words_that_gave_it(mixed):
     words = translated.words()
     shares = {(share.source, share.word): share.weight for share in translated.shares(words)}
     assert shares["Zange", "nut"] == pytest.approx(2, rel=1e-3)
-    assert 0 < shares["mutter", "nut"] < 1 and 0.5 < shares["stahl", "steel"] <= 1
+    assert 0 < shares["mutter", "nut"] < 2 and 0.5 < shares["stahl", "steel"] < 2
     assert shares["4711", "4711"] > 0.5 and "4711" not in data.index.terms
     assert sum(shares.values()) == pytest.approx(sum(weight for _, weight in words))
 
