@@ -23,9 +23,11 @@ from mlcl_plugins.clir.tuning.data import PreparedData
 from mlcl_plugins.files.reading import read_json, read_lines, read_parallel
 from mlcl_plugins.files.writing import write_json, write_lines
 
+DING = Path("/usr/share/trans/de-en")
+
 
 class Tables:
-    def __init__(self, data: Path, work: Path, ding: Path) -> None:
+    def __init__(self, data: Path, work: Path, ding: Path = DING) -> None:
         self.data, self.work, self.ding = data, work, ding
 
     def small(self) -> None:
@@ -213,7 +215,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--work", type=Path, default=ROOT / "runs" / "clir-tables")
-    parser.add_argument("--ding", type=Path, default="/usr/share/trans/de-en", help="Ding's file")
+    parser.add_argument("--ding", type=Path, default=DING, help="Ding's file")
     parser.add_argument("--only", nargs="+", choices=every, default=every)
     arguments = parser.parse_args()
     for table in arguments.only:

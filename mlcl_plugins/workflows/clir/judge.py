@@ -2,7 +2,7 @@
 
 import functools
 import tempfile
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -132,7 +132,7 @@ def _untuned_queries(
         for query, words in zip(
             ids, translations.expected_words(split, ids) if ids else (), strict=True
         ):
-            counts: Counter[int] = Counter()
+            counts: dict[int, float] = defaultdict(float)
             for word, count in words.items():
                 for term in terms_of(word):
                     counts[term] += count
