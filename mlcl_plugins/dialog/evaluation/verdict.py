@@ -17,7 +17,6 @@ _EFFECTS = {
     "bleu1": ("are closer to the references", "are further from the references"),
     "echo": ("echo the query less", "echo the query more"),
     "loop": ("loop less", "loop more"),
-    "commonest": ("are less often the same", "are more often the same"),
 }
 _ALARMING_SHARE = 0.15
 _LENGTH_TOLERANCE = 0.15

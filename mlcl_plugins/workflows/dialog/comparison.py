@@ -8,7 +8,7 @@ from typing import TypedDict
 import numpy as np
 
 from mlcl_plugins.dialog.evaluation.intervals import Changes, mean_metrics, relative_changes
-from mlcl_plugins.dialog.evaluation.metrics import Evaluator, Statistics, columns_of
+from mlcl_plugins.dialog.evaluation.metrics import Evaluator, Statistics
 from mlcl_plugins.dialog.evaluation.relevance import add_relevance
 from mlcl_plugins.dialog.evaluation.verdict import cautions, verdict
 from mlcl_plugins.files.html import write_page
@@ -104,8 +104,8 @@ def write_comparison(
         verdict=verdict(ours["against_plain"], queries) if ours else None,
         warnings=warnings,
         tables={title: rows for title, rows in tables.items() if len(rows) > 1 or "MMI" in title},
-        columns=columns_of(systems["plain"]["metrics"], cumulative=False),
-        changed_columns=columns_of(statistics[0].metrics(), cumulative=False),
+        measured=systems["plain"]["metrics"],
+        compared=statistics[0].metrics(),
         changes=changes,
         controls=[(SYSTEMS[name].label, found) for name, found in against_controls.items()],
         names=[SYSTEMS[system].label for system in examples],
