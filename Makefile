@@ -3,7 +3,7 @@ BIN := $(CURDIR)/.venv/bin
 INSTALLED := .venv/installed
 export PATH := $(BIN):$(PATH)
 
-.PHONY: install demo demo-clir test lint bench
+.PHONY: install demo demo-pretrained demo-lstm demo-clir test lint bench
 
 install: $(INSTALLED)
 
@@ -19,7 +19,32 @@ demo-clir: $(INSTALLED)
 	recipes/clir.sh examples/clir/collection/corpus.jsonl runs/demo-clir --query-lang de \
 		--dictionary examples/clir/products.tsv --log examples/clir/collection/queries.jsonl
 
+DEMO_MODEL := HuggingFaceTB/SmolLM2-135M-Instruct
+DEMO_JUDGE := intfloat/e5-small-v2
+DEMO_ENCODER := sentence-transformers/all-MiniLM-L6-v2
+
 demo: $(INSTALLED)
+	@if $(BIN)/python examples/dialog/load_models.py $(DEMO_MODEL) $(DEMO_ENCODER) $(DEMO_JUDGE); then \
+	  $(MAKE) demo-pretrained; \
+	else \
+	  echo 'The pretrained models did not load, so this trains an LSTM from scratch: make demo-lstm'; \
+	  $(MAKE) demo-lstm; \
+	fi
+
+runs/chats.clean.tsv: | $(INSTALLED)
+	$(BIN)/python preprocess/chitchat.py --max-words 25 --max-pairs 700 --out runs/chats.tsv
+	$(BIN)/mlcl dialog clean runs/chats.tsv --keep 0.55 --out $@ --report runs/chats.clean.html
+
+demo-pretrained: $(INSTALLED) runs/chats.clean.tsv
+	recipes/dialog.sh runs/chats.clean.tsv runs/demo-pretrained --pretrained $(DEMO_MODEL) \
+	  --judge $(DEMO_JUDGE) --preset tiny --mmi none -- --top-layers 4
+	@printf '\nThe calibrated model, on everyday questions:\n'
+	@$(BIN)/mlcl dialog respond runs/demo-pretrained/model/checkpoint_best.pt --precision auto \
+	  --input examples/dialog/questions.txt >runs/demo-answers.txt
+	@sed 's/^/> /' examples/dialog/questions.txt | paste -d '\n' - runs/demo-answers.txt
+	@echo 'Talk to it: .venv/bin/mlcl dialog chat runs/demo-pretrained/model/checkpoint_best.pt'
+
+demo-lstm: $(INSTALLED)
 	$(BIN)/python preprocess/chitchat.py --max-words 25 --out runs/chitchat.tsv
 	recipes/dialog.sh runs/chitchat.tsv runs/demo --preset tiny --max-length 30 --valid-size 1000 \
 	  --test-size 300 --calibrator-epochs 1 --warm-epochs 0.7 --epochs 0.15 --reverse-epochs 0.25 \

@@ -1,0 +1,17 @@
+"""Download and load a generator and some sentence encoders, or say why that fails."""
+
+import sys
+
+import torch
+
+from mlcl_plugins.files.errors import InputError
+from mlcl_plugins.models.base_model import BaseModel
+from mlcl_plugins.text.encoder import SentenceEncoder
+
+generator, *encoders = sys.argv[1:]
+try:
+    BaseModel.find(generator).weights(torch.bfloat16)
+    for name in encoders:
+        SentenceEncoder(name)
+except InputError as error:
+    sys.exit(f"error: {error}")
