@@ -109,6 +109,13 @@ weigh() {
     "${options[@]}"
 }
 
+# weigh_context NAME: token scores in RUN/NAME, from the pretrained model's probabilities.
+weigh_context() {
+  stage "$1" --after calibrator "${pretrained_reads[@]}" --makes "$1" -- mlcl dialog weigh-context \
+    "$pretrained" "$run/calibrator/checkpoint_best.pt" "$data" --out "$run/$1" \
+    --precision "$precision"
+}
+
 # tune_mmi NAME MODEL OPTION...: RUN/NAME.pt, the reverse model with weights tuned for MODEL.
 tune_mmi() {
   stage "tune-$1" --after "$2" --after reverse --makes "$1.pt" -- mlcl dialog tune-mmi \

@@ -16,7 +16,9 @@ once() {
 
 rolled_out() {
   once train_calibrator
-  if [[ $policy == pretrained ]]; then
+  if [[ $policy == context ]]; then
+    once weigh_context weights
+  elif [[ $policy == pretrained ]]; then
     once fine_tune plain.1 warm '' "${plain_loss[@]}" --seed "$seed"
     once weigh weights plain.1
   else

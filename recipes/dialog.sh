@@ -14,9 +14,11 @@ begin dialog "$@"
 prepare_data
 train_calibrator
 
-# The generator that rolls out: the LSTM's warm start, or the pretrained model itself.
+# The generator that rolls out: the LSTM's warm start, the pretrained model itself, or none.
 if [[ $pretrained && $scores == fresh ]]; then
   rolls_out=model
+elif [[ $policy == context ]]; then
+  rolls_out=context
 elif [[ $policy == pretrained ]]; then
   rolls_out=plain
   fine_tune plain warm '' "${plain_loss[@]}"
@@ -25,7 +27,7 @@ else
   warm_up warm
 fi
 if [[ $scores == stored ]]; then
-  weigh weights "$rolls_out"
+  if [[ $policy == context ]]; then weigh_context weights; else weigh weights "$rolls_out"; fi
   fine_tune model warm weights --weights-path "$run/weights" "${default_loss[@]}"
 else
   fine_tune model warm calibrator --calibrator-path "$run/calibrator/checkpoint_best.pt" \

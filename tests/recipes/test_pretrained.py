@@ -57,6 +57,7 @@ def test_the_recipe_compares_untuned_plain_and_calibrated(stages, tmp_path):
     metrics = json.loads(Path("run/metrics.json").read_text())["systems"]
     assert list(metrics) == ["untuned", "plain", "model", "plain-mmi", "model-mmi"]
     assert len({found["perplexity"] for found in metrics.values()}) == 3
+    assert "how much likelier the context" in Path("run/report.html").read_text()
 
     state = torch.load("run/model/checkpoint_best.pt", weights_only=True)
     assert all(".layers.1." in name for name in state["model"])
@@ -76,6 +77,16 @@ def test_without_mmi_and_the_lstm_their_stages_are_left_out(stages):
     assert list(found)[3:] == ["plain", "weights", "model", *responses, "report"]
     assert "run/plain/checkpoint_best.pt" in found["weights"][1]
     assert found["report"][1][-3:] == ["--policy", "plain", "--no-mmi"]
+
+
+@pytest.mark.parametrize(
+    ("options", "before", "command"),
+    [("", [], "weigh-context"), ("--policy lstm", ["warm"], "weigh")],
+)
+def test_the_policy_chooses_what_weighs_the_words(stages, options, before, command):
+    found = stages("dialog", f"--mmi none {options}")
+    assert list(found)[3 : 5 + len(before)] == [*before, "weights", "model"]
+    assert found["weights"][1][2] == command and "--partial-echoes" in found["calibrator"][1]
 
 
 def test_the_comparison_trains_its_controls_on_the_pretrained_model(stages, tmp_path):

@@ -102,6 +102,22 @@ def weigh(
     weigh(model, calibrator, data, out, Settings(**settings), workers=workers)
 
 
+@click.command("weigh-context")
+@click.argument("name")
+@paths("calibrator", "data")
+@out("The folder to write, for --weights-path.")
+@PRECISION
+def weigh_context(name: str, calibrator: Path, data: Path, out: Path, precision: str) -> None:
+    """Score each training word by how much likelier its context makes it, with no rollouts.
+
+    NAME is a causal language model's hub name or folder. CALIBRATOR, a checkpoint or the word
+    `default`, scores the whole pairs. After a kill, it goes on where it stopped.
+    """
+    from mlcl_plugins.workflows.dialog.weigh_context import weigh_by_context
+
+    weigh_by_context(name, calibrator, data, out, precision=precision)
+
+
 @click.command("tune-mmi")
 @paths("model", "reverse", "data")
 @out("A copy of REVERSE that carries the weights, for --mmi-path.")

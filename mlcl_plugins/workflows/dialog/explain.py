@@ -1,6 +1,7 @@
 """The paper's Figure 2: each token of a response, shaded by its score q_t."""
 
 import itertools
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -13,12 +14,13 @@ from mlcl_plugins.dialog.data.exchanges import Exchange, TextPair
 from mlcl_plugins.dialog.data.logs import ChatLog, Reading
 from mlcl_plugins.dialog.data.tokens import EOS, Pairs, Ragged
 from mlcl_plugins.dialog.data.turns import ChatPair, alternating
+from mlcl_plugins.dialog.weighting.score_store import read_scores
 from mlcl_plugins.files.errors import InputError, note
 from mlcl_plugins.files.html import write_page
 from mlcl_plugins.files.writing import protect_inputs
 from mlcl_plugins.models.loading import best_device, load_generator
 from mlcl_plugins.models.rollouts import RolloutEngine
-from mlcl_plugins.tasks.dialog_folder import dictionary_of
+from mlcl_plugins.tasks.dialog_folder import DialogFolder, dictionary_of
 
 _SHOWN_TOKENS = 100
 
@@ -94,11 +96,29 @@ def heat_map(
     by_scorer = engine(model.to(device), *batch, seed=seed, texts=as_read)
     scores = by_scorer.mean(-1).cpu().numpy()[rows.argsort()]  # back in the order of `texts`
 
+    asked = [exchange.query for exchange in exchanges]
+    return HeatMap(*_shaded(asked, responses, scores), mode=rollout, samples=rollouts)
+
+
+def context_heat_map(weights: Path, data: DialogFolder, count: int) -> HeatMap:
+    """What `weigh-context` stored for some training pairs, at even intervals."""
+    pairs, texts = data.pairs("train"), data.chat_pairs("train")
+    rows = np.arange(0, len(pairs), math.ceil(len(pairs) / count))
+    (scores,) = read_scores(weights, pairs).by_response()
+    responses = [data.tokenizer.encode(texts[r].response).split()[:_SHOWN_TOKENS] for r in rows]
+    asked = [texts[row].query for row in rows]
+    return HeatMap(*_shaded(asked, responses, scores.padded(rows)), mode="context", samples=0)
+
+
+def _shaded(
+    queries: list[str], responses: list[list[str]], scores: np.ndarray
+) -> tuple[list[ShadedPair], float, float]:
+    """The pairs, and the scores of the palest and the darkest shade."""
     values = np.concatenate([row[: len(t)] for row, t in zip(scores, responses, strict=True)])
     low, high = np.percentile(values, [2, 98]) if len(values) else (0.0, 1.0)
     shades = ((scores - low) / max(high - low, 1e-6)).clip(0, 1)
     shown = [
-        ShadedPair(exchange.query, list(zip(tokens, row.tolist(), shade.tolist(), strict=False)))
-        for exchange, tokens, row, shade in zip(exchanges, responses, scores, shades, strict=True)
+        ShadedPair(query, list(zip(tokens, row.tolist(), shade.tolist(), strict=False)))
+        for query, tokens, row, shade in zip(queries, responses, scores, shades, strict=True)
     ]
-    return HeatMap(shown, low, high, mode=rollout, samples=rollouts)
+    return shown, low, high

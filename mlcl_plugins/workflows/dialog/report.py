@@ -14,7 +14,7 @@ from mlcl_plugins.files.reading import read_parallel
 from mlcl_plugins.files.writing import write_json, write_lines
 from mlcl_plugins.tasks.dialog_folder import DialogFolder
 from mlcl_plugins.text.encoder import SentenceEncoder
-from mlcl_plugins.workflows.dialog.explain import heat_map
+from mlcl_plugins.workflows.dialog.explain import HeatMap, context_heat_map, heat_map
 from mlcl_plugins.workflows.dialog.report_parts import (
     TABLE_TOOLS,
     assess_calibrator,
@@ -32,6 +32,7 @@ _SYSTEMS = {
 _COMPARED = {"model": "Without MMI", "model-mmi": "With MMI"}
 _MMI_FILES = {"plain-mmi": "mmi-plain.pt", "model-mmi": "mmi.pt"}
 _BEST = "checkpoint_best.pt"
+_SHADED_PAIRS = 8
 
 
 def write_report(
@@ -45,7 +46,8 @@ def write_report(
 ) -> None:
     """Write RUN/metrics.json, RUN/report.html, and RUN/summary.txt for the terminal.
 
-    With a pretrained model, `policy` names the generator in RUN whose rollouts the page shows.
+    With a pretrained model, `policy` names the generator in RUN whose rollouts the page shows,
+    or is `context`.
     """
     systems = {
         name: label
@@ -79,8 +81,9 @@ def write_report(
     verdicts = {name: verdict(found, queries) for name, found in changes.items()}
     mmi = {name: _mmi_weights(run / file) for name, file in _MMI_FILES.items() if name in systems}
     warnings = list(_warnings(responses, statistics, mmi, against_untuned))
-    calibrator, pairs = run / "calibrator" / _BEST, data.chat_pairs("test")
-    assessed = assess_calibrator(calibrator, pairs, data.quality("test"))
+    assessed = assess_calibrator(
+        run / "calibrator" / _BEST, data.chat_pairs("test"), data.quality("test")
+    )
     results = {
         "systems": metrics,
         "changes": changes,
@@ -95,9 +98,6 @@ def write_report(
     }
     write_json(run / "metrics.json", results)
 
-    illustrated = [pair.texts for pair in pairs[:: math.ceil(len(pairs) / 8)]]
-    samples = 2 if policy and policy != "warm" else 16  # a pretrained model's are dear
-    rolled_out = run / (policy or "model") / _BEST
     write_page(
         run / "report.html",
         "dialog.html",
@@ -108,7 +108,7 @@ def write_report(
         rows=[(label, metrics[name]) for name, label in systems.items()],
         changed=[(_COMPARED[name], found) for name, found in changes.items()],
         commonest=list(map(commonest, texts, measured)),
-        heat=heat_map(rolled_out, calibrator, illustrated, rollout=rollout, rollouts=samples),
+        heat=_heat_map(run, data, policy, rollout),
         examples=evenly([queries, references, *responses.values()], 30),
         **results,
         **TABLE_TOOLS,
@@ -127,6 +127,16 @@ def _perplexities(run: Path, data: DialogFolder, *, untuned: bool) -> dict[str, 
     if untuned:
         found["untuned"] = perplexity(run / "plain" / _BEST, data.path, "test", untuned=True)
     return found
+
+
+def _heat_map(run: Path, data: DialogFolder, policy: str | None, rollout: str) -> HeatMap:
+    if policy == "context":
+        return context_heat_map(run / "weights", data, _SHADED_PAIRS)
+    pairs = data.chat_pairs("test")
+    texts = [pair.texts for pair in pairs[:: math.ceil(len(pairs) / _SHADED_PAIRS)]]
+    samples = 2 if policy and policy != "warm" else 16  # a pretrained model's are dear
+    model, calibrator = (run / name / _BEST for name in (policy or "model", "calibrator"))
+    return heat_map(model, calibrator, texts, rollout=rollout, rollouts=samples)
 
 
 def _mmi_weights(path: Path) -> dict[str, float]:

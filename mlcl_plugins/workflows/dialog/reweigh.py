@@ -48,7 +48,8 @@ class Reweighing:
     def _token_values(self, kind: str) -> np.ndarray:
         responses = self._pairs.responses
         if kind in SCORERS:
-            return self._stored.columns[:, SCORERS.index(kind)]
+            columns = self._stored.columns  # the context's scores have one, for every scorer
+            return columns[:, SCORERS.index(kind) % columns.shape[1]]
         if kind == "shuffled":
             return baselines.shuffled_among_words(self._stored.means(), responses, seed=self.seed)
         if kind == "rarity":
@@ -125,8 +126,13 @@ class Reweighing:
     @functools.cached_property
     def _stored(self) -> TokenScores:
         stored = read_scores(self.scores, self._pairs) if self.scores else None
-        if stored is None or stored.columns.shape[1] != len(SCORERS):
+        if stored is None or not _has_every_scorer(stored):
             raise InputError(
                 "this kind starts from rollouts. Add --scores, from `mlcl dialog weigh`."
             )
         return stored
+
+
+def _has_every_scorer(stored: TokenScores) -> bool:
+    tables = (stored.columns, stored.pair_columns)
+    return any(table is not None and table.shape[1] == len(SCORERS) for table in tables)

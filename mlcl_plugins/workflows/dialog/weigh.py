@@ -61,6 +61,11 @@ def weigh(
     job.store()
 
 
+def blocks_folder(out: Path) -> Path:
+    """Where finished blocks wait until all of `out` can be written."""
+    return out.resolve().with_name(f".{out.resolve().name}.blocks")
+
+
 def _work(new_job: Callable[..., "_Job"], shards: list[list[int]], worker: int) -> None:
     torch.set_num_threads(max(torch.get_num_threads() // len(shards), 1))
     new_job(worker=worker).roll_out(shards[worker])
@@ -102,7 +107,7 @@ class _Job:
         for path in (model, calibrator):
             with open(path, "rb") as stream:
                 key.update(hashlib.file_digest(stream, "sha256").digest())
-        self._parts = out.resolve().with_name(f".{out.resolve().name}.blocks") / key.hexdigest()
+        self._parts = blocks_folder(out) / key.hexdigest()
 
     def part(self, index: int) -> Path:
         return self._parts / f"{index}.npy"

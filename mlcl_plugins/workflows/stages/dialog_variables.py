@@ -116,7 +116,11 @@ def _require_independent_judge(options: Options) -> None:
 def _teaching(options: Options) -> Variables:
     is_file = bool(options.teacher) and Path(options.teacher).is_file()
     if not is_file and options.teacher != DEFAULT:
-        return {"teacher_options": ["--encoder", options.teacher], "teacher_reads": []}
+        return {
+            "teacher_options": ["--encoder", options.teacher],
+            "teacher_reads": [],
+            "partial_echoes": options.partial_echoes or bool(options.pretrained),  # it can copy
+        }
     return {
         "teacher_options": ["--calibrator", options.teacher, "--max-pairs", options.teacher_pairs],
         "teacher_reads": reads([options.teacher] if is_file else []),

@@ -1,0 +1,78 @@
+"""Token scores without rollouts: how much likelier its context makes each word of a response.
+
+Nothing gains from a context like the context's own words, and a generator that is rewarded for
+them becomes a parrot. So a borrowed word earns little, and a borrowed phrase the least of all.
+"""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+import torch
+
+from mlcl_plugins.dialog.data.batches import padded
+from mlcl_plugins.dialog.data.tokens import Ragged
+from mlcl_plugins.dialog.data.turns import SYSTEM, USER, ChatPair, Context, Turn
+from mlcl_plugins.dialog.generator.pretrained.network import ChatNetwork
+from mlcl_plugins.dialog.weighting.rollout import chunks
+
+LEAST_GAIN, MOST_GAIN = -4.0, 6.0  # in nats; these have the scores 0 and 1
+MOST_BORROWED_GAIN = 1.5
+_TOKENS = 1536  # of contexts and responses, at a time
+
+
+def token_gains(network: ChatNetwork, pairs: Sequence[ChatPair]) -> list[np.ndarray]:
+    """log p(y_t | y_<t, context) - log p(y_t | y_<t, an empty query), for each token but EOS."""
+    answers = [network.codec.ids(pair.response) for pair in pairs]
+    informed = _nll(network, [pair.context for pair in pairs], answers)
+    blind = _nll(network, [_emptied(pair.context) for pair in pairs], answers)
+    return [(without - given)[:-1] for given, without in zip(informed, blind, strict=True)]
+
+
+def word_gains(gains: np.ndarray, spans: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    """Each word's sum over the tokens that end in it. `spans` and `ends` are as for `carried`."""
+    return np.bincount(np.searchsorted(ends, spans[:, 1]), gains, minlength=len(ends))
+
+
+def context_scores(
+    gains: np.ndarray, words: Sequence[str], turns: Sequence[Sequence[str]]
+) -> np.ndarray:
+    """q_t in [0, 1] for the `words` of a response to these `turns`, and their mean for its end."""
+    places = [place for place, word in enumerate(words) if _is_word(word)]
+    said = [list(filter(_is_word, turn)) for turn in turns]
+    known, phrases = set().union(*said), set().union(*map(pairwise, said))
+    gains = gains.clip(LEAST_GAIN, MOST_GAIN)
+    borrowed = [place for place in places if words[place] in known]
+    gains[borrowed] = gains[borrowed].clip(max=MOST_BORROWED_GAIN)
+    for first, second in pairwise(places):
+        if (words[first], words[second]) in phrases:
+            gains[[first, second]] = LEAST_GAIN
+    scores = (gains - LEAST_GAIN) / (MOST_GAIN - LEAST_GAIN)
+    return np.append(scores, scores.mean())
+
+
+def _is_word(token: str) -> bool:
+    return any(map(str.isalnum, token))
+
+
+def _emptied(context: Context) -> Context:
+    """A system turn stays, since it is no part of what was asked."""
+    return *(turn for turn in context[:1] if turn.role == SYSTEM), Turn(USER, "")
+
+
+@torch.no_grad()
+def _nll(
+    network: ChatNetwork, contexts: Sequence[Context], answers: Sequence[list[int]]
+) -> list[np.ndarray]:
+    """Sorted, so that neighbours share the most."""
+    codec, device = network.codec, network.lm.device
+    rows = [
+        (codec.context_ids(c)[-codec.limit :], a) for c, a in zip(contexts, answers, strict=True)
+    ]
+    order = sorted(range(len(rows)), key=rows.__getitem__)
+    found = {}
+    for part in chunks(torch.tensor([sum(map(len, rows[row])) for row in order]), _TOKENS):
+        sides = zip(*(rows[row] for row in order[part]), strict=True)
+        nll = network.nll(*(padded(Ragged.of(side), device=device) for side in sides))
+        found.update(zip(order[part], nll.cpu().numpy(), strict=True))
+    return [found[row][: len(answer)] for row, answer in enumerate(answers)]

@@ -1,0 +1,78 @@
+import numpy as np
+import pytest
+import torch
+from commands import mlcl, mlcl_error
+from pytest import approx
+from toy_pretrained import Reference
+
+from mlcl_plugins.api import Calibrator
+from mlcl_plugins.dialog.weighting.score_store import read_scores
+from mlcl_plugins.tasks.dialog_folder import DialogFolder
+from mlcl_plugins.workflows.dialog import weigh_context
+
+
+def weighed(toy, base, out):
+    mlcl("dialog", "weigh-context", base, toy.calibrator, toy.data, "--out", out)
+    return read_scores(out, DialogFolder(toy.data).pairs("train"))
+
+
+@torch.no_grad()
+def test_the_scores_are_transformers_own_likelihood_ratios(toy, adapted, tmp_path):
+    stored, reference = weighed(toy, adapted.base, tmp_path / "w"), Reference(adapted.base)
+    pairs, (scores,) = DialogFolder(toy.data).chat_pairs("train"), stored.by_response()
+    checked = []
+    for row, pair in list(enumerate(pairs))[::12]:
+        given, blind = (reference.log_probs([q], pair.response)[:-1] for q in (pair.query, ""))
+        spans = reference.tokenizer(pair.response, return_offsets_mapping=True)["offset_mapping"]
+        in_first_word = [end <= len(pair.response.split()[0]) for _, end in spans]
+        first = pair.response.split()[0].lower()
+        if first.isalpha() and first not in pair.query.lower().split():
+            gain = float((given - blind)[in_first_word].sum())
+            checked.append(scores[row][0])
+            assert scores[row][0] == approx(np.clip((gain + 4) / 10, 0, 1), abs=1e-4)
+    assert len(set(checked)) > 3
+
+    judged = Calibrator(toy.calibrator).score(pair.texts for pair in pairs)
+    assert stored.pair_means() == approx([score.predicted for score in judged], abs=1e-5)
+    for kind in ("shuffled", "filtered", "pt"):
+        mlcl(
+            "dialog",
+            "reweigh",
+            kind,
+            toy.data,
+            "--scores",
+            tmp_path / "w",
+            "--out",
+            tmp_path / kind,
+        )
+
+
+def test_it_goes_on_after_a_kill(toy, adapted, tmp_path, monkeypatch):
+    whole, real, blocks = (
+        weighed(toy, adapted.base, tmp_path / "whole"),
+        weigh_context.token_gains,
+        [],
+    )
+
+    def killed_once(network, pairs):
+        blocks.append(pairs[0])
+        if len(blocks) == 2:
+            raise MemoryError
+        return real(network, pairs)
+
+    monkeypatch.setattr(weigh_context, "_BLOCK_PAIRS", 100)
+    monkeypatch.setattr(weigh_context, "token_gains", killed_once)
+    with pytest.raises(MemoryError):
+        weigh_context.weigh_by_context(
+            str(adapted.base), toy.calibrator, toy.data, tmp_path / "w", precision="fp32"
+        )
+    resumed = weighed(toy, adapted.base, tmp_path / "w")
+    assert blocks[2] == blocks[1] != blocks[0]
+    assert resumed.columns == approx(whole.columns, abs=1e-4)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["w", "whole"]
+
+
+def test_a_model_that_does_not_load_is_named(toy, tmp_path):
+    (tmp_path / "empty").mkdir()
+    arguments = [tmp_path / "empty", toy.calibrator, toy.data, "--out", tmp_path / "w"]
+    assert "empty did not load" in mlcl_error("dialog", "weigh-context", *arguments)
