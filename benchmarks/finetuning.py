@@ -1,6 +1,6 @@
 """Calibrated against plain fine-tuning of a pretrained model, on a few thousand pairs.
 
-Each step is a run of recipes/compare.sh, whose metrics.json is kept as WORK/STEP.json. A rerun
+Each step is a run of recipes/compare.sh, whose metrics.json is kept in WORK. A rerun
 skips the steps that are there, and goes on inside the others. It prints all that is done.
 """
 
@@ -26,6 +26,7 @@ CORPORA = {  # each converter's options, and its folder in $MLCL_SHARED/data
     "topical_chat": ("--max-words 30", "topical-chat"),
 }
 CONTROLS = "default,shuffled,rarity,filtered,dft"
+VALID = "--systems default --seeds 1 --split valid"
 RELEVANCE = "relevance_no_echo"
 COLUMNS = ("bleu1", "dist2", "length", "echo", "borrowed", "loop", "relevance", RELEVANCE)
 
@@ -37,11 +38,9 @@ class Step(NamedTuple):
 
 
 STEPS = {
-    "lstm-rollouts": Step("--systems default --seeds 1 --split valid --policy lstm"),
-    "own-rollouts": Step(
-        "--systems default --seeds 1 --split valid --policy pretrained --subset 300"
-    ),
-    "valid": Step("--systems default --seeds 1 --split valid"),
+    "valid-lstm": Step(f"{VALID} --policy lstm"),
+    "valid-pretrained": Step(f"{VALID} --policy pretrained --subset 300"),
+    "valid-context": Step(f"{VALID} --policy context"),
     "test": Step("--systems default --seeds 1"),
     "controls": Step(f"--systems {CONTROLS} --seeds 1"),
     "seeds": Step(f"--systems {CONTROLS} --seeds 3"),
@@ -56,6 +55,7 @@ def main() -> None:
     parser.add_argument("steps", nargs="*", help=f"by default all: {', '.join(STEPS)}, cost")
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
     parser.add_argument("--judge", default="intfloat/e5-small-v2")
+    parser.add_argument("--policy", default="lstm", help="for the steps on test data")
     parser.add_argument("--pairs", type=int, default=2000, help="to train on")
     parser.add_argument("--top-layers", type=int, default=4, help="to adapt; 0 for all")
     parser.add_argument("--cost-pairs", type=int, default=10_000, help="for the step `cost`")
@@ -69,13 +69,19 @@ def main() -> None:
         parser.error(f"{args.work} has the results of other settings. Give another folder.")
 
     for name in args.steps or [*STEPS, "cost"]:
-        if (result := args.work / f"{name}.json").exists():
+        if (result := result_of(name, args)).exists():
             continue
         if name == "cost":
             write_json(result, cost(args))
         else:
             shutil.copy(compare(STEPS[name], args), result)
-    print_results({path.stem: read_json(path) for path in args.work.glob("*.json")})
+    paths = {name: result_of(name, args) for name in [*STEPS, "cost"]}
+    print_results({name: read_json(path) for name, path in paths.items() if path.exists()})
+
+
+def result_of(step: str, args: argparse.Namespace) -> Path:
+    is_shared = step == "cost" or "--policy" in STEPS[step].options
+    return args.work / (f"{step}.json" if is_shared else f"{step}.{args.policy}.json")
 
 
 def splits(corpus: str, folder: Path, *, pairs: int) -> Path:
@@ -94,6 +100,7 @@ def compare(step: Step, args: argparse.Namespace) -> Path:
     command = [ROOT / "recipes/compare.sh", folder / f"{step.train}.tsv", folder / step.train]
     command += ["--valid", folder / "valid.tsv", "--test", folder / "test.tsv", "--preset", "tiny"]
     command += ["--pretrained", args.model, "--judge", args.judge, "--mmi", "none"]
+    command += [] if "--policy" in step.options else ["--policy", args.policy]
     command += [*step.options.split(), "--", "--top-layers", str(args.top_layers)]
     if status := subprocess.run(command, check=False).returncode:
         sys.exit(status)

@@ -65,9 +65,9 @@ _BOTH_DIALOGUE_RECIPES = [
     _option("--pretrained", str, None, "Fine-tune this causal language model.", metavar="NAME"),
     _option(
         "--policy",
-        Choice(["context", "lstm", "pretrained"]),
-        "context",
-        "With --pretrained: weigh words by their gain from the context, or by these rollouts.",
+        Choice(["lstm", "pretrained", "context"]),
+        "lstm",
+        "With --pretrained: whose rollouts weigh the words, or their gain from the context.",
     ),
     _option(
         "--precision",

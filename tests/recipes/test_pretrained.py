@@ -53,7 +53,7 @@ def run(stages):
 
 def test_the_recipe_compares_untuned_plain_and_calibrated(stages, tmp_path):
     base = Reference(save_tiny_model(tmp_path / "base"))
-    run(stages("dialog", f"{QUICK} --tune-queries 2 -- --top-layers 1"))
+    run(stages("dialog", f"{QUICK} --policy context --tune-queries 2 -- --top-layers 1"))
     metrics = json.loads(Path("run/metrics.json").read_text())["systems"]
     assert list(metrics) == ["untuned", "plain", "model", "plain-mmi", "model-mmi"]
     assert len({found["perplexity"] for found in metrics.values()}) == 3
@@ -81,7 +81,7 @@ def test_without_mmi_and_the_lstm_their_stages_are_left_out(stages):
 
 @pytest.mark.parametrize(
     ("options", "before", "command"),
-    [("", [], "weigh-context"), ("--policy lstm", ["warm"], "weigh")],
+    [("--policy context", [], "weigh-context"), ("", ["warm"], "weigh")],
 )
 def test_the_policy_chooses_what_weighs_the_words(stages, options, before, command):
     found = stages("dialog", f"--mmi none {options}")

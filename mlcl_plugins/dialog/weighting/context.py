@@ -1,7 +1,7 @@
 """Token scores without rollouts: how much likelier its context makes each word of a response.
 
 Nothing gains from a context like the context's own words, and a generator that is rewarded for
-them becomes a parrot. So a borrowed word earns little, and a borrowed phrase the least of all.
+them becomes a parrot. So a borrowed word earns nothing, and a borrowed phrase scores lowest.
 """
 
 from collections.abc import Sequence
@@ -17,7 +17,6 @@ from mlcl_plugins.dialog.generator.pretrained.network import ChatNetwork
 from mlcl_plugins.dialog.weighting.rollout import chunks
 
 LEAST_GAIN, MOST_GAIN = -4.0, 6.0  # in nats; these have the scores 0 and 1
-MOST_BORROWED_GAIN = 1.5
 _TOKENS = 1536  # of contexts and responses, at a time
 
 
@@ -43,7 +42,8 @@ def context_scores(
     known, phrases = set().union(*said), set().union(*map(pairwise, said))
     gains = gains.clip(LEAST_GAIN, MOST_GAIN)
     borrowed = [place for place in places if words[place] in known]
-    gains[borrowed] = gains[borrowed].clip(max=MOST_BORROWED_GAIN)
+    uncredited = [0, *borrowed]  # any query makes an opening "yeah" likelier than an empty one does
+    gains[uncredited] = gains[uncredited].clip(max=0)
     for first, second in pairwise(places):
         if (words[first], words[second]) in phrases:
             gains[[first, second]] = LEAST_GAIN

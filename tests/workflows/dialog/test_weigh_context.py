@@ -21,15 +21,15 @@ def test_the_scores_are_transformers_own_likelihood_ratios(toy, adapted, tmp_pat
     stored, reference = weighed(toy, adapted.base, tmp_path / "w"), Reference(adapted.base)
     pairs, (scores,) = DialogFolder(toy.data).chat_pairs("train"), stored.by_response()
     checked = []
-    for row, pair in list(enumerate(pairs))[::12]:
+    for row, pair in list(enumerate(pairs))[::6]:
         given, blind = (reference.log_probs([q], pair.response)[:-1] for q in (pair.query, ""))
         spans = reference.tokenizer(pair.response, return_offsets_mapping=True)["offset_mapping"]
-        in_first_word = [end <= len(pair.response.split()[0]) for _, end in spans]
-        first = pair.response.split()[0].lower()
-        if first.isalpha() and first not in pair.query.lower().split():
-            gain = float((given - blind)[in_first_word].sum())
-            checked.append(scores[row][0])
-            assert scores[row][0] == approx(np.clip((gain + 4) / 10, 0, 1), abs=1e-4)
+        first, second, *_ = [*pair.response.split(), ""]
+        in_second = [len(first) < end <= len(f"{first} {second}") for _, end in spans]
+        if (first + second).isalpha() and second and second.lower() not in pair.query.lower():
+            gain = float((given - blind)[in_second].sum())
+            checked.append(scores[row][1])
+            assert scores[row][1] == approx(np.clip((gain + 4) / 10, 0, 1), abs=1e-4)
     assert len(set(checked)) > 3
 
     judged = Calibrator(toy.calibrator).score(pair.texts for pair in pairs)
