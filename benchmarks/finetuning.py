@@ -97,7 +97,8 @@ def splits(corpus: str, folder: Path, *, pairs: int) -> Path:
 
 def compare(step: Step, args: argparse.Namespace) -> Path:
     folder = splits(step.corpus, args.work / step.corpus, pairs=args.pairs)
-    command = [ROOT / "recipes/compare.sh", folder / f"{step.train}.tsv", folder / step.train]
+    command: list[str | Path] = [ROOT / "recipes/compare.sh"]
+    command += [folder / f"{step.train}.tsv", folder / step.train]
     command += ["--valid", folder / "valid.tsv", "--test", folder / "test.tsv", "--preset", "tiny"]
     command += ["--pretrained", args.model, "--judge", args.judge, "--mmi", "none"]
     command += [] if "--policy" in step.options else ["--policy", args.policy]
@@ -172,7 +173,7 @@ def table_of(systems: dict[str, Any]) -> str:
         rows.append([name, *(shown(key, system["metrics"][key]) for key in COLUMNS)])
         if system["against_plain"]:
             rows.append(["", *(change(key, system["against_plain"]) for key in COLUMNS)])
-    return tabulate(rows, ["", *map(LABELS.get, COLUMNS)], "github", disable_numparse=True)
+    return tabulate(rows, ["", *(LABELS[key] for key in COLUMNS)], "github", disable_numparse=True)
 
 
 if __name__ == "__main__":

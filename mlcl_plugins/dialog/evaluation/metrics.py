@@ -91,7 +91,7 @@ class Statistics:
         for order, table in self._ngrams.items():
             counts = table @ mask
             result[f"dist{order}"] = np.count_nonzero(counts) / max(counts.sum(), 1)
-        result["words"] = np.count_nonzero(self._ngrams[1] @ mask)
+        result["words"] = int(np.count_nonzero(self._ngrams[1] @ mask))
         result["commonest"] = np.bincount(self.kinds, mask).max() / mask.sum()
         result |= {name: mask @ values / mask.sum() for name, values in self.means.items()}
         return {name: float(value) for name, value in result.items()}

@@ -70,7 +70,7 @@ def _nll(
         (codec.context_ids(c)[-codec.limit :], a) for c, a in zip(contexts, answers, strict=True)
     ]
     order = sorted(range(len(rows)), key=rows.__getitem__)
-    found = {}
+    found: dict[int, np.ndarray] = {}
     for part in chunks(torch.tensor([sum(map(len, rows[row])) for row in order]), _TOKENS):
         sides = zip(*(rows[row] for row in order[part]), strict=True)
         nll = network.nll(*(padded(Ragged.of(side), device=device) for side in sides))

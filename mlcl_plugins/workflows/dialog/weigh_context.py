@@ -42,7 +42,8 @@ def weigh_by_context(name: str, calibrator: Path, data: Path, out: Path, *, prec
     blocks = zip(
         *(batched(rows, _BLOCK_PAIRS) for rows in (texts, pairs.responses.sizes)), strict=True
     )
-    by_word, by_pair = [], []
+    by_word: list[np.ndarray] = []
+    by_pair: list[tuple[float, ...]] = []
     with tqdm(total=len(texts), unit=" pairs", disable=None, leave=False) as bar:
         for block, sizes in blocks:
             part = saved / f"{reader.key(block, sizes)}.npy"
