@@ -74,7 +74,7 @@ def measure(repeats: int = REPEATS) -> dict[str, dict]:
 def search_start(bench: Bench) -> dict[str, Any]:
     """One whole `search` command, over importing torch."""
     bundle, queries = bench.bundle()
-    commands = {
+    commands: dict[str, list[object]] = {
         "search": ["mlcl", "clir", "search", bundle, "--query", queries[0]],
         "import_torch": [sys.executable, "-c", "import torch"],
     }

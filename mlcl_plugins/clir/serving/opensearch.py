@@ -151,6 +151,7 @@ def _connect(url: str, seconds: float) -> Any:
     except ImportError:
         raise InputError(f"searching an engine {EXTRA_ADVICE}") from None
     user, certificates = os.environ.get(USER), os.environ.get(CERTIFICATES)
+    trust: dict[str, Any] = {"ca_certs": certificates} if certificates else {}
     return opensearchpy.OpenSearch(
         [url],
         http_auth=(user, os.environ.get(PASSWORD, "")) if user else None,
@@ -158,7 +159,7 @@ def _connect(url: str, seconds: float) -> Any:
         max_retries=1,  # the engine may have closed an idle connection
         retry_on_status=(),
         pool_maxsize=_CONNECTIONS,
-        **({"ca_certs": certificates} if certificates else {}),
+        **trust,
     )
 
 

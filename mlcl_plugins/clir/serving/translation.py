@@ -78,7 +78,7 @@ class Translation:
 
     def words(self) -> Words:
         """The query's words, strongest first, and then those that only another index may have."""
-        counts: dict[str, float] = Counter()
+        counts: dict[str, float] = defaultdict(float)
         for link, count in self.uses:
             for word in link.unseen:
                 counts[word] += count
@@ -92,7 +92,7 @@ class Translation:
 
     def shares(self, words: Words) -> Iterator[Share]:
         """Each word's weight, divided among its sources."""
-        counts: dict[str, dict[str, float]] = defaultdict(Counter)
+        counts: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
         for link, count in self.uses:
             for word in (*(self.index.surfaces[term] for term in link.terms), *link.unseen):
                 counts[word][link.source] += count
@@ -155,7 +155,8 @@ class QueryTranslator:
     def _uses(
         self, text: str, translation: str | None
     ) -> tuple[list[tuple[Link, float]], list[Rule]]:
-        memory, pinned = self._memory, []
+        memory = self._memory
+        pinned: list[Rule] = []
         forest, goals = concatenate(memory.forests(text, translation))
         edges, links = memory.links_of(forest)
         scores = memory.scores(forest)

@@ -33,7 +33,8 @@ def serve_bundle(
     protect_data([feedback], bundle, [glossary])
     box = open_search_box(bundle, max_terms=max_terms, glossary=glossary, engine=engine)
     with _listen(host, port) as listener:
-        app = make_app(box, feedback and FeedbackFile(feedback), [host, *allowed_hosts])
+        marks = FeedbackFile(feedback) if feedback else None
+        app = make_app(box, marks, [host, *allowed_hosts])
         box.warm_up()
         if not box.can_search:
             note(f"{bundle} has no index, so only /query answers. Give --engine for the rest.")
