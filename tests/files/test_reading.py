@@ -59,7 +59,7 @@ def test_a_legacy_encoding_needs_the_flag_which_spares_utf8_files(file, tmp_path
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (gzip.compress(b"text\n" * 99)[:-9], "damaged or cut short"),
+        (gzip.compress(b"text\n" * 99, mtime=0)[:-9], "damaged or cut short"),
         (b"PK\x03\x04rest", "a zip archive"),
         (b"a fine first line\nnul\x00\n", "f:2: text holds no NUL"),
         ("ab\n".encode("utf-16") + b"\x00\xd8x\x00", "not valid UTF-16"),

@@ -55,10 +55,14 @@ FROM_EDICT = "弁=valve 弁=petal 殆ど=almost 殆んど=almost ほとんど=al
         ),
         ("edict", EDICT.encode("euc-jp"), FROM_EDICT),
         ("edict2u", EDICT.encode(), FROM_EDICT),
-        ("c.gz", gzip.compress(CEDICT.encode()), "阀门=valve 閥門=valve 量=measure 量=gauge"),
+        (
+            "c.gz",
+            gzip.compress(CEDICT.encode(), mtime=0),
+            "阀门=valve 閥門=valve 量=measure 量=gauge",
+        ),
         (
             "a.dict.dz",
-            gzip.compress(DICTD.encode()),
+            gzip.compress(DICTD.encode(), mtime=0),
             "Ventil=valve Ventil=vent Hahn=rooster Hahn=tap",
         ),
         ("a.tei", TEI.encode(), "Ventil=valve"),
