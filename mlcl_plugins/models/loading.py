@@ -23,12 +23,6 @@ class Loaded(NamedTuple):
     model: BaseFairseqModel
 
 
-def best_device(worker: int = 0) -> torch.device:
-    if torch.cuda.is_available():
-        return torch.device("cuda", worker % torch.cuda.device_count())
-    return torch.device("cpu")
-
-
 def load(path: PathLike, name: str, *, untuned: bool = False, **options: Any) -> Loaded:
     """A model in eval mode on the CPU. `options` are those of the task's config.
 

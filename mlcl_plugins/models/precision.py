@@ -1,6 +1,12 @@
-"""Where bf16 pays."""
+"""The device that a model runs on, and whether bf16 pays there."""
 
 import torch
+
+
+def best_device(worker: int = 0) -> torch.device:
+    if torch.cuda.is_available():
+        return torch.device("cuda", worker % torch.cuda.device_count())
+    return torch.device("cpu")
 
 
 def has_fast_bf16(device: torch.device) -> bool:
@@ -12,6 +18,5 @@ def has_fast_bf16(device: torch.device) -> bool:
 
 def dtype_for(precision: str) -> torch.dtype:
     """For `auto`, `fp32` or `bf16`."""
-    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    in_bf16 = precision == "bf16" or (precision == "auto" and has_fast_bf16(device))
+    in_bf16 = precision == "bf16" or (precision == "auto" and has_fast_bf16(best_device()))
     return torch.bfloat16 if in_bf16 else torch.float32

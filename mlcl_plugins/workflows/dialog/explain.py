@@ -18,7 +18,8 @@ from mlcl_plugins.dialog.weighting.score_store import read_scores
 from mlcl_plugins.files.errors import InputError, note
 from mlcl_plugins.files.html import write_page
 from mlcl_plugins.files.writing import protect_inputs
-from mlcl_plugins.models.loading import best_device, load_generator
+from mlcl_plugins.models.loading import load_generator
+from mlcl_plugins.models.precision import best_device
 from mlcl_plugins.models.rollouts import RolloutEngine
 from mlcl_plugins.tasks.dialog_folder import DialogFolder, dictionary_of
 

@@ -20,7 +20,8 @@ from mlcl_plugins.dialog.weighting.rollout import chunks
 from mlcl_plugins.files.errors import InputError
 from mlcl_plugins.files.reading import PathLike, arriving_lines, numbered_lines
 from mlcl_plugins.generators.sampling import Sampler
-from mlcl_plugins.models.loading import best_device, load_generator
+from mlcl_plugins.models.loading import load_generator
+from mlcl_plugins.models.precision import best_device
 
 BEAM, MMI_BEAM, PRETRAINED_MMI_BEAM = 5, 50, 10
 _BEAM_ROWS = 800  # queries times beam size in one batch

@@ -16,7 +16,8 @@ from mlcl_plugins.dialog.data.batches import batched, padded
 from mlcl_plugins.dialog.data.exchanges import Exchange, TextPair
 from mlcl_plugins.dialog.data.tokens import Ragged
 from mlcl_plugins.files.reading import PathLike
-from mlcl_plugins.models.loading import best_device, load_calibrator
+from mlcl_plugins.models.loading import load_calibrator
+from mlcl_plugins.models.precision import best_device
 from mlcl_plugins.models.pretrained_calibrator import PretrainedCalibratorModel
 
 _SCORED_PAIRS, _SCORED_TOKENS = 256, 256

@@ -25,7 +25,8 @@ from mlcl_plugins.dialog.weighting.score_head import ScoreHead, word_features
 from mlcl_plugins.dialog.weighting.score_store import SCORES_KIND, writing_scores
 from mlcl_plugins.files.errors import note
 from mlcl_plugins.files.writing import protect_inputs, require_own_folder, whole_file
-from mlcl_plugins.models.loading import best_device, load_generator
+from mlcl_plugins.models.loading import load_generator
+from mlcl_plugins.models.precision import best_device
 from mlcl_plugins.models.rollouts import RolloutEngine
 
 _BLOCK_PAIRS, _PRETRAINED_PAIRS = 512, 64

@@ -23,8 +23,7 @@ from mlcl_plugins.dialog.weighting.spans import ends_in_response
 from mlcl_plugins.files.errors import InputError, excerpt, note
 from mlcl_plugins.files.writing import protect_inputs, require_own_folder, whole_file
 from mlcl_plugins.models.base_model import BaseModel
-from mlcl_plugins.models.loading import best_device
-from mlcl_plugins.models.precision import dtype_for
+from mlcl_plugins.models.precision import best_device, dtype_for
 from mlcl_plugins.tasks.dialog_folder import DialogFolder
 from mlcl_plugins.workflows.dialog.score import Calibrator
 from mlcl_plugins.workflows.dialog.weigh import blocks_folder
