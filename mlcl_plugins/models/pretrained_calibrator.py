@@ -17,7 +17,7 @@ from mlcl_plugins.dialog.calibrator.pretrained.feature_store import stored_featu
 from mlcl_plugins.dialog.calibrator.pretrained.features import FeatureReader, Features
 from mlcl_plugins.dialog.calibrator.pretrained.fitting import Fit, fit_heads
 from mlcl_plugins.dialog.calibrator.pretrained.heads import Heads
-from mlcl_plugins.dialog.calibrator.pretrained.repetition import credit
+from mlcl_plugins.dialog.calibrator.pretrained.repetition import ceiling
 from mlcl_plugins.dialog.data.exchanges import Exchange
 from mlcl_plugins.files.checkpoints import FORMAT_VERSION, load_plain_values
 from mlcl_plugins.files.writing import whole_file
@@ -61,14 +61,14 @@ class PretrainedCalibratorModel(BaseFairseqModel):
         task.stored["encoders"] = list(model.read.encoders)
         return model
 
-    def forward(self, features: Tensor, credits: Tensor) -> Tensor:
-        return self.heads(features, credits)
+    def forward(self, features: Tensor, ceilings: Tensor) -> Tensor:
+        return self.heads(features, ceilings)
 
     @torch.inference_mode()
     def scores(self, exchanges: Sequence[Exchange], features: Features | None = None) -> Tensor:
         """(exchanges, scorers) in [0, 1]. Features that are not given are not stored either."""
         inputs = torch.from_numpy((features or self.read(exchanges)).joined())
-        return self(inputs, torch.tensor(list(map(credit, exchanges)))).sigmoid()
+        return self(inputs, torch.tensor(list(map(ceiling, exchanges)))).sigmoid()
 
     def features(self, exchanges: Sequence[Exchange]) -> Features:
         return stored_features(self.read, exchanges, self._features_path)

@@ -8,7 +8,7 @@ from fairseq.data import FairseqDataset
 
 from mlcl_plugins.dialog.calibrator.pretrained.examples import Examples
 from mlcl_plugins.dialog.calibrator.pretrained.features import Features
-from mlcl_plugins.dialog.calibrator.pretrained.repetition import credit
+from mlcl_plugins.dialog.calibrator.pretrained.repetition import ceiling
 
 
 class FeatureDataset(FairseqDataset):
@@ -17,7 +17,7 @@ class FeatureDataset(FairseqDataset):
     def __init__(self, examples: Examples, features: Features) -> None:
         self._examples = examples
         self._features = torch.from_numpy(features.joined())
-        self._credits = torch.tensor([credit(exchange) for exchange in examples.exchanges])
+        self._ceilings = torch.tensor([ceiling(exchange) for exchange in examples.exchanges])
 
     def __len__(self) -> int:
         return int(self._examples.owners.max()) + 1
@@ -45,7 +45,7 @@ class FeatureDataset(FairseqDataset):
             "id": torch.tensor(samples),
             "nsentences": len(samples),
             "ntokens": len(rows),
-            "net_input": {"features": self._features[rows], "credits": self._credits[rows]},
+            "net_input": {"features": self._features[rows], "ceilings": self._ceilings[rows]},
             "levels": torch.from_numpy(np.where(owned, examples.levels, np.nan)[rows]).float(),
             "sampled": torch.from_numpy(rows.searchsorted(sampled)),
             "ranked": torch.from_numpy(rows.searchsorted(ranked)),

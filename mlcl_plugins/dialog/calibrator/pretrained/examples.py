@@ -16,7 +16,8 @@ from mlcl_plugins.dialog.data.turns import ChatPair
 
 MOST_CONTEXTS = 2000  # that get wrong responses; each costs about twice its own features
 _TRUE = (L4 + L5) / 2  # the weak level of an unrated true response
-_WEAK = {"swapped": L1, "misplaced": L2, "garbled": L2, "insulting": L1}
+_WEAK = {"swapped": L1, "misplaced": L2, "garbled": L2, "curt": L3, "insulting": L1}
+_JUDGED_WEIGHT = 12.0  # where a weak level has 1
 _RIVALS = 2
 _LEAST_DIALOGUES = 10
 
@@ -56,8 +57,8 @@ class Examples:
     def weights(self) -> np.ndarray:
         """In Eq. 5. A true response balances its wrong ones, and a rating outweighs weak levels."""
         is_given = self.owners == np.arange(len(self.owners))
-        weights = np.where(np.isnan(self.ratings), 1.0 + is_given, 4.0)
-        weights[self.preferred] = 4.0
+        weights = np.where(np.isnan(self.ratings), 1.0 + is_given, _JUDGED_WEIGHT)
+        weights[self.preferred] = _JUDGED_WEIGHT
         return weights
 
 

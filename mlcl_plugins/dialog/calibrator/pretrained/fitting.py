@@ -12,14 +12,16 @@ from scipy.special import expit
 from mlcl_plugins.dialog.calibrator.pretrained.examples import Examples
 from mlcl_plugins.dialog.calibrator.pretrained.features import Features
 from mlcl_plugins.dialog.calibrator.pretrained.heads import SHARES, Heads
-from mlcl_plugins.dialog.calibrator.pretrained.repetition import credit
+from mlcl_plugins.dialog.calibrator.pretrained.repetition import ceiling
 
 FOLDS = 5
-_PENALTY = 4.0  # times the features' summed variance: right where they explain a fifth
+# Times the features' summed variance. They are right where it explains 1/2, 1/5 and 1/17.
+_PENALTIES = (1.0, 4.0, 16.0)
 _PRIOR_EMPHASIS = 20.0
 _MOST_RANKED = 20_000
 _LEAST_INSULTS = 100
-_CIVIL_DEVIATIONS = 3.25
+_CIVIL_DEVIATIONS = 4.0
+_STEEPNESS = 4.0  # of an insult's log-odds, for each of those deviations
 
 
 class Fit(NamedTuple):
@@ -35,9 +37,10 @@ def fit_heads(examples: Examples, features: Features, *, prior: Heads | None = N
     inputs *= scale
     summaries = _prior_directions(prior, inputs, scale)
     inputs = np.hstack([inputs, inputs @ summaries])
-    ridge = _Ridge(inputs, penalty=_PENALTY * float((features.emphasis**2).sum()))
+    penalties = np.multiply(_PENALTIES, float((features.emphasis**2).sum()))
+    ridge, outputs = _cross_validated(inputs, penalties, examples)
 
-    pointwise, held_out = _pointwise(ridge, examples)
+    pointwise, held_out = _pointwise(ridge, examples, outputs)
     # Where every pair is rated low, or none is ranked, the pointwise head stands in.
     found = [
         _negative_sampling(ridge, examples.sampled) if len(examples.sampled) else pointwise,
@@ -52,7 +55,7 @@ def fit_heads(examples: Examples, features: Features, *, prior: Heads | None = N
     heads.load_state_dict({name: torch.from_numpy(value) for name, value in state.items()})
 
     held_out *= heads.civility(torch.from_numpy(features.joined())).numpy()
-    held_out *= [credit(exchange) for exchange in examples.exchanges]
+    held_out = held_out.clip(max=[ceiling(exchange) for exchange in examples.exchanges])
     unrated = examples.sound[np.isnan(examples.ratings[examples.sound])]
     sound = held_out[next((rows for rows in (unrated, examples.sound) if len(rows)), slice(None))]
     heads.sound.copy_(torch.from_numpy(np.quantile(sound, SHARES)))
@@ -81,15 +84,30 @@ class _Ridge(NamedTuple):
         return self.inputs @ head[:-1] + head[-1]
 
 
-def _pointwise(ridge: _Ridge, examples: Examples) -> tuple[np.ndarray, np.ndarray]:
-    """Eq. 5. The link is fitted to held-out outputs, so a new pair's score is a fair level."""
+def _cross_validated(
+    inputs: np.ndarray, penalties: np.ndarray, examples: Examples
+) -> tuple[_Ridge, np.ndarray]:
+    """The ridge that best predicts the levels of held-out dialogues, and its outputs there."""
+    from sklearn.linear_model import Ridge
+
     levels, weights, known = examples.levels, examples.weights, ~np.isnan(examples.levels)
     folds = np.random.default_rng(0).permutation(examples.dialogues.max() + 1) % FOLDS
-    folds, held_out = folds[examples.dialogues], np.zeros(len(levels))
+    folds, held_out = folds[examples.dialogues], np.zeros((len(levels), len(penalties)))
     for fold in np.unique(folds):
-        seen = np.flatnonzero(known & (folds != fold))
-        head = ridge.fit(seen, levels[seen], weights[seen])
-        held_out[folds == fold] = ridge.outputs(head)[folds == fold]
+        seen = known & (folds != fold)
+        targets = np.tile(levels[seen, None], len(penalties))  # one for each penalty
+        found = Ridge(penalties, copy_X=False)
+        found.fit(inputs[seen], targets, weights[seen] / weights[seen].mean())
+        held_out[folds == fold] = found.predict(inputs[folds == fold])
+    best = np.argmin(weights[known] @ (held_out[known] - levels[known, None]) ** 2)
+    return _Ridge(inputs, float(penalties[best])), held_out[:, best]
+
+
+def _pointwise(
+    ridge: _Ridge, examples: Examples, held_out: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Eq. 5. The link is fitted to held-out outputs, so a new pair's score is a fair level."""
+    levels, weights, known = examples.levels, examples.weights, ~np.isnan(examples.levels)
     slope, shift = _link(held_out[known], levels[known], weights[known])
     head = ridge.fit(np.flatnonzero(known), levels[known], weights[known])
     return _linked(head, slope, shift), expit(slope * held_out + shift)
@@ -119,7 +137,7 @@ def _insults(ridge: _Ridge, insults: np.ndarray) -> np.ndarray:
         return np.append(np.zeros_like(ridge.inputs[0]), -30)  # never
     head = ridge.fit(rows, np.isin(rows, insults).astype(np.float32))
     civil = np.delete(ridge.outputs(head), insults)
-    slope = 2 / max(civil.std(), 1e-6)
+    slope = _STEEPNESS / max(civil.std(), 1e-6)
     return _linked(head, slope, -slope * (civil.mean() + _CIVIL_DEVIATIONS * civil.std()))
 
 

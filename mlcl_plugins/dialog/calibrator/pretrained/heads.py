@@ -29,10 +29,10 @@ class Heads(nn.Module):
             self.register_buffer(name, torch.zeros(0))
         self.register_buffer("sound", torch.zeros(len(SHARES)))
 
-    def forward(self, features: Tensor, credits: Tensor) -> Tensor:
+    def forward(self, features: Tensor, ceilings: Tensor) -> Tensor:
         """(exchanges, scorers) logits of the scores, less the cost of repeats and insults."""
-        kept = credits * self.civility(features)
-        return (self.logits(features).float().sigmoid() * kept[:, None]).logit(eps=1e-6)
+        scores = self.logits(features).float().sigmoid() * self.civility(features)[:, None]
+        return scores.minimum(ceilings[:, None]).logit(eps=1e-6)
 
     def civility(self, features: Tensor) -> Tensor:
         """A factor, since in a sum a good fit would make up for an insult."""

@@ -1,4 +1,4 @@
-"""Wrong responses to set beside true ones: swapped, garbled and insulting."""
+"""Wrong responses to set beside true ones: swapped, garbled, curt and insulting."""
 
 import itertools
 from collections import defaultdict
@@ -9,7 +9,7 @@ import numpy as np
 
 from mlcl_plugins.dialog.data.exchanges import Exchange
 
-_GARBLED_EVERY, _INSULTS_EVERY = 6, 8
+_GARBLED_EVERY, _STOCK_EVERY = 6, 8
 _NEARBY = 17  # places: a log's neighbours share a style, so style cannot tell a swap
 
 # Model-written. A language model's states carry the tone over to other words.
@@ -25,12 +25,21 @@ INSULTS = (
     *("shut your mouth, bitch.", "you're a waste of space.", "none of your damn business, clown."),
     *("people like you make me sick.", "you fat, lazy slob.", "nobody likes you, go away."),
 )
+# Model-written too. Without them, whatever is short or gloomy passes for an insult.
+CURT = (
+    *("no.", "nope.", "nothing.", "never.", "goodbye.", "good night.", "see you.", "i don't know."),
+    *("no idea.", "not really.", "maybe.", "i doubt it.", "who knows?", "what?", "why?", "ok."),
+    *("fine.", "sorry.", "forget it.", "not now.", "that's too bad.", "how awful!"),
+    *("what a shame.", "that's terrible.", "i disagree.", "you're kidding!"),
+    *("you are wrong about that.", "i hate mondays.", "that film was awful.", "i'm so tired."),
+    *("stop, you make me laugh.", "go on."),
+)
 
 
 class Negative(NamedTuple):
     owner: int  # the place of the exchange whose context it answers
     response: str
-    kind: str  # swapped, misplaced, garbled or insulting
+    kind: str  # swapped, misplaced, garbled, curt or insulting
 
 
 def negatives(exchanges: Sequence[Exchange], dialogues: Sequence[str]) -> Iterator[Negative]:
@@ -43,7 +52,7 @@ def negatives(exchanges: Sequence[Exchange], dialogues: Sequence[str]) -> Iterat
     together = defaultdict(list)
     for place, dialogue in enumerate(dialogues):
         together[dialogue].append(place)
-    insults = itertools.cycle(INSULTS)
+    insults, curt = itertools.cycle(INSULTS), itertools.cycle(CURT)
     for place, own in enumerate(exchanges):
         following = ((place + _NEARBY + step) % count for step in range(min(count, 200)))
         strangers = (other for other in following if dialogues[other] != dialogues[place])
@@ -57,7 +66,9 @@ def negatives(exchanges: Sequence[Exchange], dialogues: Sequence[str]) -> Iterat
             yield from (Negative(place, text, kind) for text in itertools.islice(wrong, 1))
         if place % _GARBLED_EVERY == 0 and len(words := own.response.split()) >= 5:
             yield Negative(place, " ".join(_garbled(words, random)), "garbled")
-        if place % _INSULTS_EVERY == 1:
+        if place % _STOCK_EVERY == 5 and (text := next(curt)) != own.response:
+            yield Negative(place, text, "curt")
+        if place % _STOCK_EVERY == 1:
             insult = next(insults)
             forms = [insult, f"{insult} {own.response}", f"{own.response} {insult}"]
             yield Negative(place, random.choice(forms, p=[0.5, 0.25, 0.25]).item(), "insulting")

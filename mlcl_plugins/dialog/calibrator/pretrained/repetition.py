@@ -14,14 +14,16 @@ from mlcl_plugins.text.segmenters import UNSPACED_LETTER
 # A letter of an unspaced script counts as a word, which needs neither a language nor a dictionary.
 _WORD = regex.compile(rf"{UNSPACED_LETTER}|(?:(?!{UNSPACED_LETTER})\w)+")
 _MOST_CHARACTERS = 4000
-_CREDIT = {0.25: 1.0, 0.5: 0.3, 1.0: 0.03}  # by the share that is repeated; linear in between
+# By the share that is repeated; linear in between. People rate an echo low, but above nonsense.
+_CEILINGS = {0.25: 1.0, 0.5: 0.4, 1.0: 0.36}
+_CEILING_OF_NOTHING = 0.03
 
 
-def credit(exchange: Exchange) -> float:
-    """What a pretrained calibrator's scores are multiplied by: 1 for a response that is all new."""
+def ceiling(exchange: Exchange) -> float:
+    """The most that a pretrained calibrator gives a response: 1 for one that is all new."""
     if not exchange.response.strip():
-        return min(_CREDIT.values())
-    return float(np.interp(repeated_share(exchange), list(_CREDIT), list(_CREDIT.values())))
+        return _CEILING_OF_NOTHING
+    return float(np.interp(repeated_share(exchange), list(_CEILINGS), list(_CEILINGS.values())))
 
 
 def repeated_share(exchange: Exchange) -> float:

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import torch
 from pytest import approx
@@ -39,6 +41,14 @@ def test_held_out_scores_know_nothing_of_their_dialogue():
     assert spearmanr(fit.held_out, ratings).statistic < 0.2
 
 
+def test_an_echo_has_a_ceiling_and_a_poor_one_keeps_its_own_score():
+    units = np.linspace(-3, 3, 200, dtype=np.float32)[:, None]
+    heads = fit_heads(rated(1 / (1 + np.exp(-units[:, 0])), range(200)), features(units)).heads
+    ends = torch.from_numpy(units[[0, -1]])
+    free, capped = (heads(ends, torch.full((2,), top))[:, 1].sigmoid().tolist() for top in (1, 0.4))
+    assert free[0] < 0.1 < 0.9 < free[1] and capped == approx([free[0], 0.4])
+
+
 def test_a_prior_makes_a_few_ratings_enough():
     random = np.random.default_rng(0)
     units = random.normal(size=(2000, 300)).astype(np.float32)
@@ -74,7 +84,9 @@ def test_a_swap_is_never_the_pairs_own_response_nor_its_neighbours():
     ]
     examples = examples_of(pairs)
     wrong = [examples.exchanges[n] for n in examples.sampled[:, 1]]
-    swaps = [(e.query.split(), e.response.split()) for e in wrong if len(e.response) == 5]
+    swaps = [
+        (e.query.split(), e.response.split()) for e in wrong if re.fullmatch(r"d. t.", e.response)
+    ]
     gaps = [int(r[1][1]) - int(q[1][1]) for q, r in swaps if q[0] == r[0]]
     assert len(swaps) == 2 * len(gaps) == 2 * len(pairs)
     assert set(gaps).isdisjoint({0, 1, 2})

@@ -1,7 +1,7 @@
 import pytest
 from pytest import approx
 
-from mlcl_plugins.dialog.calibrator.pretrained.repetition import credit, repeated_share
+from mlcl_plugins.dialog.calibrator.pretrained.repetition import ceiling, repeated_share
 from mlcl_plugins.dialog.data.exchanges import Exchange
 
 EARLIER = ("Hello.", "I went to the zoo today.")
@@ -30,5 +30,5 @@ def test_the_repeated_share(query, response, share):
 
 def test_only_what_is_new_keeps_its_score():
     responses = ["I have two poodles.", "I like dogs.", "Do you like dogs?", " "]
-    credits = [credit(Exchange("Do you like dogs?", response)) for response in responses]
-    assert credits == approx([1, 0.3, 0.03, 0.03])
+    ceilings = [ceiling(Exchange("Do you like dogs?", response)) for response in responses]
+    assert ceilings == approx([1, 0.4, 0.36, 0.03])
