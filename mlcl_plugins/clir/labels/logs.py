@@ -31,9 +31,17 @@ def _is_table(path: Path) -> bool:
     if is_parquet(path) or {".csv", ".json"} & {suffix.lower() for suffix in path.suffixes}:
         return True
     lines = [line.strip() for _, line in numbered_lines(path) if line.strip()]
-    return bool(lines) and (
-        lines[0].startswith('{"') or 2 * sum("\t" in line for line in lines) > len(lines)
-    )
+    first = lines[0].casefold() if lines else ""
+
+    def is_in_most(separator: str) -> bool:
+        return 2 * sum(separator in line for line in lines) > len(lines)
+
+    def is_in_header(separator: str) -> bool:  # queries have commas too
+        names = [name.strip(' "').replace("_", " ") for name in first.split(separator)]
+        return len(names) > 1 and not set(names).isdisjoint(_TEXT_NAMES)
+
+    is_delimited = any(is_in_header(sign) and is_in_most(sign) for sign in ",;")
+    return first.startswith('{"') or is_in_most("\t") or is_in_header("\t") or is_delimited
 
 
 def _rows(path: Path) -> Iterator[tuple[str | None, str]]:

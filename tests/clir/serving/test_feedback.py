@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from mlcl_plugins.api import InputError
+from mlcl_plugins.clir.labels.gathering import gather
 from mlcl_plugins.clir.serving.feedback import COLUMNS, FeedbackFile
 from mlcl_plugins.files.tables import Table
 
@@ -23,6 +24,16 @@ def test_any_query_is_read_back(tmp_path, name):
     stored = [*typed[:2], "a b c d", "# 寺", "cmd|' /C calc'!A0"]
     assert sorted(earlier) == sorted((text, 'd,"1') for text in stored * 20)
     assert last == ("later", "d2")
+
+
+def test_the_marks_are_the_recipes_clicks(tmp_path, write):
+    feedback = FeedbackFile(tmp_path / "marks.tsv")
+    others = ["Hahn", "Bank", "Feder", "Rolle"]
+    for mark in [("Zange", "a", 1), ("zange", "b", 3), *((text, "a", None) for text in others)]:
+        feedback.add(*mark)
+    found = gather(write("corpus.tsv", "a\tpliers", "b\ttongs"), clicks=tmp_path / "marks.tsv")
+    grades = {found.texts[q]: own for qrels in found.splits.values() for q, own in qrels.items()}
+    assert grades == {"Zange": {"a": 1, "b": 2}} | {text: {"a": 2} for text in others}
 
 
 def test_an_id_stays_text_in_a_spreadsheet(tmp_path):
