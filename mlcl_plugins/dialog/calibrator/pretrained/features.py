@@ -10,6 +10,7 @@ import torch
 
 from mlcl_plugins.dialog.calibrator.pretrained.language_model import LanguageModel, is_causal
 from mlcl_plugins.dialog.data.exchanges import Exchange
+from mlcl_plugins.dialog.data.vectors import unit
 from mlcl_plugins.text.encoder import SentenceEncoder
 
 _EMPHASIS = np.array([6, 1, 0.5], np.float32)
@@ -89,7 +90,7 @@ def _what_context_changes(
     distinct = {response: place for place, response in enumerate(dict.fromkeys(responses))}
     alone = model.states([()] * len(distinct), list(distinct))[[distinct[r] for r in responses]]
     after = model.states(contexts, responses)
-    cosines = (_unit(after) * _unit(alone)).sum(-1)
+    cosines = (unit(after) * unit(alone)).sum(-1)
     change = after - alone
     return Features(cosines, change[:, 0], np.hstack([change[:, 1], change[:, 2], alone[:, 0]]))
 
@@ -108,10 +109,6 @@ def _how_near(
     cosines = []
     for answer, context in zip(answers, np.split(turns, ends[:-1]), strict=True):
         each = context @ answer
-        cosines.append([each[-1], each[-2:][0], each.max(), _unit(context.mean(0)) @ answer])
+        cosines.append([each[-1], each[-2:][0], each.max(), unit(context.mean(0)) @ answer])
     units = slice(None if with_units else 0)
     return Features(np.array(cosines), answers[:, units], (answers * turns[ends - 1])[:, units])
-
-
-def _unit(vectors: np.ndarray) -> np.ndarray:
-    return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(min=1e-6)
