@@ -45,7 +45,7 @@ checkpoints=() after=()
 for setting in "${settings[@]}"; do
   if [[ $setting == *-grown && ! -e $data/grown.json ]]; then continue; fi # as with made queries
   case $setting in
-    listwise*) method=(--criterion listwise_retrieval --lr 0.1 --adam-eps 0.003) ;;
+    listwise*) method=(--criterion listwise_retrieval --lr 0.1 --adam-eps 0.003 "${listwise_options[@]}") ;;
     *) method=(--criterion structured_svm --loss "${setting%-frozen}" --lr 0.3 "${svm_options[@]}") ;;
   esac
   case $setting in

@@ -16,8 +16,8 @@ from mlcl_plugins.files.reading import PathLike, count_parallel, numbered_lines
 from mlcl_plugins.text.analyser import Analyser
 
 MAX_SENTENCE_WORDS = 200
+STORED_TRANSLATIONS = 20
 
-_STORED_TRANSLATIONS = 20
 _HELD_OUT = 500
 _MAX_TUNING_PAIRS = 200_000  # behind the lexicon with which the five weights are tuned
 _START = dict(zip(FEATURES, (0.5, 0.5, 1.0, 0.0, 0.1), strict=True))
@@ -52,7 +52,7 @@ class ParallelText:
             self.targets if only is None else self.targets.select(only),
             self.terms.strings,
             self.words.strings,
-            width=_STORED_TRANSLATIONS,
+            width=STORED_TRANSLATIONS,
             unaligned=0.1,
             diagonal=30,
         )

@@ -17,12 +17,14 @@ from mlcl_plugins.clir.search.collection import find_corpus, read_ids
 from mlcl_plugins.clir.search.index import Index, build_index
 from mlcl_plugins.clir.translators.dictionaries import read_dictionary
 from mlcl_plugins.clir.translators.headwords import Headwords
+from mlcl_plugins.clir.translators.lexicon import Lexicon
 from mlcl_plugins.clir.translators.mixture import stored
 from mlcl_plugins.clir.translators.mixture.neighbours import save_neighbours
 from mlcl_plugins.clir.translators.mixture.outside import expected_words
 from mlcl_plugins.clir.translators.mixture.spans import Spanner
 from mlcl_plugins.clir.translators.mixture.stored import Mixture, Outside
 from mlcl_plugins.clir.translators.mixture.usage import commonest_words, likeness, save_usage
+from mlcl_plugins.clir.translators.phrases import phrase_lexicons
 from mlcl_plugins.clir.translators.training import ParallelText
 from mlcl_plugins.files.errors import InputError, excerpt, note, warn
 from mlcl_plugins.files.writing import whole_folder
@@ -103,7 +105,7 @@ def build_mixture(
         alike = None
         if sources.parallel:
             text = ParallelText(sources.parallel, source, target)
-            stored.save_lexicon(folder, text.lexicon(), headwords)
+            stored.save_lexicons(folder, _lexicons(text, headwords), headwords)
             uses = np.bincount(text.targets.words, minlength=len(text.words))
             alike = likeness(text.words.strings, uses, index)
             common = text.commonest[:_MAX_PARALLEL_WORDS]
@@ -123,6 +125,13 @@ def build_mixture(
         shutil.rmtree(folder / "index")
         manifest |= about | {"encoder": sources.encoder}
     return Mixture.load(out)
+
+
+def _lexicons(text: ParallelText, headwords: Headwords) -> Iterator[Lexicon]:
+    yield text.lexicon()
+    if headwords.is_unspaced:
+        idle = set(map(headwords.analyser.term, headwords.function_words))
+        yield from phrase_lexicons(text, idle)
 
 
 def _words_to_encode(

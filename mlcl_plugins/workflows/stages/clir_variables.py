@@ -20,6 +20,7 @@ SETTINGS = {
 }
 # A mixture's lattices let a translation grow, so the proxy must say which words are not worth it.
 _MIXED_SVM = "--rival-penalty 0.8 --word-penalty 0.05 --penalty-scale 1 --adam-eps 0.03"
+_MIXED_LISTWISE = "--dense-rate 0.4"  # all but one of its dense weights start at 0
 _BATCH_SIZE = 32  # over all workers
 _LANGUAGE_FLAGS = ("--query-lang", "--doc-lang", "--pretokenized")
 _CANDIDATE_FLAGS = ("--weights", "--format", "--plf-scores")
@@ -97,6 +98,7 @@ def _source_variables(options: Options, *, is_judged: bool) -> Variables:
         "candidates": own_candidates,
         "sources": sources if is_mixed else [],
         "svm_options": _MIXED_SVM.split() if is_mixed else [],
+        "listwise_options": _MIXED_LISTWISE.split() if is_mixed else [],
         "source_reads": reads(files) if is_mixed else [],
         "prepare_options": options.words_except(*_LANGUAGE_FLAGS, *_TABLE_FLAGS, *moved),
         "prepare_reads": reads([options.collection, *_handed_files(options), own_candidates]),

@@ -196,3 +196,14 @@ def test_a_stored_mixture_of_version_1_still_translates(tmp_path):
     spans = decoder.spanner.spans("Ölventile Hahn Zürich Quark")
     best = [choice.options[0].words for span in spans for choice in span.cuts[0].choices]
     assert best == [("oil",), ("valve",), ("tap",), ("zurich",), ("valve",)]
+
+
+def test_parallel_text_teaches_a_name_that_the_segmenter_cuts_up(mix, write, tmp_path):
+    pairs = [("油弁の道", "Zurich road"), ("油の店", "oil shop"), ("弁の店", "valve shop")] * 3
+    files = (write(name, *side) for name, side in zip("ab", zip(*pairs, strict=True), strict=True))
+    words = mix("--parallel", *files, "--documents", tmp_path / "c", language="ja")
+    mixture = Mixture.load(tmp_path / "data/translator")
+    assert mixture.headwords.analyser.words("油弁") == ["油", "弁"]
+    [(_, count, _, [(best, *_), *_])] = mixture.parallel.get("油弁")
+    assert (count, best) == (3, "zurich")
+    assert words("油弁")["oil"] < 0.9 * words("油の弁")["oil"]

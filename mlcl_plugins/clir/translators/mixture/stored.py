@@ -125,13 +125,14 @@ def describe_mixture(
     }
 
 
-def save_lexicon(folder: Path, lexicon: Lexicon, headwords: Headwords) -> None:
+def save_lexicons(folder: Path, lexicons: Iterable[Lexicon], headwords: Headwords) -> None:
     """For each key, rows of a term, its count, ln p(nothing) and its entries (e, ln p, ln p)."""
     table = defaultdict(list)
-    for term, entries in lexicon.entries.items():
-        rows = [entry[:3] for entry in entries]
-        row = term, lexicon.frequencies[term], lexicon.deletions[term], rows
-        table[headwords.key_of_terms([term])].append(row)
+    for lexicon in lexicons:
+        for term, entries in lexicon.entries.items():
+            rows = [entry[:3] for entry in entries]
+            row = term, lexicon.frequencies[term], lexicon.deletions[term], rows
+            table[headwords.key_of_terms([term])].append(row)
     save_lookup(folder / "parallel", table)
 
 
