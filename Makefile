@@ -37,7 +37,7 @@ runs/chats.clean.tsv: | $(INSTALLED)
 
 demo-pretrained: $(INSTALLED) runs/chats.clean.tsv
 	recipes/dialog.sh runs/chats.clean.tsv runs/demo-pretrained --pretrained $(DEMO_MODEL) \
-	  --judge $(DEMO_JUDGE) --policy context --preset tiny --mmi none -- --top-layers 4
+	  --judge $(DEMO_JUDGE) --mmi none
 	@printf '\nThe calibrated model, on everyday questions:\n'
 	@$(BIN)/mlcl dialog respond runs/demo-pretrained/model/checkpoint_best.pt --precision auto \
 	  --input examples/dialog/questions.txt >runs/demo-answers.txt

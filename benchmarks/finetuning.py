@@ -5,6 +5,7 @@ skips the steps that are there, and goes on inside the others. It prints all tha
 """
 
 import argparse
+import math
 import os
 import shutil
 import subprocess
@@ -12,10 +13,11 @@ import sys
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from dialog import GENERATOR, RECIPE_LOSS, RECIPE_ROLLOUTS, ROOT, SIDES, TRAIN, run, splits_of
+from dialog import GENERATOR, RECIPE_ROLLOUTS, ROOT, SIDES, TRAIN, run, splits_of
 from finetuning_data import write_splits
 from tabulate import tabulate
 
+from mlcl_plugins.dialog import PRETRAINED_LOSS
 from mlcl_plugins.dialog.evaluation.intervals import shown_change
 from mlcl_plugins.dialog.evaluation.metrics import LABELS, shown
 from mlcl_plugins.files.reading import read_json
@@ -28,6 +30,7 @@ CORPORA = {  # each converter's options, and its folder in $MLCL_SHARED/data
 CONTROLS = "default,shuffled,rarity,filtered,dft"
 VALID = "--systems default --seeds 1 --split valid"
 RELEVANCE = "relevance_no_echo"
+BATCH_SIZE, TIMED_UPDATES = 16, 20
 COLUMNS = ("bleu1", "dist2", "length", "echo", "borrowed", "loop", "relevance", RELEVANCE)
 
 
@@ -35,16 +38,16 @@ class Step(NamedTuple):
     options: str
     corpus: str = "self_dialogue"
     train: str = "train"
+    policy: str = "context"
 
 
 STEPS = {
-    "valid-lstm": Step(f"{VALID} --policy lstm"),
-    "valid-pretrained": Step(f"{VALID} --policy pretrained --subset 300"),
-    "valid-context": Step(f"{VALID} --policy context"),
-    "test": Step("--systems default --seeds 1"),
+    "valid-lstm": Step(VALID, policy="lstm"),
+    "valid-pretrained": Step(f"{VALID} --subset 150", policy="pretrained"),
+    "valid-context": Step(VALID),
     "controls": Step(f"--systems {CONTROLS} --seeds 1"),
-    "seeds": Step(f"--systems {CONTROLS} --seeds 3"),
-    "topical": Step(f"--systems {CONTROLS} --seeds 1", corpus="topical_chat"),
+    "seeds": Step("--systems default --seeds 3"),
+    "topical": Step("--systems default --seeds 1", corpus="topical_chat"),
     "corrupted": Step("--systems default --seeds 1", train="corrupted"),
 }
 
@@ -55,9 +58,8 @@ def main() -> None:
     parser.add_argument("steps", nargs="*", help=f"by default all: {', '.join(STEPS)}, cost")
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
     parser.add_argument("--judge", default="intfloat/e5-small-v2")
-    parser.add_argument("--policy", default="lstm", help="for the steps on test data")
     parser.add_argument("--pairs", type=int, default=2000, help="to train on")
-    parser.add_argument("--top-layers", type=int, default=4, help="to adapt; 0 for all")
+    parser.add_argument("--top-layers", type=int, default=8, help="to adapt; 0 for all")
     parser.add_argument("--cost-pairs", type=int, default=10_000, help="for the step `cost`")
     args = parser.parse_args()
     if unknown := set(args.steps) - {*STEPS, "cost"}:
@@ -69,19 +71,14 @@ def main() -> None:
         parser.error(f"{args.work} has the results of other settings. Give another folder.")
 
     for name in args.steps or [*STEPS, "cost"]:
-        if (result := result_of(name, args)).exists():
+        if (result := args.work / f"{name}.json").exists():
             continue
         if name == "cost":
             write_json(result, cost(args))
         else:
             shutil.copy(compare(STEPS[name], args), result)
-    paths = {name: result_of(name, args) for name in [*STEPS, "cost"]}
+    paths = {name: args.work / f"{name}.json" for name in [*STEPS, "cost"]}
     print_results({name: read_json(path) for name, path in paths.items() if path.exists()})
-
-
-def result_of(step: str, args: argparse.Namespace) -> Path:
-    is_shared = step == "cost" or "--policy" in STEPS[step].options
-    return args.work / (f"{step}.json" if is_shared else f"{step}.{args.policy}.json")
 
 
 def splits(corpus: str, folder: Path, *, pairs: int) -> Path:
@@ -97,19 +94,21 @@ def splits(corpus: str, folder: Path, *, pairs: int) -> Path:
 
 def compare(step: Step, args: argparse.Namespace) -> Path:
     folder = splits(step.corpus, args.work / step.corpus, pairs=args.pairs)
-    command: list[str | Path] = [ROOT / "recipes/compare.sh"]
-    command += [folder / f"{step.train}.tsv", folder / step.train]
+    pairs, out = folder / f"{step.train}.tsv", folder / f"{step.train}-{step.policy}"
+    command: list[str | Path] = [ROOT / "recipes/compare.sh", pairs, out, "--policy", step.policy]
     command += ["--valid", folder / "valid.tsv", "--test", folder / "test.tsv", "--preset", "tiny"]
     command += ["--pretrained", args.model, "--judge", args.judge, "--mmi", "none"]
-    command += [] if "--policy" in step.options else ["--policy", args.policy]
     command += [*step.options.split(), "--", "--top-layers", str(args.top_layers)]
     if status := subprocess.run(command, check=False).returncode:
         sys.exit(status)
-    return folder / step.train / "metrics.json"
+    return out / "metrics.json"
 
 
 def cost(args: argparse.Namespace) -> dict[str, float]:
-    """CPU seconds of each stage, with every layer adapted, as in the recipe's default."""
+    """CPU seconds of each stage, with every layer adapted, as in the recipe's default.
+
+    An epoch takes most of an hour, so its time is extrapolated from TIMED_UPDATES updates.
+    """
     folder = splits("self_dialogue", args.work / "cost", pairs=args.cost_pairs)
     data, measured = folder / "data", folder / "seconds.json"
     seconds = read_json(measured) if measured.exists() else {}
@@ -120,7 +119,8 @@ def cost(args: argparse.Namespace) -> dict[str, float]:
     calibrator, policy = (folder / name / "checkpoint_last.pt" for name in ("calibrator", "policy"))
     cnn = "--task rank_calibration --arch rank_calibrator --criterion multi_level_contrastive"
     tuning = [*GENERATOR, "--arch", "hf_causal_lm", "--pretrained", args.model]
-    tuning += ["--precision", "auto", "--batch-size", 16, "--max-epoch", 1]
+    tuning += ["--precision", "auto", "--batch-size", BATCH_SIZE, "--no-save"]
+    calibrated = [*tuning, *PRETRAINED_LOSS.split(), "--weights-path", folder / "rollouts"]
     stages = {
         "prepare": ("mlcl", "dialog", "prepare", folder / "train.tsv", "--out", data,
                     "--valid", folder / "valid.tsv", "--test", folder / "test.tsv"),
@@ -129,17 +129,19 @@ def cost(args: argparse.Namespace) -> dict[str, float]:
         "policy": training("policy", *GENERATOR, "--arch", "rc_ki_lstm_tiny", "--max-epoch", 4),
         "rollouts": ("mlcl", "dialog", "weigh", policy, calibrator, data, *RECIPE_ROLLOUTS,
                      "--out", folder / "rollouts"),
-        "context": ("mlcl", "dialog", "weigh-context", args.model, calibrator, data,
-                    "--precision", "auto", "--out", folder / "context"),
-        "plain": training("plain", *tuning),
-        "calibrated": training("calibrated", *tuning, *RECIPE_LOSS,
-                               "--weights-path", folder / "context"),
+        "one update": training("one", *tuning, "--max-update", 1),
+        "plain": training("plain", *tuning, "--max-update", 1 + TIMED_UPDATES),
+        "calibrated": training("calibrated", *calibrated, "--max-update", 1 + TIMED_UPDATES),
     }  # fmt: skip
     for name, command in stages.items():
         if name not in seconds:
             shutil.rmtree(folder / name, ignore_errors=True)  # a resumed stage would look cheap
             seconds[name] = run(*command).seconds
             write_json(measured, seconds)
+    updates = math.ceil(args.cost_pairs / BATCH_SIZE)
+    for name in ("plain", "calibrated"):
+        each = (seconds[name] - seconds["one update"]) / TIMED_UPDATES
+        seconds[name] = seconds["one update"] + (updates - 1) * each
     return seconds
 
 
@@ -147,16 +149,15 @@ def print_results(results: dict[str, Any]) -> None:
     for name in filter(results.__contains__, STEPS):
         print(f"\n{name}: {results[name]['queries']} queries\n")
         print(table_of(results[name]["systems"]))
-    if "test" in results and "corrupted" in results:
-        sound = results["test"]["systems"]["plain"]["metrics"][RELEVANCE]
+    if "controls" in results and "corrupted" in results:
+        sound = results["controls"]["systems"]["plain"]["metrics"][RELEVANCE]
         spoilt = results["corrupted"]["systems"]
         plain, ours = (spoilt[name]["metrics"][RELEVANCE] for name in ("plain", "default"))
         print(f"\nCorruption cost {sound - plain:.4f} of relevance; {ours - plain:.4f} came back.")
     if seconds := results.get("cost"):
-        print("\nWeighing and a calibrated epoch, over a plain epoch:")
-        for stages in (["context"], ["policy", "rollouts"]):
-            total = sum(seconds[stage] for stage in [*stages, "calibrated"])
-            print(f"  {' and '.join(stages)}: {total / seconds['plain']:.2f}")
+        total = sum(seconds[stage] for stage in ("policy", "rollouts", "calibrated"))
+        ratio = total / seconds["plain"]
+        print(f"\nThe LSTM, its rollouts and a calibrated epoch, over a plain epoch: {ratio:.2f}")
 
 
 def table_of(systems: dict[str, Any]) -> str:

@@ -110,10 +110,12 @@ weigh() {
 }
 
 # weigh_context NAME: token scores in RUN/NAME, from the pretrained model's probabilities.
+# A calibrator that would teach the CNN scores the pairs itself, since there are no rollouts.
 weigh_context() {
-  stage "$1" --after calibrator "${pretrained_reads[@]}" --makes "$1" -- mlcl dialog weigh-context \
-    "$pretrained" "$run/calibrator/checkpoint_best.pt" "$data" --out "$run/$1" \
-    --precision "$precision"
+  local inputs=(--after calibrator) scorer=$run/calibrator/checkpoint_best.pt
+  if [[ $scores_pairs ]]; then inputs=(--after binarize "${teacher_reads[@]}") scorer=$teacher; fi
+  stage "$1" "${inputs[@]}" "${pretrained_reads[@]}" --makes "$1" -- mlcl dialog weigh-context \
+    "$pretrained" "$scorer" "$data" --out "$run/$1" --precision "$precision"
 }
 
 # tune_mmi NAME MODEL OPTION...: RUN/NAME.pt, the reverse model with weights tuned for MODEL.

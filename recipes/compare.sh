@@ -15,7 +15,7 @@ once() {
 }
 
 rolled_out() {
-  once train_calibrator
+  [[ $scores_pairs ]] || once train_calibrator
   if [[ $policy == context ]]; then
     once weigh_context weights
   elif [[ $policy == pretrained ]]; then

@@ -12,7 +12,7 @@ source "$(dirname "$0")/_dialog.sh"
 begin dialog "$@"
 
 prepare_data
-train_calibrator
+[[ $scores_pairs ]] || train_calibrator
 
 # The generator that rolls out: the LSTM's warm start, the pretrained model itself, or none.
 if [[ $pretrained && $scores == fresh ]]; then
@@ -43,7 +43,7 @@ fi
 queries=$(queries_of test) shown=()
 if [[ $pretrained ]]; then
   respond untuned plain prepare "$queries" --untuned
-  shown+=(--policy "$rolls_out")
+  shown+=(--policy "$rolls_out" ${scores_pairs:+--scorer "$teacher"})
 fi
 respond plain plain prepare "$queries"
 respond model model prepare "$queries"

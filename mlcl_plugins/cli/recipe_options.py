@@ -66,7 +66,7 @@ _BOTH_DIALOGUE_RECIPES = [
     _option(
         "--policy",
         Choice(["lstm", "pretrained", "context"]),
-        "lstm",
+        "context",
         "With --pretrained: whose rollouts weigh the words, or their gain from the context.",
     ),
     _option(
@@ -89,7 +89,8 @@ _BOTH_DIALOGUE_RECIPES = [
         "--teacher",
         str,
         None,
-        "What teaches the calibrator: `default`, a file of `calibrate`, or a sentence encoder.",
+        "What teaches the calibrator: `default`, a file of `calibrate`, a sentence encoder, or "
+        "`none`. With --policy context the first two replace it, and English gets `default`.",
     ),
     _option("--teacher-pairs", _COUNT, 10_000, "How many a calibrator scores as the teacher."),
     _option(

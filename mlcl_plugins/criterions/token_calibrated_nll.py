@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Any, Optional
+from typing import Any, NamedTuple, Optional
 
 import numpy as np
 import torch
@@ -19,6 +19,7 @@ from torch import Tensor
 from mlcl_plugins.criterions.means import Log, log_mean
 from mlcl_plugins.dialog.data.batches import on_device
 from mlcl_plugins.dialog.data.tokens import PAD
+from mlcl_plugins.dialog.weighting.echo_loss import echo_loss, echoing
 from mlcl_plugins.dialog.weighting.losses import (
     contrast_weights,
     is_word,
@@ -60,6 +61,14 @@ class TokenCalibratedNllConfig(FairseqDataclass):
     train_subset: str = II("dataset.train_subset")
     pair_contrast: float = _option(0.0, "with contrast: how much a whole pair's score counts too")
     label_smoothing: float = _option(0.0, "the share of each target spread over the other words")
+    echo_weight: float = _option(0.0, "for a pretrained model: factor of the loss for copying")
+
+
+class _TokenLosses(NamedTuple):
+    nll: Tensor  # (batch, time)
+    smoothed: Tensor  # the same, with smoothed labels
+    extra: object = None  # the decoder's
+    copies: Tensor | None = None  # (batch, time, context) log p of the context's tokens
 
 
 @register_criterion("token_calibrated_nll", dataclass=TokenCalibratedNllConfig)
@@ -98,7 +107,7 @@ class TokenCalibratedNll(FairseqCriterion):
         """Validation has no token scores: its `loss` is the plain NLL, so that runs compare."""
         target = sample["target"]
         weights = self._weights(model, sample) if model.training and self._calibrated else None
-        nll, smoothed, extra = self._token_losses(model, sample)
+        nll, smoothed, extra, copies = self._token_losses(model, sample)
         if model.training and self._dft:
             weights = own_probabilities(nll)
 
@@ -108,10 +117,15 @@ class TokenCalibratedNll(FairseqCriterion):
         alignments = extra.get("keyword_alignments") if isinstance(extra, dict) else None
         if alignments is not None and "keywords" in sample and self.cfg.keyword_weight:
             terms["ki_loss"] = keyword_loss(alignments, sample["keywords"], keep=target != PAD)
+        if copies is not None:
+            contexts, forms = sample["net_input"]["src_tokens"], self.task.chat.codec.forms
+            echoes = echoing(contexts, target, forms.to(target.device))
+            terms["echo_loss"] = echo_loss(copies, echoes)
         factors = {
             "nll_loss": self._nll_weight,
             "rc_loss": self.cfg.rc_weight,
             "ki_loss": self.cfg.keyword_weight,
+            "echo_loss": self.cfg.echo_weight,
         }
         loss = terms["nll_loss"]
         if model.training:
@@ -123,19 +137,27 @@ class TokenCalibratedNll(FairseqCriterion):
         counts = {"ntokens": sample["ntokens"], "nsentences": sample["nsentences"]}
         return loss, size, log | counts | {"sample_size": size}
 
-    def _token_losses(
-        self, model: BaseFairseqModel, sample: dict[str, Any]
-    ) -> tuple[Tensor, Tensor, object]:
-        """(batch, time) NLL, plain and with smoothed labels; and the decoder's extra output."""
-        if not (model.training and self.cfg.label_smoothing):
-            nll, extra = token_nll(model, sample["net_input"], sample["target"])
-            return nll, nll, extra
+    def _token_losses(self, model: BaseFairseqModel, sample: dict[str, Any]) -> _TokenLosses:
+        inputs, target = sample["net_input"], sample["target"]
+        said = inputs["src_tokens"][:, None].expand(-1, target.size(1), -1)
+        if model.training and self.cfg.label_smoothing:
+            return self._smoothed_losses(model, sample, said)
+        if model.training and self.cfg.echo_weight:
+            found, _ = model(**inputs, target=target, asked=torch.cat([target[..., None], said], 2))
+            return _TokenLosses(-found[..., 0], -found[..., 0], copies=found[..., 1:])
+        nll, extra = token_nll(model, inputs, target)
+        return _TokenLosses(nll, nll, extra)
+
+    def _smoothed_losses(
+        self, model: BaseFairseqModel, sample: dict[str, Any], said: Tensor
+    ) -> _TokenLosses:
         output = model(**sample["net_input"])
         log_probs = model.get_normalized_probs(output, log_probs=True)
         smoothed, nll = label_smoothed_nll_loss(
             log_probs, sample["target"], self.cfg.label_smoothing, ignore_index=PAD, reduce=False
         )
-        return nll.squeeze(2), smoothed.squeeze(2), output[1]
+        copies = log_probs.gather(2, said) if self.cfg.echo_weight else None
+        return _TokenLosses(nll.squeeze(2), smoothed.squeeze(2), output[1], copies)
 
     def _weights(self, model: BaseFairseqModel, sample: dict[str, Any]) -> Tensor:
         target = sample["target"]
@@ -182,7 +204,8 @@ class TokenCalibratedNll(FairseqCriterion):
         """Per token; the likelihoods are in bits, as everywhere in fairseq."""
         for key in ("loss", "nll_loss", "rc_loss"):
             log_mean(logging_outputs, key, per="ntokens", scale=1 / math.log(2))
-        log_mean(logging_outputs, "ki_loss", per="ntokens")
+        for key in ("ki_loss", "echo_loss"):
+            log_mean(logging_outputs, key, per="ntokens")
         metrics.log_derived("ppl", lambda meters: utils.get_perplexity(meters["nll_loss"].avg))
 
     @staticmethod
@@ -206,6 +229,10 @@ def _check(cfg: TokenCalibratedNllConfig, task: FairseqTask) -> None:
         raise InputError("--nll-weight 0 leaves no likelihood term. Add token scores, or drop it.")
     if cfg.rollouts < 1 or cfg.contrast_temperature <= 0:
         raise InputError("--rollouts and --contrast-temperature must be above 0. Correct them.")
+    if cfg.echo_weight and not task.chat:
+        raise InputError("--echo-weight is for --arch hf_causal_lm, which can copy. Drop it.")
+    if not 0 <= cfg.echo_weight < math.inf:
+        raise InputError(f"--echo-weight is {cfg.echo_weight}. Give 0 or more, such as 16.")
     if not 0 <= cfg.label_smoothing < 1:
         raise InputError(f"--label-smoothing is {cfg.label_smoothing}. Give a share, such as 0.1.")
     if not 0 <= cfg.pair_contrast <= 10:

@@ -121,10 +121,13 @@ class HfCausalLm(FairseqEncoderDecoderModel):
         src_lengths: Tensor,
         prev_output_tokens: Tensor,
         target: Tensor | None = None,
+        asked: Tensor | None = None,
     ) -> tuple[Tensor, None]:
-        """Logits or, given a `target`, the cheaper (batch, time) NLL of its tokens."""
+        """Logits or, given a `target`, the cheaper NLL of its tokens or log p of those `asked`."""
         if target is None:
             return self.decoder(prev_output_tokens, src_tokens)
+        if asked is not None:
+            return self.network.log_probs(src_tokens, target, asked), None
         return self.network.nll(src_tokens, target), None
 
     def state_dict(self, *args: Any, **options: Any) -> dict[str, Tensor]:

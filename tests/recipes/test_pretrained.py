@@ -53,7 +53,7 @@ def run(stages):
 
 def test_the_recipe_compares_untuned_plain_and_calibrated(stages, tmp_path):
     base = Reference(save_tiny_model(tmp_path / "base"))
-    run(stages("dialog", f"{QUICK} --policy context --tune-queries 2 -- --top-layers 1"))
+    run(stages("dialog", f"{QUICK} --teacher none --tune-queries 2 -- --top-layers 1"))
     metrics = json.loads(Path("run/metrics.json").read_text())["systems"]
     assert list(metrics) == ["untuned", "plain", "model", "plain-mmi", "model-mmi"]
     assert len({found["perplexity"] for found in metrics.values()}) == 3
@@ -81,12 +81,23 @@ def test_without_mmi_and_the_lstm_their_stages_are_left_out(stages):
 
 @pytest.mark.parametrize(
     ("options", "before", "command"),
-    [("--policy context", [], "weigh-context"), ("", ["warm"], "weigh")],
+    [
+        ("--teacher none", [], "weigh-context"),
+        ("--lang de", [], "weigh-context"),
+        ("--policy lstm", ["warm"], "weigh"),
+    ],
 )
 def test_the_policy_chooses_what_weighs_the_words(stages, options, before, command):
     found = stages("dialog", f"--mmi none {options}")
     assert list(found)[3 : 5 + len(before)] == [*before, "weights", "model"]
     assert found["weights"][1][2] == command and "--partial-echoes" in found["calibrator"][1]
+
+
+def test_without_rollouts_the_ready_calibrator_scores_the_pairs_itself(stages):
+    found = stages("dialog", "--mmi none")
+    assert list(found)[:4] == ["prepare", "binarize", "weights", "model"]
+    assert found["weights"][1][2:5] == ["weigh-context", "base", "default"]
+    assert "--scorer" in found["report"][1]
 
 
 def test_the_comparison_trains_its_controls_on_the_pretrained_model(stages, tmp_path):

@@ -69,6 +69,7 @@ def ratings(folder: Path, filled: tuple[Path, ...], as_json: bool) -> None:
 @ROLLOUT
 @click.option("--judge")
 @click.option("--policy")
+@click.option("--scorer")
 @click.option("--no-mmi", is_flag=True)
 def report(run: Path, **options: Any) -> None:
     """The last stage of recipes/dialog.sh."""

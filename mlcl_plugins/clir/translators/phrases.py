@@ -1,7 +1,7 @@
 """Translations of whole terms and names, which a segmenter cuts into pieces.
 
-頼長 is Yorinaga, and neither 頼 nor 長 says so. Neighbours that belong together become one word, and
-the lexicon is learned again.
+頼長 is Yorinaga, and neither 頼 nor 長 says so. Neighbours that belong together become one word,
+and the lexicon is learned again.
 """
 
 from collections.abc import Iterator, Set
@@ -20,7 +20,7 @@ _DIAGONAL = 4  # weak, since these languages order their words unlike most other
 
 
 def phrase_lexicons(text: ParallelText, idle: Set[str]) -> Iterator[Lexicon]:
-    """One for each round, with its new phrases alone. A phrase has no blanks, and no `idle` term."""
+    """One for each round, with its new phrases alone. These have no blanks or `idle` terms."""
     sample = text.for_tuning | text.held_out  # of a bounded size
     sources, targets = text.sources.select(sample), text.targets.select(sample)
     terms = Vocabulary(text.terms.strings)

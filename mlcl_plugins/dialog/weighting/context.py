@@ -1,7 +1,7 @@
 """Token scores without rollouts: how much likelier its context makes each word of a response.
 
 Nothing gains from a context like the context's own words, and a generator that is rewarded for
-them becomes a parrot. So a borrowed word earns nothing, and a borrowed phrase scores lowest.
+them becomes a parrot. One borrowed word keeps to the topic, but a borrowed phrase scores lowest.
 """
 
 from collections.abc import Sequence
@@ -39,11 +39,9 @@ def context_scores(
     """q_t in [0, 1] for the `words` of a response to these `turns`, and their mean for its end."""
     places = [place for place, word in enumerate(words) if _is_word(word)]
     said = [list(filter(_is_word, turn)) for turn in turns]
-    known, phrases = set().union(*said), set().union(*map(pairwise, said))
+    phrases = set().union(*map(pairwise, said))
     gains = gains.clip(LEAST_GAIN, MOST_GAIN)
-    borrowed = [place for place in places if words[place] in known]
-    uncredited = [0, *borrowed]  # any query makes an opening "yeah" likelier than an empty one does
-    gains[uncredited] = gains[uncredited].clip(max=0)
+    gains[0] = min(gains[0], 0)  # any query makes an opening "yeah" likelier than an empty one does
     for first, second in pairwise(places):
         if (words[first], words[second]) in phrases:
             gains[[first, second]] = LEAST_GAIN

@@ -42,12 +42,13 @@ def write_report(
     rollout: str,
     judge: str | None = None,
     policy: str | None = None,
+    scorer: str | None = None,
     no_mmi: bool = False,
 ) -> None:
     """Write RUN/metrics.json, RUN/report.html, and RUN/summary.txt for the terminal.
 
     With a pretrained model, `policy` names the generator in RUN whose rollouts the page shows,
-    or is `context`.
+    or is `context`. `scorer` names a calibrator that stood in for RUN's own.
     """
     systems = {
         name: label
@@ -81,9 +82,8 @@ def write_report(
     verdicts = {name: verdict(found, queries) for name, found in changes.items()}
     mmi = {name: _mmi_weights(run / file) for name, file in _MMI_FILES.items() if name in systems}
     warnings = list(_warnings(responses, statistics, mmi, against_untuned))
-    assessed = assess_calibrator(
-        run / "calibrator" / _BEST, data.chat_pairs("test"), data.quality("test")
-    )
+    tested = data.chat_pairs("test"), data.quality("test")
+    assessed = None if scorer else assess_calibrator(run / "calibrator" / _BEST, *tested)
     results = {
         "systems": metrics,
         "changes": changes,
@@ -103,6 +103,7 @@ def write_report(
         "dialog.html",
         train_pairs=len(data.pairs("train")),
         test_pairs=len(queries),
+        scorer=scorer,
         labels=systems,
         compared=_COMPARED,
         rows=[(label, metrics[name]) for name, label in systems.items()],

@@ -13,6 +13,7 @@ import torch
 from tqdm import tqdm
 
 from mlcl_plugins.dialog.calibrator.network import SCORERS
+from mlcl_plugins.dialog.calibrator.pretrained import DEFAULT
 from mlcl_plugins.dialog.data.batches import batched
 from mlcl_plugins.dialog.data.exact import exact_line
 from mlcl_plugins.dialog.data.turns import ChatPair
@@ -20,7 +21,7 @@ from mlcl_plugins.dialog.generator.pretrained.network import ChatNetwork
 from mlcl_plugins.dialog.weighting.context import context_scores, token_gains, word_gains
 from mlcl_plugins.dialog.weighting.score_store import SCORES_KIND, writing_scores
 from mlcl_plugins.dialog.weighting.spans import ends_in_response
-from mlcl_plugins.files.errors import InputError, excerpt, note
+from mlcl_plugins.files.errors import InputError, excerpt, note, warn
 from mlcl_plugins.files.writing import protect_inputs, require_own_folder, whole_file
 from mlcl_plugins.models.base_model import BaseModel
 from mlcl_plugins.models.precision import best_device, dtype_for
@@ -36,6 +37,11 @@ def weigh_by_context(name: str, calibrator: Path, data: Path, out: Path, *, prec
     protect_inputs([out], [Path(name), calibrator, data])
     require_own_folder(out, kind=SCORES_KIND)
     folder, judge = DialogFolder(data), Calibrator(calibrator)
+    if str(calibrator) == DEFAULT and folder.tokenizer.lang != "en":
+        warn(
+            f"{data} is not English, and the calibrator `default` is. Fit one with `mlcl dialog "
+            "calibrate`, which a recipe takes as --teacher."
+        )
     pairs, texts = folder.pairs("train"), folder.chat_pairs("train")
     reader, saved = _Reader(BaseModel.find(name), dtype_for(precision), folder), blocks_folder(out)
     blocks = zip(

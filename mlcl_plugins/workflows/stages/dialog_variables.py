@@ -6,9 +6,10 @@ import math
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from mlcl_plugins.dialog import CONTRAST_TEMPERATURE, PAIR_CONTRAST
+from mlcl_plugins.dialog import LSTM_LOSS, PRETRAINED_LOSS
 from mlcl_plugins.dialog.calibrator.pretrained import DEFAULT, ENCODERS
 from mlcl_plugins.files.errors import InputError, warn
+from mlcl_plugins.text.languages import language_code
 from mlcl_plugins.workflows.dialog.systems import CONTROLS, OURS, SYSTEMS
 from mlcl_plugins.workflows.stages.schedule import Schedule
 from mlcl_plugins.workflows.stages.script import Options, Variables, reads
@@ -35,22 +36,20 @@ _BATCH_SIZE = 64  # over all workers
 _CALIBRATOR_RATE = 0.002
 _PRETRAINED_BATCH_SIZE = 16
 _LORA_RATE, _ALL_WEIGHTS_RATE = 0.001, 0.0001
-_DEFAULT_LOSS = (
-    f"--token-weights contrast --contrast-temperature {CONTRAST_TEMPERATURE} "
-    f"--pair-contrast {PAIR_CONTRAST}"
-)
+_NO_TEACHER = "none"
 # The calibrated model alone gets these. The warm start and the plain model get the other options
 # of fairseq-train too, since they must match it in architecture and updates.
 _LOSS_FLAGS = (
     *("--token-weights", "--contrast-temperature", "--pair-contrast"),
-    *("--nll-weight", "--rc-weight", "--keyword-weight"),
+    *("--nll-weight", "--rc-weight", "--keyword-weight", "--echo-weight"),
 )
 _RESERVED_FLAGS = ("--calibrator-path", "--weights-path", "--save-dir")
 
 
 def dialog_variables(options: Options) -> Variables:
+    teacher = _teacher(options)
     if options.judge:
-        _require_independent_judge(options)
+        _require_independent_judge(options, teacher)
     preset = PRESETS[options.preset]
     shared, loss = _split_train_options(options.train_options)
     has_subwords = bool(options.words_of("--bpe"))  # they bound the vocabulary already
@@ -61,10 +60,11 @@ def dialog_variables(options: Options) -> Variables:
     is_folder = options.pretrained and Path(options.pretrained).is_dir()
     return (
         schedules
-        | _teaching(options)
+        | _teaching(options, teacher)
         | {
             "pretrained_reads": reads([options.pretrained] if is_folder else []),
             "policy": options.policy if options.pretrained else "lstm",
+            "teacher": teacher,
             "family": "dialog",
             "arch": preset.arch,
             "words": options.words or (-1 if has_subwords else preset.words),
@@ -74,7 +74,7 @@ def dialog_variables(options: Options) -> Variables:
             "prepare_reads": reads([options.pairs, *files]),
             "train_options": shared,
             "plain_loss": ["--keyword-weight", "0"],
-            "default_loss": [*_DEFAULT_LOSS.split(), *loss],
+            "default_loss": _calibrated_loss(options, loss),
         }
     )
 
@@ -83,7 +83,7 @@ def compare_variables(options: Options) -> Variables:
     shared, loss = _split_train_options(options.train_options)
     if ("--token-weights", "paper") in itertools.pairwise(loss):
         warn("the controls suit contrast weights only. The paper's form is the system eq12.")
-    default_loss = [*_DEFAULT_LOSS.split(), *loss]
+    default_loss = _calibrated_loss(options, loss)
     contrast = [pair for pair in itertools.pairwise(default_loss) if _sets_contrast(pair[0])]
     has_memory = "--arch" not in shared or any("rc_ki_lstm" in word for word in shared)
     no_memory = ["--num-keywords", "0"] if has_memory and not options.pretrained else []
@@ -103,29 +103,48 @@ def compare_variables(options: Options) -> Variables:
     }
 
 
-def _require_independent_judge(options: Options) -> None:
+def _calibrated_loss(options: Options, given: list[str]) -> list[str]:
+    return [*(PRETRAINED_LOSS if options.pretrained else LSTM_LOSS).split(), *given]
+
+
+def _teacher(options: Options) -> str | None:
+    """Where no CNN is needed for rollouts, the ready calibrator is the default for English."""
+    if options.teacher:
+        return None if options.teacher == _NO_TEACHER else options.teacher
+    *_, language = ["en", *options.words_of("--lang")]
+    return DEFAULT if _has_no_rollouts(options) and language_code(language) == "en" else None
+
+
+def _require_independent_judge(options: Options, teacher: str | None) -> None:
     """A model goes by its name's last part, which a folder with a copy of it has too."""
     judge = Path(options.judge).name
-    teachers = ENCODERS if options.teacher == DEFAULT else [options.teacher or ""]
-    if any(judge == Path(teacher).name for teacher in teachers):
+    teachers = ENCODERS if teacher == DEFAULT else [teacher or ""]
+    if any(judge == Path(name).name for name in teachers):
         raise InputError("the judge taught the calibrator. Choose another.")
     if judge == Path(options.pretrained or "").name:
         raise InputError("the judge is the model that is tuned. Choose another.")
 
 
-def _teaching(options: Options) -> Variables:
-    is_file = bool(options.teacher) and Path(options.teacher).is_file()
-    if not is_file and options.teacher != DEFAULT:
+def _teaching(options: Options, teacher: str | None) -> Variables:
+    is_file = teacher is not None and Path(teacher).is_file()
+    if not is_file and teacher != DEFAULT:
         return {
-            "teacher_options": ["--encoder", options.teacher],
+            "teacher_options": ["--encoder", teacher],
             "teacher_reads": [],
             "partial_echoes": options.partial_echoes or bool(options.pretrained),  # it can copy
+            "scores_pairs": False,
         }
     return {
-        "teacher_options": ["--calibrator", options.teacher, "--max-pairs", options.teacher_pairs],
-        "teacher_reads": reads([options.teacher] if is_file else []),
+        "teacher_options": ["--calibrator", teacher, "--max-pairs", options.teacher_pairs],
+        "teacher_reads": reads([teacher] if is_file else []),
         "partial_echoes": True,
+        "scores_pairs": _has_no_rollouts(options),
     }
+
+
+def _has_no_rollouts(options: Options) -> bool:
+    is_stored = getattr(options, "scores", "stored") == "stored"  # compare.sh has no choice
+    return bool(options.pretrained) and options.policy == "context" and is_stored
 
 
 def _sets_contrast(flag: str) -> bool:

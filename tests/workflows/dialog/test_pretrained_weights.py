@@ -1,5 +1,7 @@
 """From rollouts to the loss of a pretrained model's tokens, and out to other trainers."""
 
+import functools
+import itertools
 import json
 from argparse import Namespace
 from collections import Counter
@@ -8,9 +10,10 @@ import numpy as np
 import pytest
 import torch
 from commands import blocks, mlcl, mlcl_error
-from toy_dialog import train, weighed
+from toy_dialog import GENERATOR, SIZES, train, weighed
 from toy_pretrained import Reference, causal
 
+from mlcl_plugins.api import InputError
 from mlcl_plugins.criterions.token_calibrated_nll import (
     TokenCalibratedNll,
     TokenCalibratedNllConfig,
@@ -46,6 +49,27 @@ def loss_of(loaded, **options):
     config = TokenCalibratedNllConfig(sentence_avg=True, train_subset="train", **options)
     batch = task.dataset("train").collater(ROWS)
     return TokenCalibratedNll(config, task)(model.train(), batch)[0]
+
+
+@pytest.mark.parametrize("smoothing", [0, 0.1])
+def test_the_echo_loss_is_that_of_transformers_probabilities(adapted, untuned, smoothing):
+    reference, expected = Reference(adapted.base), 0.0
+    encode = functools.partial(reference.tokenizer.encode, add_special_tokens=False)
+
+    def form(token):
+        return reference.tokenizer.decode([token]).strip().lower()
+
+    for pair in (untuned.task.chat.texts("train")[row] for row in ROWS):
+        prompt, query, answer = reference.prompt([pair.query]), *map(encode, pair.texts[:2])
+        chances = reference.model(torch.tensor([prompt + answer])).logits[0].softmax(1)
+        said, given = (["start", *map(form, tokens), "end"] for tokens in (query, answer))
+        for step, place in itertools.product(range(len(answer) + 1), range(len(query))):
+            before, word = said[place : place + 2]
+            if given[step] == before and given[step + 1] != word and (before + word).isalnum():
+                is_bigram = bool(before and word)
+                expected -= is_bigram * (-chances[len(prompt) - 1 + step, query[place]]).log1p()
+    without, found = (loss_of(untuned, echo_weight=w, label_smoothing=smoothing) for w in (0, 100))
+    assert expected > 0 and (found - without).item() == pytest.approx(100 * expected.item(), 1e-3)
 
 
 def exported(scores, data, out, **options):
@@ -182,3 +206,5 @@ def test_what_only_a_pretrained_model_can_do_is_refused_for_the_lstm(toy, tmp_pa
     assert "hf_causal_lm" in mlcl_error("dialog", "export", toy.model, "--out", tmp_path / "out")
     assert "--untuned" in mlcl_error("dialog", "respond", toy.model, "--untuned", input="tea\n")
     assert not (tmp_path / "out").exists()
+    with pytest.raises(InputError, match="--echo-weight is for --arch hf_causal_lm"):
+        train(toy.data, tmp_path / "model", *GENERATOR, *SIZES, "--echo-weight", 1)

@@ -20,6 +20,7 @@ from torch import Tensor
 from mlcl_plugins.dialog.data.batches import padded
 from mlcl_plugins.dialog.data.tokens import EOS, PAD, UNK, Ragged
 from mlcl_plugins.dialog.data.turns import ASSISTANT, SYSTEM, TOOL, USER, Context, Turn
+from mlcl_plugins.dialog.weighting.echo_loss import NO_WORD
 from mlcl_plugins.files.errors import InputError, warn
 
 if TYPE_CHECKING:
@@ -63,6 +64,18 @@ class ChatCodec:
             fits = piece and piece.split() == [piece] and piece not in symbols
             symbols[piece if fits else f"<id:{index}>"] = None
         return list(symbols)
+
+    @functools.cached_property
+    def forms(self) -> Tensor:
+        """For `echoing`: each id's number among the words and pieces, whatever their case."""
+        texts = (self.text([token]).strip().casefold() for token in range(_SHIFT + self._size))
+        numbers: dict[str, int] = {}
+        return torch.tensor(
+            [
+                numbers.setdefault(text, len(numbers)) if any(map(str.isalnum, text)) else NO_WORD
+                for text in texts
+            ]
+        )
 
     def ids(self, text: str) -> list[int]:
         return [*(token + _SHIFT for token in self._pieces(text).ids), EOS]

@@ -25,11 +25,14 @@ class ChatNetwork(nn.Module):
 
     def nll(self, contexts: Tensor, answers: Tensor) -> Tensor:
         """(rows, time) -log p of each token of the answers, and 0 at padding."""
+        return -self.log_probs(contexts, answers, answers[:, :, None]).squeeze(2)
+
+    def log_probs(self, contexts: Tensor, answers: Tensor, asked: Tensor) -> Tensor:
+        """(rows, time, count) log p of the tokens `asked`, at each step; 0 at padding."""
         present = answers != PAD
         logits = self._answer_logits(contexts, answers[:, :-1], present)
-        targets = self.codec.to_model(answers[present])
-        nll = F.cross_entropy(logits.float(), targets, reduction="none")
-        return nll.new_zeros(answers.shape).masked_scatter(present, nll)
+        found = logits.float().log_softmax(1).gather(1, self.codec.to_model(asked[present]))
+        return found.new_zeros(asked.shape).index_put((present,), found)
 
     def logits(self, contexts: Tensor, starts: Tensor) -> Tensor:
         """(rows, time + 1, vocabulary): for an answer's first token, and after each of `starts`."""
