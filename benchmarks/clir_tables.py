@@ -76,7 +76,7 @@ class Tables:
         """Ding, the news text, the encoder and a log of 10,000 queries. Only test is judged."""
         sources = ["--dictionary", self.ding, *news(self.data), "--encoder", clir_dense.MODEL]
         collection, log = self._without_judgements(10000, all_documents=True)
-        self._recipe("unjudged", collection, *sources, "--log", log)
+        self._recipe("unjudged", collection, *sources, "--log", log, "--loss", "listwise")
 
     def unjudged_small(self) -> None:
         """Ding, the news text and a log of 2,000, on the images that some query describes."""
