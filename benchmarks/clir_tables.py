@@ -1,7 +1,7 @@
 """Reproduce the tables of docs/results/retrieval.md. A rerun goes on where it stopped.
 
 DATA holds multi30k/ and xquad/, laid out as upstream, and news-de-en/ as preprocess/news.py
-writes it. The tables `peers`, `neural` and `unjudged*` need `pip install '.[pretrained]'`.
+writes it. The tables `peers`, `neural` and `unjudged` need `pip install '.[pretrained]'`.
 Ding is in Debian's package trans-de-en.
 """
 
@@ -75,28 +75,16 @@ class Tables:
     def unjudged(self) -> None:
         """Ding, the news text, the encoder and a log of 10,000 queries. Only test is judged."""
         sources = ["--dictionary", self.ding, *news(self.data), "--encoder", clir_dense.MODEL]
-        collection, log = self._without_judgements(10000, all_documents=True)
+        collection, log = self._without_judgements(10000)
         self._recipe("unjudged", collection, *sources, "--log", log, "--loss", "listwise")
 
-    def unjudged_small(self) -> None:
-        """Ding, the news text and a log of 2,000, on the images that some query describes."""
-        collection, log = self._without_judgements(2000, all_documents=False)
-        sources = ["--dictionary", self.ding, *news(self.data)]
-        self._recipe("unjudged-small", collection, *sources, "--log", log, "--epochs", 4)
-
-    def made(self) -> None:
-        """Ding and no queries to tune on."""
-        collection, _ = self._without_judgements(1000, all_documents=True)
-        self._recipe("made", collection, "--query-lang", "de", "--dictionary", self.ding)
-
-    def _without_judgements(self, size: int, *, all_documents: bool) -> tuple[Path, Path]:
+    def _without_judgements(self, size: int) -> tuple[Path, Path]:
         """A collection that has only test queries, and the tuning queries as a log."""
         judged, out = read_collection(self._multi30k(size)), self.work / f"multi30k-{size}-unjudged"
         train, test, log = judged.splits["train"], judged.splits["test"], out.with_suffix(".jsonl")
-        described = {image for images in (train | test).values() for image in images}
         documents = (row[1:] for row in read_texts(judged.corpus, titles=True))
         for path, rows in (
-            (out / "corpus.jsonl", (d for d in documents if all_documents or d[0] in described)),
+            (out / "corpus.jsonl", documents),
             (out / "queries.jsonl", ((key, judged.queries[key]) for key in test)),
             (log, ((key, judged.queries[key]) for key in train)),
         ):
@@ -210,8 +198,7 @@ def _print_rows(systems: dict[str, Any]) -> None:
 
 
 if __name__ == "__main__":
-    every = ["small", "large", "peers", "lists", "neural", "xquad"]
-    every += ["made", "unjudged_small", "unjudged"]
+    every = ["small", "large", "peers", "lists", "neural", "xquad", "unjudged"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--work", type=Path, default=ROOT / "runs" / "clir-tables")

@@ -30,7 +30,7 @@ CORPORA = {  # each converter's options, and its folder in $MLCL_SHARED/data
 CONTROLS = "default,shuffled,rarity,filtered,dft"
 VALID = "--systems default --seeds 1 --split valid"
 RELEVANCE = "relevance_no_echo"
-BATCH_SIZE, TIMED_UPDATES = 16, 20
+BATCH_SIZE, TIMED_UPDATES = 16, 10
 COLUMNS = ("bleu1", "dist2", "length", "echo", "borrowed", "loop", "relevance", RELEVANCE)
 
 
@@ -39,6 +39,7 @@ class Step(NamedTuple):
     corpus: str = "self_dialogue"
     train: str = "train"
     policy: str = "context"
+    share: float = 1  # of --pairs
 
 
 STEPS = {
@@ -47,7 +48,7 @@ STEPS = {
     "valid-context": Step(VALID),
     "controls": Step(f"--systems {CONTROLS} --seeds 1"),
     "seeds": Step("--systems default --seeds 3"),
-    "topical": Step("--systems default --seeds 1", corpus="topical_chat"),
+    "topical": Step("--systems default --seeds 1", corpus="topical_chat", share=0.5),
     "corrupted": Step("--systems default --seeds 1", train="corrupted"),
 }
 
@@ -93,7 +94,7 @@ def splits(corpus: str, folder: Path, *, pairs: int) -> Path:
 
 
 def compare(step: Step, args: argparse.Namespace) -> Path:
-    folder = splits(step.corpus, args.work / step.corpus, pairs=args.pairs)
+    folder = splits(step.corpus, args.work / step.corpus, pairs=round(step.share * args.pairs))
     pairs, out = folder / f"{step.train}.tsv", folder / f"{step.train}-{step.policy}"
     command: list[str | Path] = [ROOT / "recipes/compare.sh", pairs, out, "--policy", step.policy]
     command += ["--valid", folder / "valid.tsv", "--test", folder / "test.tsv", "--preset", "tiny"]
