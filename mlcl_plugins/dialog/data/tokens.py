@@ -8,6 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 BOS, PAD, EOS, UNK = range(4)  # as in every fairseq dictionary
+NO_WORD = -1  # where words are numbered by their form: punctuation, blanks and control tokens
 NEVER_GENERATED = [BOS, PAD, UNK]
 FOLDS = 4
 

@@ -8,9 +8,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from mlcl_plugins.dialog.data.tokens import EOS, PAD
+from mlcl_plugins.dialog.data.tokens import EOS, NO_WORD, PAD
 
-NO_WORD = -1  # the form of punctuation, blanks and control tokens
 _START = -2
 _MOST_PROBABLE = 1 - 1e-4
 

@@ -3,7 +3,8 @@ import math
 import torch
 from pytest import approx
 
-from mlcl_plugins.dialog.weighting.echo_loss import NO_WORD, echo_loss, echoing
+from mlcl_plugins.dialog.data.tokens import NO_WORD
+from mlcl_plugins.dialog.weighting.echo_loss import echo_loss, echoing
 
 WORDS = ["<s>", "_", "$", "<unk>", "I", "i", "like", "tea", "cats", "?"]  # _ pads, $ ends a turn
 FORMS = torch.tensor([*[NO_WORD] * 4, 0, 0, 1, 2, 3, NO_WORD])

@@ -18,9 +18,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from mlcl_plugins.dialog.data.batches import padded
-from mlcl_plugins.dialog.data.tokens import EOS, PAD, UNK, Ragged
+from mlcl_plugins.dialog.data.tokens import EOS, NO_WORD, PAD, UNK, Ragged
 from mlcl_plugins.dialog.data.turns import ASSISTANT, SYSTEM, TOOL, USER, Context, Turn
-from mlcl_plugins.dialog.weighting.echo_loss import NO_WORD
 from mlcl_plugins.files.errors import InputError, warn
 
 if TYPE_CHECKING:
@@ -67,7 +66,7 @@ class ChatCodec:
 
     @functools.cached_property
     def forms(self) -> Tensor:
-        """For `echoing`: each id's number among the words and pieces, whatever their case."""
+        """For the echo loss: each id's number among the words and pieces, whatever their case."""
         texts = (self.text([token]).strip().casefold() for token in range(_SHIFT + self._size))
         numbers: dict[str, int] = {}
         return torch.tensor(
