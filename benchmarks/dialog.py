@@ -14,6 +14,7 @@ import torch
 from dialog_rollouts import measure_rollouts, median_seconds
 
 from mlcl_plugins.api import Responder, evaluate_responses
+from mlcl_plugins.dialog import LSTM_LOSS
 from mlcl_plugins.files.errors import note
 from mlcl_plugins.files.reading import read_lines
 from mlcl_plugins.files.writing import write_lines
@@ -28,7 +29,7 @@ ONE_THREAD = {
 }
 TRAINING_PAIRS, EPOCHS = 6000, 5
 RECIPE_ROLLOUTS = ("--subset", 3000, "--rollouts", 2)
-RECIPE_LOSS = ("--token-weights", "contrast", "--contrast-temperature", 1.5, "--pair-contrast", 0.5)
+RECIPE_LOSS = tuple(LSTM_LOSS.split())
 SIDES = ("-s", "query", "-t", "response", "--joined-dictionary")
 TRAIN: tuple[Any, ...] = (
     "--user-dir",
