@@ -139,7 +139,11 @@ def test_a_segmented_language_gets_a_working_mapping_and_a_warning(opensearch, c
 
 @pytest.mark.parametrize("name", ["multi30k", "kyoto"])
 def test_the_engines_map_is_within_a_hundredth_of_ours(opensearch, shared, tmp_path, name):
-    """On all documents and 300 test queries, with a lexicon from a little parallel text."""
+    """On all documents and test queries, with a lexicon from a little parallel text.
+
+    Lucene rounds a document's length, which reorders near ties. On a few hundred queries that
+    alone moves MAP by a hundredth, either way.
+    """
     from _clir_commands import convert, news
 
     collection = convert(name, shared / "data", tmp_path / name)
@@ -152,7 +156,7 @@ def test_the_engines_map_is_within_a_hundredth_of_ours(opensearch, shared, tmp_p
     for side, path in zip("fe", texts, strict=True):
         write_lines(tmp_path / side, read_lines(path)[:5000])
     whole = read_collection(collection)
-    qrels = dict(list(whole.splits["test"].items())[:300])
+    qrels = whole.splits["test"]
     for split in ("train", "dev", "test"):  # nothing is tuned
         write_lines(
             collection / "qrels" / f"{split}.tsv",

@@ -123,6 +123,7 @@ def test_t5_translates_into_german(pretrained, tmp_path, write):
         **tokenizer(prefix[1] + "The house is wonderful.", return_tensors="pt"),
         num_beams=3,
         num_return_sequences=3,
+        max_new_tokens=20,
         output_scores=True,
         return_dict_in_generate=True,
     )
