@@ -48,7 +48,8 @@ def shop(tmp_path_factory):
 @pytest.fixture(scope="session")
 def tuned(shop):
     ramp = ["--criterion", "structured_svm", "--loss", "ramp", "--freeze-dense"]
-    listwise = ["--criterion", "listwise_retrieval", "--grown-lexicon"]
+    listwise = ["--criterion", "listwise_retrieval", "--grown-lexicon", "--learn-count-power"]
+    listwise += ["--average-updates", 5]
     return SimpleNamespace(
         ramp=train(shop.data, shop.root / "ramp", *ramp, "--max-epoch", 2),
         listwise=train(shop.data, shop.root / "listwise", *listwise, "--max-epoch", 3),

@@ -96,6 +96,7 @@ class ListwiseRetrieval(_RetrievalCriterion):
         from mlcl_plugins.clir.tuning.losses import contenders, expected_terms, listwise_loss
 
         weights, importance = model()
-        terms = expected_terms(weights, batch) * model.term_factors(importance, batch)
+        counts = model.powered(expected_terms(weights, batch), importance)
+        terms = counts * model.term_factors(importance, batch)
         documents = contenders(batch, terms.detach().numpy(), judged, self.cfg.negatives)
         return listwise_loss(terms, batch, judged, documents)

@@ -18,6 +18,9 @@ if TYPE_CHECKING:
     from mlcl_plugins.clir.search.index import Query
     from mlcl_plugins.clir.tuning.queries import Batch
 
+_LEAST_COUNT = 1e-9  # a root has no gradient at 0
+_RECENT_SHARE = 0.25  # of the updates so far; a longer mean would cling to the untuned start
+
 
 @dataclass
 class ClirLinearConfig(FairseqDataclass):
@@ -30,6 +33,12 @@ class ClirLinearConfig(FairseqDataclass):
     )
     importance_rate: float = field(
         default=0.2, metadata={"help": "step size of the terms' importances, relative to --lr"}
+    )
+    learn_count_power: bool = field(
+        default=False, metadata={"help": "also learn a power of each query term's expected count"}
+    )
+    average_updates: int = field(
+        default=1, metadata={"help": "validate and search with the mean of about so many updates"}
     )
 
 
@@ -48,22 +57,49 @@ class ClirLinear(BaseFairseqModel):
         self._initial = torch.from_numpy(initial)
         self._rates = torch.from_numpy(_step_sizes(cfg, features, initial))
         self._importance_rate = cfg.importance_rate
+        self._learns_power, self._window = cfg.learn_count_power, cfg.average_updates
+        self._mean: tuple[Tensor, Tensor] | None = None
+        self._updates = 0  # that the mean has seen
         self._terms = task.terms
         self._digest = zlib.crc32((task.state.features + task.state.terms).encode())
         self.loaded: dict[str, Any] = {}  # the tuned values in the last checkpoint loaded
         self.shift = nn.Parameter(torch.zeros(len(features)))
-        self.importance = nn.Parameter(torch.zeros(len(terms) + 2))  # then log scale, idf power
+        # After the terms' own: the log of the count's power if it is learned, log scale, idf power.
+        self.importance = nn.Parameter(torch.zeros(len(terms) + cfg.learn_count_power + 2))
 
     @classmethod
     def build_model(cls, cfg: ClirLinearConfig, task: FairseqTask) -> "ClirLinear":
         if not hasattr(task, "terms"):
             raise InputError("--arch clir_linear needs --task clir_tuning.")
+        if cfg.average_updates < 1:
+            raise InputError(f"--average-updates is {cfg.average_updates}. Give 1 or more.")
         return cls(cfg, task)
 
     def forward(self) -> tuple[Tensor, Tensor]:
         """The features' weights, and the importances."""
+        return self._latest() if self.training else self._for_search()
+
+    @torch.no_grad()
+    def set_num_updates(self, num_updates: int) -> None:
+        """fairseq calls this before each batch, and an update may have several."""
+        if self._window == 1 or num_updates == self._updates:
+            return
+        share = 1 / min(self._window, 1 + _RECENT_SHARE * (num_updates - 1))
+        pairs = zip(self._for_search(), self._latest(), strict=True)
+        weights, importance = (mean.lerp(latest, share) for mean, latest in pairs)
+        self._mean, self._updates = (weights, importance), num_updates
+
+    def _latest(self) -> tuple[Tensor, Tensor]:
         weights = self._initial + self._rates * self.shift.to("cpu", torch.float64)
         return weights, self._importance_rate * self.importance.to("cpu", torch.float64)
+
+    def _for_search(self) -> tuple[Tensor, Tensor]:
+        return self._mean or self._latest()
+
+    def powered(self, counts: Tensor, importance: Tensor) -> Tensor:
+        if not self._learns_power:
+            return counts
+        return counts.clamp(min=_LEAST_COUNT) ** importance[-3].exp()
 
     def term_factors(self, importance: Tensor, batch: "Batch") -> Tensor:
         """(slots,) what each query term's count is multiplied by; see `clir.tuning.model.Model`."""
@@ -79,17 +115,21 @@ class ClirLinear(BaseFairseqModel):
         weights, importance = self()
         scores = edge_scores(batch.forest, weights.numpy())
         factors = self.term_factors(importance, batch).numpy()
-        return batch.weighted_queries(scores, factors, posterior=posterior)
+        power = float(importance[-3].exp()) if self._learns_power else 1.0
+        return batch.weighted_queries(scores, factors, posterior=posterior, count_power=power)
 
     def get_extra_state(self) -> dict[str, Any]:
         """The tuned values themselves, so that a checkpoint needs no data to be read."""
-        weights, importance = (values.detach() for values in self())
+        weights, importance = (values.detach() for values in self._for_search())
         return {"weights": weights, "importance": importance, "digest": self._digest}
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
         if state["digest"] != self._digest:
             raise InputError("the checkpoint was tuned on other data. Give another --save-dir.")
         self.loaded = state
+        if self._window > 1:
+            self._mean = state["weights"].cpu(), state["importance"].cpu()
+            self._updates = 0  # the stored mean lacks the last update, which fairseq has announced
 
 
 def _step_sizes(cfg: ClirLinearConfig, features: list[str], initial: np.ndarray) -> np.ndarray:

@@ -95,13 +95,40 @@ def test_generate_prints_rescored_translations_in_shards(shop, tuned):
 
 
 def test_resuming_gives_the_parameters_of_an_unbroken_run(shop, tools, tmp_path):
+    options = [*LISTWISE, "--average-updates", 5, "--learn-count-power"]
     for name, stops in (("straight", [4]), ("resumed", [2, 4])):
         for updates in stops:
-            tools.train(shop.data, tmp_path / name, *LISTWISE, "--max-update", updates)
-    straight, resumed = (
-        parameters(tmp_path / n / "checkpoint_last.pt") for n in ("straight", "resumed")
-    )
-    assert straight.any() and torch.equal(straight, resumed)
+            tools.train(shop.data, tmp_path / name, *options, "--max-update", updates)
+    straight, resumed = (tmp_path / n / "checkpoint_last.pt" for n in ("straight", "resumed"))
+    assert parameters(straight).any() and torch.equal(parameters(straight), parameters(resumed))
+    assert load_model(straight) == load_model(resumed)
+
+
+def test_the_model_that_searches_is_a_running_mean_of_the_updates(shop, tools, tmp_path):
+    options = [*LISTWISE, "--save-interval-updates", 1, "--batch-size", 4, "--update-freq", 2]
+    tools.train(shop.data, tmp_path / "each", *options, "--max-update", 7)
+    tools.train(shop.data, tmp_path / "mean", *options, "--max-update", 7, "--average-updates", 2)
+    steps = [load_model(tmp_path / f"each/checkpoint_1_{n}.pt").log_scale for n in range(1, 7)]
+    expected = 0
+    for step, window in zip(steps, [1, 1.25, 1.5, 1.75, 2, 2], strict=True):
+        expected += (step - expected) / window
+    assert expected != pytest.approx(steps[-1])
+    assert load_model(tmp_path / "mean/checkpoint_last.pt").log_scale == pytest.approx(expected)
+    with pytest.raises(InputError, match="--average-updates is 0"):
+        tools.train(shop.data, tmp_path / "none", *LISTWISE, "--average-updates", 0)
+
+
+def test_a_repeated_word_weighs_its_count_to_the_learned_power(tmp_path, tiny, tools):
+    """Repeats mislead here: the word that is said once is the one that matters."""
+    documents = {"a": "dog", "b": "cat", "c": "cow"}
+    translations = ["dog cat cat cat", "cat cow cow cow", "cow dog dog dog"]
+    tiny(documents, translations, "--no-grow", qrels=["q0 0 a 1", "q1 0 b 1", "q2 0 c 1"])
+    tools.binarise(data := tmp_path / "data")
+    tools.train(data, tmp_path / "m", *LISTWISE, "--learn-count-power", "--max-epoch", 3)
+    power = load_model(path := tmp_path / "m/checkpoint_last.pt").count_power
+    retriever = Retriever(data, path)
+    once, thrice = (retriever.search("", translation="dog " * n)[0][1] for n in (1, 3))
+    assert power < 0.9 and thrice / once == pytest.approx(3**power)
 
 
 def test_two_workers_give_the_update_of_one_with_twice_the_batch(shop, tools, tmp_path):

@@ -124,6 +124,8 @@ def inspect(file: Path, as_json: bool, **options: Any) -> None:
 @languages
 @click.option("--stopwords", type=Path, help="One on each line. [default: the language's]")
 @click.option("--no-stopwords", is_flag=True, help="Index every word.")
+@click.option("--bm25-k1", default=1.2, help="Higher lets a word's repeats count for more.")
+@click.option("--bm25-b", default=0.75, help="From 0 to 1. Higher favours short documents.")
 @candidate_files
 @click.option("--no-pairs", is_flag=True, help="Tune only the translator's own features.")
 @click.option("--no-grow", is_flag=True, help="Learn no new translations.")

@@ -23,7 +23,6 @@ from mlcl_plugins.files.writing import read_manifest, whole_folder
 from mlcl_plugins.text.analyser import Analyser
 from mlcl_plugins.text.versions import folder_version
 
-K1, B = 1.2, 0.75
 ABSENT = -1
 
 _KIND, _VERSION = "a search index", 2
@@ -31,6 +30,14 @@ _CHUNK_WORDS = 400_000
 # Skipping pays for a short ranking of many documents.
 _MAX_SKIPPING_DEPTH, _MIN_SKIPPING_SIZE = 100, 2000
 _LEAST_WEIGHT = 1e-20  # below this, single precision rounds more coarsely than skipping allows
+
+
+class Bm25(NamedTuple):
+    k1: float = 1.2
+    b: float = 0.75
+
+
+LUCENES = Bm25()
 
 
 class Postings(NamedTuple):
@@ -59,6 +66,7 @@ class Index:
         about = read_manifest(folder, kind=_KIND, version=_VERSION, made_by="mlcl clir prepare")
         self.analyser = Analyser.from_settings(about["analyser"])
         self.size: int = about["documents"]
+        self.bm25 = Bm25(**about.get("bm25", {}))
         terms, self.surfaces = load_values(folder / "terms.json")  # a term's commonest word
         self.terms = Vocabulary(terms)
         self.frequencies = np.diff(map_array(folder / "by_term.start", "<i8", len(terms) + 1))
@@ -147,7 +155,7 @@ class Index:
         return Ranking(found[best], scores[best])
 
 
-def build_index(corpus: Path, out: Path, analyser: Analyser) -> None:
+def build_index(corpus: Path, out: Path, analyser: Analyser, bm25: Bm25 = LUCENES) -> None:
     """Stream the corpus once. Postings go straight to disk, so they may exceed the memory."""
     version = folder_version(_VERSION, analyser.version)
     with whole_folder(out, kind=_KIND, version=version) as (folder, manifest):
@@ -170,10 +178,11 @@ def build_index(corpus: Path, out: Path, analyser: Analyser) -> None:
         if empty := int((all_lengths == 0).sum()):
             warn(f"{corpus}: {empty:,} document(s) have no words, and will never be found.")
         manifest["id_type"] = _save_ids(folder, np.concatenate(ids), corpus)
-        _invert(folder, start, all_lengths, len(counter.terms))
+        _invert(folder, start, all_lengths, len(counter.terms), bm25)
         save_values(folder / "terms.json", [counter.terms.strings, counter.surfaces()])
         manifest |= {
             "analyser": analyser.settings(),
+            "bm25": bm25._asdict(),
             "documents": len(all_lengths),
             "postings": int(start[-1]),
         }
@@ -239,7 +248,9 @@ def _from(corpus: Path, number: int) -> Iterator[tuple[str, str, str]]:
     return itertools.islice(read_texts(corpus, titles=True, quiet=True), number, None)
 
 
-def _invert(folder: Path, start: np.ndarray, lengths: np.ndarray, num_terms: int) -> None:
+def _invert(
+    folder: Path, start: np.ndarray, lengths: np.ndarray, num_terms: int, bm25: Bm25
+) -> None:
     """Turn the stored frequencies into bm25 values, and write the matrix again by term."""
     size = int(start[-1])
     for name in ("by_term.columns", "by_term.values"):
@@ -257,7 +268,7 @@ def _invert(folder: Path, start: np.ndarray, lengths: np.ndarray, num_terms: int
     )
     frequencies = _tally(by_document[0], num_terms)
     term_start = starts(frequencies)
-    norms = K1 * (1 - B + B * lengths / lengths.mean())
+    norms = bm25.k1 * (1 - bm25.b + bm25.b * lengths / lengths.mean())
     idf = _idf(frequencies, len(lengths))
     _weigh(Postings(start, *by_document), Postings(term_start.copy(), *by_term), idf, norms)
     save_array(folder / "by_document.start", start, "<i8")

@@ -162,7 +162,7 @@ def _save_index(
     if not corpus:
         shutil.copytree(data.folder / "index", folder, ignore=unused)
         return
-    build_index(corpus, folder, data.index.analyser)
+    build_index(corpus, folder, data.index.analyser, data.index.bm25)
     for name in unused(folder, [path.name for path in folder.iterdir()]):
         (folder / name).unlink()
 
@@ -170,7 +170,7 @@ def _save_index(
 def _save_model(folder: Path, model: Model) -> None:
     weights = {n: w for n, w in model.weights.values.items() if w or not n.startswith(PAIR)}
     _StoredWeights.save(folder / "weights", weights)
-    kept = ("posterior", "importance", "log_scale", "idf_power", "grown", "glossary")
+    kept = ("posterior", "importance", "log_scale", "idf_power", "count_power", "grown", "glossary")
     values = {name: getattr(model, name) for name in kept}
     save_values(folder / "model.json", values | {"vectors": model.weights.vectors})
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from mlcl_plugins.clir.search.index import K1, B
+from mlcl_plugins.clir.search.index import LUCENES, Bm25
 from mlcl_plugins.clir.serving.opensearch import TITLE
 from mlcl_plugins.files.errors import warn
 from mlcl_plugins.text.analyser import Analyser
@@ -52,12 +52,12 @@ _DIFFERENT = ("ar", "hi", "nl")
 _WORD = r"[\p{L}\p{N}][\p{L}\p{M}\p{N}]*"
 
 
-def index_definition(analyser: Analyser, field: str) -> dict[str, Any]:
+def index_definition(analyser: Analyser, field: str, bm25: Bm25 = LUCENES) -> dict[str, Any]:
     """The body of a request that creates the index. A title counts as text, as it does in mlcl."""
     text = {"type": "text", "analyzer": "mlcl", "similarity": "mlcl"}
     return {
         "settings": {
-            "similarity": {"mlcl": {"type": "BM25", "k1": K1, "b": B}},
+            "similarity": {"mlcl": {"type": "BM25", **bm25._asdict()}},
             "analysis": _analysis(analyser),
         },
         "mappings": {"properties": {TITLE: text | {"copy_to": field}} | {field: text}},

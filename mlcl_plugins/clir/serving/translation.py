@@ -7,7 +7,7 @@ here a pair is only a score, worked out once and added to its edge.
 import gc
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -73,7 +73,7 @@ class Translation:
     index: Index
     query: Query
     uses: list[tuple[Link, float]] = field(default_factory=list)  # and their expected counts
-    unseen_factor: float = 1.0
+    unseen_weight: Callable[[float], float] = float  # of a word that the index lacks, by its count
     max_terms: int | None = None
 
     def words(self) -> Words:
@@ -84,7 +84,7 @@ class Translation:
                 counts[word] += count
         known = surface_words(self.query, self.index)
         unseen = [
-            (word, rounded(count * self.unseen_factor))
+            (word, rounded(self.unseen_weight(count)))
             for word, count in sorted(counts.items(), key=lambda item: -item[1])
             if count >= _LEAST_UNSEEN_COUNT
         ]
@@ -131,7 +131,8 @@ class QueryTranslator:
             for term in link.terms:
                 counts[term] += count
         terms = np.fromiter(counts, np.int32, len(counts))
-        weights = np.fromiter(counts.values(), float, len(counts)) * self._rescorer.factors[terms]
+        powered = np.fromiter(counts.values(), float, len(counts)) ** self._model.count_power
+        weights = powered * self._rescorer.factors[terms]
         limit = self._max_terms or (MAX_TERMS if self._model.posterior else None)
         kept = strongest_first(weights * self._index.idf[terms], limit)
         query = Query(terms[kept], weights[kept])
@@ -142,7 +143,7 @@ class QueryTranslator:
                     rule.target, self._index.analyser.terms(rule.target), self._index
                 )
                 uses.append((Link(rule.source, 0.0, target.known, target.unseen), 1.0))
-        return Translation(self._index, query, uses, self._rescorer.rarest_factor, self._max_terms)
+        return Translation(self._index, query, uses, self._unseen_weight, self._max_terms)
 
     def untranslated(self, text: str) -> list[str]:
         analyser = self._model.query_analyser
@@ -151,6 +152,9 @@ class QueryTranslator:
             lost = decoder.untranslated(text) if decoder else analyser.words(text)
         lost = unsupplied(lost, text, analyser, self._ruler, self._index)
         return [word for word in lost if not (grown and grown.knows(word))]
+
+    def _unseen_weight(self, count: float) -> float:
+        return count**self._model.count_power * self._rescorer.rarest_factor
 
     def _uses(
         self, text: str, translation: str | None

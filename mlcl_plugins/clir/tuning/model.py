@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -28,7 +29,7 @@ from mlcl_plugins.text.versions import warn_of_mixed_versions
 
 @dataclass(frozen=True, kw_only=True)
 class Model:
-    """A term's weight in a query is count · exp(importance + log_scale) · idf^idf_power."""
+    """A term's weight is count^count_power · exp(importance + log_scale) · idf^idf_power."""
 
     weights: Weights
     query_analyser: Analyser
@@ -37,6 +38,7 @@ class Model:
     importance: dict[str, float] = field(default_factory=dict)
     log_scale: float = 0.0
     idf_power: float = 0.0
+    count_power: float = 1.0
     grown: str | None = None  # the grown lexicon, as JSON
     redecode: bool = False  # it won by translating afresh, so a stored split is translated again
     linked_pairs: frozenset[str] | None = None  # those that an alignment links, where it is known
@@ -56,8 +58,9 @@ class Model:
     def from_state(cls, task: dict[str, Any], tuned: dict[str, Any]) -> "Model":
         """From a checkpoint's task state and extra state. Long lists are JSON, to load quickly."""
         values = dict(zip(json.loads(task["features"]), tuned["weights"].tolist(), strict=True))
-        *by_term, log_scale, idf_power = tuned["importance"].tolist()
-        importance = zip(json.loads(task["terms"]), by_term, strict=True)
+        terms, learned = json.loads(task["terms"]), tuned["importance"].tolist()
+        importance = zip(terms, learned, strict=False)
+        *log_power, log_scale, idf_power = learned[len(terms) :]
         linked = task.get("linked_pairs")
         return cls(
             weights=Weights(values, dict(task["vectors"])),
@@ -67,6 +70,7 @@ class Model:
             importance={term: value for term, value in importance if value},
             log_scale=log_scale,
             idf_power=idf_power,
+            count_power=math.exp(log_power[0]) if log_power else 1.0,
             grown=task["grown"],
             redecode=task.get("redecode", False),
             linked_pairs=flagged(list(values), linked) if linked else None,
@@ -122,6 +126,7 @@ class Rescorer:
                 self.scores(batch.forest),
                 self.factors[batch.terms],
                 posterior=self.model.posterior,
+                count_power=self.model.count_power,
                 max_terms=max_terms,
             )
 
@@ -131,6 +136,7 @@ class Rescorer:
             self.scores(batch.forest) + ruling.penalties,
             self.factors[batch.terms],
             posterior=self.model.posterior,
+            count_power=self.model.count_power,
             max_terms=max_terms,
         )
         return self.with_pins(learned, ruling.pinned, max_terms)

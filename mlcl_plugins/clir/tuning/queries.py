@@ -110,11 +110,14 @@ class Batch:
         factors: np.ndarray,
         *,
         posterior: bool,
+        count_power: float = 1.0,
         max_terms: int | None = None,
     ) -> list[Query]:
         """The terms' counts, expected or in the best translation, times their slots' factors."""
         counts = self.term_counts(self.infer(scores, viterbi=not posterior).counts)
-        return self.queries(counts * factors, max_terms or (MAX_TERMS if posterior else None))
+        with np.errstate(invalid="ignore"):  # training that has diverged says so itself
+            weights = counts**count_power * factors
+        return self.queries(weights, max_terms or (MAX_TERMS if posterior else None))
 
     def matches(self, documents: Sequence[np.ndarray]) -> Matches:
         """`documents` holds a list for each query."""

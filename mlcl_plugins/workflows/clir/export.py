@@ -71,5 +71,6 @@ def export_queries(
 def export_mapping(data: Path, *, field: str | None, out: Path | None) -> Iterable[str]:
     """The definition of an OpenSearch index for the documents of a bundle or prepared data."""
     protect_data([out], data, [])
-    definition = index_definition(open_data(data).index.analyser, field or "text")
+    index = open_data(data).index
+    definition = index_definition(index.analyser, field or "text", index.bm25)
     return [json.dumps(definition, indent=2, ensure_ascii=False)]

@@ -25,7 +25,7 @@ from mlcl_plugins.clir.search.collection import (
     read_ids,
     read_sentences,
 )
-from mlcl_plugins.clir.search.index import Index, build_index
+from mlcl_plugins.clir.search.index import Bm25, Index, build_index
 from mlcl_plugins.clir.translators.lexicon import Lexicon
 from mlcl_plugins.clir.tuning.data import BATCH_SIZE, KIND, VERSION, Split, read_split, stored_name
 from mlcl_plugins.clir.tuning.growth import FOLDS, GROWN_WEIGHTS, Alternatives, Growth
@@ -43,11 +43,14 @@ from mlcl_plugins.workflows.clir.checks import (
     check_self_matches,
 )
 
+_MAX_K1 = 100
+
 
 @dataclass(frozen=True, kw_only=True)
 class _Settings:
     query_analyser: Analyser
     document_analyser: Analyser
+    bm25: Bm25
     weights: Weights
     format: str | None
     plf_probabilities: bool
@@ -66,6 +69,8 @@ def prepare_data(
     pretokenized: bool,
     stopwords: Path | None,
     no_stopwords: bool,
+    bm25_k1: float,
+    bm25_b: float,
     weights: Sequence[Path],
     format: str | None,
     plf_probabilities: bool,
@@ -79,6 +84,10 @@ def prepare_data(
     With `labels`, the collection gives only the documents.
     """
     protect_inputs([out], [collection, candidates, stopwords, labels, *weights])
+    if not 0 <= bm25_k1 <= _MAX_K1:
+        raise InputError(f"--bm25-k1 is {bm25_k1}. Give 0 to {_MAX_K1}, such as 1.2.")
+    if not 0 <= bm25_b <= 1:
+        raise InputError(f"--bm25-b is {bm25_b}. Give 0 to 1, such as 0.75.")
     if not weights and (candidates / "weights").is_file():
         weights = [candidates / "weights"]
     document_analyser = Analyser(doc_lang, pretokenized, read_lines(stopwords) if stopwords else ())
@@ -87,6 +96,7 @@ def prepare_data(
     settings = _Settings(
         query_analyser=Analyser(query_lang, pretokenized),
         document_analyser=document_analyser,
+        bm25=Bm25(bm25_k1, bm25_b),
         weights=read_weights(weights),
         format=format,
         plf_probabilities=plf_probabilities,
@@ -118,7 +128,7 @@ def _write_data(
     sentences = {name: _sentences(homes[name], name, collection) for name in splits}
     version = folder_version(VERSION, settings.query_analyser.version)
     with whole_folder(out, kind=KIND, version=version) as (folder, manifest):
-        build_index(collection.corpus, folder / "index", settings.document_analyser)
+        build_index(collection.corpus, folder / "index", settings.document_analyser, settings.bm25)
         writer = _Writer(folder, settings)
         for name, qrels in splits.items():
             writer.write_split(name, qrels, homes[name], *sentences[name], collection.queries)

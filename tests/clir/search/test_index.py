@@ -7,19 +7,21 @@ import numpy as np
 import pytest
 
 from mlcl_plugins.clir.forest.compiling import interpreting
-from mlcl_plugins.clir.search.index import ABSENT, Index, Query, build_index
+from mlcl_plugins.clir.search.index import ABSENT, Bm25, Index, Query, build_index
 from mlcl_plugins.text.analyser import Analyser
 
 
-def test_search_agrees_with_bm25s_across_chunks(tmp_path, write, monkeypatch):
+@pytest.mark.parametrize("given", [{}, {"k1": 2.4, "b": 0.9}, {"k1": 0.5, "b": 0}])
+def test_search_agrees_with_bm25s_across_chunks(tmp_path, write, monkeypatch, given):
     monkeypatch.setattr("mlcl_plugins.clir.search.index._CHUNK_WORDS", 70)
     rng = random.Random(0)
     texts = [
         [f"w{int(rng.paretovariate(0.7))}" for _ in range(rng.randint(1, 30))] for _ in range(60)
     ]
     corpus = write("corpus", *(f"d{n}\t{' '.join(words)}" for n, words in enumerate(texts)))
-    build_index(corpus, tmp_path / "index", Analyser())
-    index, peer = Index(tmp_path / "index"), bm25s.BM25(k1=1.2, b=0.75, method="lucene")
+    build_index(corpus, tmp_path / "index", Analyser(), Bm25(**given))
+    index = Index(tmp_path / "index")
+    peer = bm25s.BM25(**{"k1": 1.2, "b": 0.75} | given, method="lucene")
     peer.index(texts, show_progress=False)
     for words in texts[:20]:
         theirs = peer.get_scores(words)

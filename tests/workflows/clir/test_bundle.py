@@ -1,6 +1,7 @@
 """Bundles: what they hold, and searching with them."""
 
 import json
+import math
 import shutil
 import subprocess
 import sys
@@ -87,6 +88,18 @@ def test_new_documents_need_no_tuning_and_refit_a_mixture(shop, write, tmp_path)
     assert before["untranslated"] == ["harfe"] and before["terms"][0]["word"] == "pliers"
     assert after["untranslated"] == [] and after["terms"][0]["word"] == "tongs"
     assert {hit["id"]: hit["title"] for hit in after["hits"]} == {"t": "Tongs", "h": "", "x": ""}
+
+
+def test_the_bm25_settings_reach_new_documents_and_the_engine(tiny, write, tmp_path):
+    tiny({"a": "dog"}, ["dog"], "--bm25-k1", 2, "--bm25-b", 1)
+    documents = write("new.tsv", "id\ttext", "long\tdog dog cat", "short\tcow")
+    mlcl("clir", "bundle", tmp_path / "data", "--documents", documents, "--out", tmp_path / "b")
+    ((_, score),) = Retriever(tmp_path / "b").search("Hund", translation="dog")
+    assert score == pytest.approx(math.log(2) * 2 / (2 + 2 * 3 / 2))
+    mapping = mlcl("clir", "export", tmp_path / "b", "--format", "opensearch-mapping").stdout
+    assert json.loads(mapping)["settings"]["similarity"]["mlcl"] == dict(type="BM25", k1=2, b=1)
+    for flag, value in (("--bm25-k1", -1), ("--bm25-k1", "nan"), ("--bm25-b", 75)):
+        assert f"{flag} is " in tiny({"a": "dog"}, ["dog"], flag, value, run=mlcl_error)
 
 
 def test_without_an_index_it_gives_the_same_queries(bundle, tmp_path):
