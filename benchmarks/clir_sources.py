@@ -25,6 +25,7 @@ from mlcl_plugins.clir.tuning.queries import Judged
 from mlcl_plugins.text.analyser import split_sentences
 
 SOURCES = ("dictionary", "parallel", "neighbours")
+LONG_DOCUMENTS = ("--bm25-k1", 2.4, "--bm25-b", 0.9)  # chosen on Kyoto's dev queries
 
 
 def print_untuned(collection: Path, translator: Path, index: Index, mixes: list[str]) -> None:
@@ -59,10 +60,12 @@ class SourceTables(Tables):
         print_untuned(collection, data / "translator", Index(data / "index"), mixes)
 
     def kyoto(self, edict: Path) -> None:
-        """The two runs' costs compare a mixture with parallel text alone."""
+        """The costs of `mix` and `parallel` compare a mixture with parallel text alone."""
         collection = convert("kyoto", self.data, self.work / "kyoto", "--even")
         options = ["--parallel", collection / "parallel.ja", collection / "parallel.en"]
-        options += ["--query-lang", "ja", "--loss", "ramp", "--loss", "listwise"]
+        options += ["--query-lang", "ja", "--loss", "listwise"]
+        self._recipe("kyoto-bm25", collection, *options, "--dictionary", edict, *LONG_DOCUMENTS)
+        options += ["--loss", "ramp"]
         self._recipe("kyoto-mix", collection, *options, "--dictionary", edict)
         data = self.work / "kyoto-mix" / "data"
         mixes = ["dictionary", "parallel", "dictionary + parallel"]

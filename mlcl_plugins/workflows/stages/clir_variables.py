@@ -19,8 +19,14 @@ SETTINGS = {
     "listwise": ("listwise", "listwise-grown"),
 }
 # A mixture's lattices let a translation grow, so the proxy must say which words are not worth it.
-_MIXED_SVM = "--rival-penalty 0.8 --word-penalty 0.05 --penalty-scale 1 --adam-eps 0.03"
-_MIXED_LISTWISE = "--dense-rate 0.4"  # all but one of its dense weights start at 0
+# All but one of its dense weights start at 0, so they take larger steps, whose noise is averaged.
+_MIXED_SVM = (
+    "--rival-penalty 0.9 --word-penalty 0.02 --penalty-scale 1 "
+    "--lr 0.09 --adam-eps 0.1 --dense-rate 1 --average-updates 300"
+)
+_MIXED_LISTWISE = (
+    "--learn-count-power --negatives 400 --dense-rate 2 --importance-rate 0.5 --average-updates 300"
+)
 _BATCH_SIZE = 32  # over all workers
 _LANGUAGE_FLAGS = ("--query-lang", "--doc-lang", "--pretokenized")
 _CANDIDATE_FLAGS = ("--weights", "--format", "--plf-scores")
