@@ -30,7 +30,7 @@ CORPORA = {  # each converter's options, and its folder in $MLCL_SHARED/data
 CONTROLS = "default,shuffled,rarity,filtered,dft"
 VALID = "--systems default --seeds 1 --split valid"
 RELEVANCE = "relevance_no_echo"
-BATCH_SIZE, TIMED_UPDATES = 16, 10
+BATCH_SIZE, TIMED_UPDATES = 16, 30
 COLUMNS = ("bleu1", "dist2", "length", "echo", "borrowed", "loop", "relevance", RELEVANCE)
 
 
@@ -130,19 +130,20 @@ def cost(args: argparse.Namespace) -> dict[str, float]:
         "policy": training("policy", *GENERATOR, "--arch", "rc_ki_lstm_tiny", "--max-epoch", 4),
         "rollouts": ("mlcl", "dialog", "weigh", policy, calibrator, data, *RECIPE_ROLLOUTS,
                      "--out", folder / "rollouts"),
-        "one update": training("one", *tuning, "--max-update", 1),
-        "plain": training("plain", *tuning, "--max-update", 1 + TIMED_UPDATES),
-        "calibrated": training("calibrated", *calibrated, "--max-update", 1 + TIMED_UPDATES),
     }  # fmt: skip
+    systems = {"plain": tuning, "calibrated": calibrated}
+    for name, options in systems.items():
+        for stage, count in ((f"{name}-start", 1), (name, 1 + TIMED_UPDATES)):
+            stages[stage] = training(stage, *options, "--max-update", count)
     for name, command in stages.items():
         if name not in seconds:
             shutil.rmtree(folder / name, ignore_errors=True)  # a resumed stage would look cheap
             seconds[name] = run(*command).seconds
             write_json(measured, seconds)
     updates = math.ceil(args.cost_pairs / BATCH_SIZE)
-    for name in ("plain", "calibrated"):
-        each = (seconds[name] - seconds["one update"]) / TIMED_UPDATES
-        seconds[name] = seconds["one update"] + (updates - 1) * each
+    for name in systems:
+        start = seconds.pop(f"{name}-start")
+        seconds[name] = start + (updates - 1) * (seconds[name] - start) / TIMED_UPDATES
     return seconds
 
 
