@@ -32,7 +32,8 @@ demo: $(INSTALLED)
 	fi
 
 runs/chats.clean.tsv: | $(INSTALLED)
-	$(BIN)/python preprocess/chitchat.py --max-words 25 --max-pairs 700 --out runs/chats.tsv
+	$(BIN)/python preprocess/chitchat.py --max-words 25 --max-pairs 900 --per-dialogue 8 \
+	  --out runs/chats.tsv
 	$(BIN)/mlcl dialog clean runs/chats.tsv --keep 0.55 --out $@ --report runs/chats.clean.html
 
 demo-pretrained: $(INSTALLED) runs/chats.clean.tsv

@@ -45,6 +45,7 @@ def convert(read: Callable[..., Iterable[Pair]], description: str | None, **flag
     parser.add_argument("--source", type=Path, help="a local copy, instead of a download")
     parser.add_argument("--max-words", type=int, help="drop pairs with a longer turn")
     parser.add_argument("--max-pairs", type=int, help="keep this many, from random dialogues")
+    parser.add_argument("--per-dialogue", type=int, help="keep each dialogue's first so many pairs")
     parser.add_argument("--seed", type=int, default=1)
     for name, meaning in flags.items():
         parser.add_argument(f"--{name}", action="store_true", help=meaning)
@@ -60,10 +61,11 @@ def convert(read: Callable[..., Iterable[Pair]], description: str | None, **flag
                 f"{args.source}: the files are not laid out as upstream ({error!r}). "
                 "Give an unchanged copy."
             ) from None
+        groups = itertools.groupby(pairs, lambda pair: pair.dialogue)
+        dialogues = [list(same)[: args.per_dialogue] for _, same in groups]
         if args.max_pairs:
-            dialogues = [list(same) for _, same in itertools.groupby(pairs, lambda p: p.dialogue)]
             random.Random(args.seed).shuffle(dialogues)
-            pairs = list(itertools.chain(*dialogues))[: args.max_pairs]
+        pairs = list(itertools.chain(*dialogues))[: args.max_pairs or None]
         rows = ([" ".join(cell.split()) for cell in pair] for pair in pairs)
         write_lines(args.out, map(tsv_line, itertools.chain([PAIR_COLUMNS], rows)))
         note(f"wrote {len(pairs):,} pairs to {args.out}")

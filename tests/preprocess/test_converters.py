@@ -91,6 +91,20 @@ def test_chitchat_gives_a_table_of_the_size_asked_for(tmp_path):
     assert all(1 <= len(row["response"].split()) <= 5 and row["dialogue"] for row in rows)
 
 
+def test_a_converter_can_keep_the_start_of_each_dialogue(tmp_path):
+    turns = {"1": "a b c d", "2": "e f", "3": "g h i"}
+    chats = {
+        name: {"messages": [[{"text": turn}] for turn in said.split()]}
+        for name, said in turns.items()
+    }
+    (tmp_path / "source").mkdir()
+    (tmp_path / "source" / "dataset.json").write_text(json.dumps(chats))
+    script = Path(__file__).parents[2] / "preprocess" / "chitchat.py"
+    options = ["--source", tmp_path / "source", "--per-dialogue", "2", "--out", tmp_path / "t"]
+    subprocess.run([sys.executable, script, *options], check=True)
+    assert [row.cells["response"] for row in open_pairs(tmp_path / "t")] == list("bcfhi")
+
+
 def test_the_news_text_is_the_benchmarks(shared, tmp_path):
     known = shared / "data" / "news-de-en"
     (tmp_path / "upstream" / "testsets").mkdir(parents=True)
