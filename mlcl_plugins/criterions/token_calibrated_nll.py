@@ -26,6 +26,7 @@ from mlcl_plugins.dialog.weighting.losses import (
     keyword_loss,
     own_probabilities,
     pair_weights,
+    scaled_at_end,
     spread_of,
     weighted_nll,
 )
@@ -62,6 +63,7 @@ class TokenCalibratedNllConfig(FairseqDataclass):
     pair_contrast: float = _option(0.0, "with contrast: how much a whole pair's score counts too")
     label_smoothing: float = _option(0.0, "the share of each target spread over the other words")
     echo_weight: float = _option(0.0, "for a pretrained model: factor of the loss for copying")
+    end_weight: float = _option(1.0, "factor of the weight of a response's end; higher is shorter")
 
 
 class _TokenLosses(NamedTuple):
@@ -166,9 +168,11 @@ class TokenCalibratedNll(FairseqCriterion):
             return torch.zeros_like(target, dtype=torch.float32)
         rows, chat, split = sample["id"].cpu().numpy(), self.task.chat, sample["split"]
         if not chat:
-            return self._word_weights(model, rows, sample["net_input"]["src_tokens"], target)
+            by_word = self._word_weights(model, rows, sample["net_input"]["src_tokens"], target)
+            return scaled_at_end(by_word, target, self.cfg.end_weight)
         queries, responses = on_device(self._words, rows, target.device)
         by_word = self._word_weights(model, rows, queries, responses)
+        by_word = scaled_at_end(by_word, responses, self.cfg.end_weight)
         return chat.token_weights(split, rows, by_word, is_word(responses).sum(1).tolist())
 
     def _word_weights(
@@ -233,6 +237,8 @@ def _check(cfg: TokenCalibratedNllConfig, task: FairseqTask) -> None:
         raise InputError("--echo-weight is for --arch hf_causal_lm, which can copy. Drop it.")
     if not 0 <= cfg.echo_weight < math.inf:
         raise InputError(f"--echo-weight is {cfg.echo_weight}. Give 0 or more, such as 16.")
+    if not 0 < cfg.end_weight < math.inf:
+        raise InputError(f"--end-weight is {cfg.end_weight}. Give more than 0, such as 2.")
     if not 0 <= cfg.label_smoothing < 1:
         raise InputError(f"--label-smoothing is {cfg.label_smoothing}. Give a share, such as 0.1.")
     if not 0 <= cfg.pair_contrast <= 10:

@@ -95,14 +95,17 @@ def test_autocast_and_an_idle_workers_validation_batch_are_no_obstacle(toy):
         assert (log["rc_loss"] > 0) == (split == "train")
 
 
-def test_stored_scores_stay_with_their_tokens(toy, tmp_path):
+@pytest.mark.parametrize("end_weight", [1, 3])
+def test_stored_scores_stay_with_their_tokens(toy, tmp_path, end_weight):
     from mlcl_plugins.dialog.weighting.score_store import writing_scores
 
     _, _, task = criterion_for(toy)
     pairs = task.pairs("train")
     with writing_scores(tmp_path / "w", pairs, columns=1, method={}) as scores:
         scores[:, 0] = pairs.responses.flat / 100
-    criterion, model, _ = criterion_for(toy, weights_path=str(tmp_path / "w"))
+    criterion, model, _ = criterion_for(
+        toy, weights_path=str(tmp_path / "w"), end_weight=end_weight
+    )
     batch = task.dataset("train").collater([70, 3, 200, 41])
     torch.manual_seed(0)
     log = criterion(model, batch)[2]
@@ -113,6 +116,7 @@ def test_stored_scores_stay_with_their_tokens(toy, tmp_path):
         ignore_index=1,
         reduction="none",
     )
+    nll[batch["target"] == task.target_dictionary.eos()] *= end_weight
     assert log["rc_loss"] == approx((nll * batch["target"] / 100).sum().item(), rel=1e-4)
 
 

@@ -39,6 +39,11 @@ def pair_weights(scores: Tensor, *, contrast: float, spread: Spread | None = Non
     return torch.exp(contrast * _standardised(scores, spread or spread_of(scores)))
 
 
+def scaled_at_end(weights: Tensor, tokens: Tensor, factor: float) -> Tensor:
+    """Contrast weights average above 1, so at a factor of 1 going on is taught more than ending."""
+    return torch.where(tokens == EOS, factor * weights, weights)
+
+
 def own_probabilities(nll: Tensor) -> Tensor:
     """The weights of dynamic fine-tuning (DFT), a control that needs no calibrator."""
     return torch.exp(-nll.detach())

@@ -41,7 +41,7 @@ _NO_TEACHER = "none"
 # of fairseq-train too, since they must match it in architecture and updates.
 _LOSS_FLAGS = (
     *("--token-weights", "--contrast-temperature", "--pair-contrast"),
-    *("--nll-weight", "--rc-weight", "--keyword-weight", "--echo-weight"),
+    *("--nll-weight", "--rc-weight", "--keyword-weight", "--echo-weight", "--end-weight"),
 )
 _RESERVED_FLAGS = ("--calibrator-path", "--weights-path", "--save-dir")
 

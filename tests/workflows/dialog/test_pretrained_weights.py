@@ -105,6 +105,18 @@ def test_training_weighs_tokens_as_the_export_says(toy, adapted, untuned, scores
         assert loss != pytest.approx(loss_of(untuned).item(), rel=1e-3)
 
 
+def test_the_end_weight_scales_the_loss_of_the_end_alone(toy, adapted, untuned, scores, tmp_path):
+    records, reference = (
+        exported(scores, toy.data, tmp_path / "out", **CONTRAST),
+        Reference(adapted.base),
+    )
+    tripled = [records[row] | {"end_weight": 3 * records[row]["end_weight"]} for row in ROWS]
+    loss = loss_of(untuned, weights_path=str(scores), end_weight=3, **CONTRAST).item()
+    assert loss == pytest.approx(sum(weighted_loss(reference, record) for record in tripled), 1e-4)
+    with pytest.raises(InputError, match="--end-weight is 0"):
+        loss_of(untuned, end_weight=0)
+
+
 def test_an_exported_span_is_a_word_with_its_own_score(toy, scores, tmp_path):
     records = exported(scores, toy.data, tmp_path / "out.jsonl", token_weights="paper")
     words = [r["messages"][-1]["content"][a:b].strip() for r in records for a, b, _ in r["weights"]]
