@@ -28,7 +28,8 @@ CORPORA = {  # each converter's options, and its folder in $MLCL_SHARED/data
     "topical_chat": ("--max-words 30", "topical-chat"),
 }
 CONTROLS = "default,shuffled,rarity,filtered,dft"
-VALID = "--systems default --seeds 1 --split valid"
+ONE_SEED = "--systems default --seeds 1"
+VALID = f"{ONE_SEED} --split valid"
 RELEVANCE = "relevance_no_echo"
 BATCH_SIZE, TIMED_UPDATES = 16, 30
 COLUMNS = ("bleu1", "dist2", "length", "echo", "borrowed", "loop", "relevance", RELEVANCE)
@@ -40,6 +41,7 @@ class Step(NamedTuple):
     train: str = "train"
     policy: str = "context"
     share: float = 1  # of --pairs
+    loss: str = ""  # options of fairseq-train
 
 
 STEPS = {
@@ -48,8 +50,9 @@ STEPS = {
     "valid-context": Step(VALID),
     "controls": Step(f"--systems {CONTROLS} --seeds 1"),
     "seeds": Step("--systems default --seeds 3"),
-    "topical": Step("--systems default --seeds 1", corpus="topical_chat", share=0.5),
-    "corrupted": Step("--systems default --seeds 1", train="corrupted"),
+    "topical": Step(ONE_SEED, corpus="topical_chat", share=0.5),
+    "topical-end": Step(ONE_SEED, corpus="topical_chat", share=0.5, loss="--end-weight 1.5"),
+    "corrupted": Step(ONE_SEED, train="corrupted"),
 }
 
 
@@ -100,6 +103,7 @@ def compare(step: Step, args: argparse.Namespace) -> Path:
     command += ["--valid", folder / "valid.tsv", "--test", folder / "test.tsv", "--preset", "tiny"]
     command += ["--pretrained", args.model, "--judge", args.judge, "--mmi", "none"]
     command += [*step.options.split(), "--", "--top-layers", str(args.top_layers)]
+    command += step.loss.split()
     if status := subprocess.run(command, check=False).returncode:
         sys.exit(status)
     return out / "metrics.json"
