@@ -97,7 +97,8 @@ def test_the_bm25_settings_reach_new_documents_and_the_engine(tiny, write, tmp_p
     ((_, score),) = Retriever(tmp_path / "b").search("Hund", translation="dog")
     assert score == pytest.approx(math.log(2) * 2 / (2 + 2 * 3 / 2))
     mapping = mlcl("clir", "export", tmp_path / "b", "--format", "opensearch-mapping").stdout
-    assert json.loads(mapping)["settings"]["similarity"]["mlcl"] == dict(type="BM25", k1=2, b=1)
+    similarity = json.loads(mapping)["settings"]["similarity"]["mlcl"]
+    assert similarity == {"type": "BM25", "k1": 2, "b": 1}
     for flag, value in (("--bm25-k1", -1), ("--bm25-k1", "nan"), ("--bm25-b", 75)):
         assert f"{flag} is " in tiny({"a": "dog"}, ["dog"], flag, value, run=mlcl_error)
 
