@@ -27,7 +27,7 @@ from mlcl_plugins.clir.candidates.weights import read_weights
 from mlcl_plugins.clir.forest.kbest import as_list, k_best
 from mlcl_plugins.clir.forest.programme import edge_scores
 from mlcl_plugins.files.writing import write_lines
-from mlcl_plugins.workflows.clir.loading import open_searcher
+from mlcl_plugins.workflows.clir.search.loading import open_searcher
 
 REPEATS = 3
 

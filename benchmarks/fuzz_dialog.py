@@ -20,7 +20,7 @@ from mlcl_plugins.dialog.data.pairs import QualityScale, parse_stored_quality
 from mlcl_plugins.dialog.data.vectors import read_vectors
 from mlcl_plugins.files.errors import InputError
 from mlcl_plugins.files.reading import read_lines
-from mlcl_plugins.workflows.dialog.sheets import _read_sheet
+from mlcl_plugins.workflows.dialog.evaluation.sheets import _read_sheet
 
 SECONDS = 5
 PIECES = [

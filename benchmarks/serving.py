@@ -29,7 +29,7 @@ from clir import synthesise
 from mlcl_plugins.api import Retriever
 from mlcl_plugins.clir.search.collection import read_collection
 from mlcl_plugins.clir.serving.bundle import Bundle
-from mlcl_plugins.workflows.clir.loading import open_searcher
+from mlcl_plugins.workflows.clir.search.loading import open_searcher
 
 REPEATS = 3
 

@@ -34,7 +34,7 @@ reweigh() {
   needs=weights-$1 options=(--weights-path "$run/weights-$1")
 }
 
-# train_system SYSTEM NAME SEED; workflows/dialog/systems.py says what each system is.
+# train_system SYSTEM NAME SEED; workflows/dialog/evaluation/systems.py says what each system is.
 train_system() {
   local warm=warm needs='' options=()
   local -n loss=${loss_of[$1]}_loss

@@ -7,22 +7,22 @@ from mlcl_plugins.files.errors import InputError
 from mlcl_plugins.files.guest import as_guest
 
 if TYPE_CHECKING:
-    from mlcl_plugins.workflows.clir.evaluate import evaluate_runs
-    from mlcl_plugins.workflows.clir.forests import ScoredForest, read_forests
-    from mlcl_plugins.workflows.clir.retriever import Retriever
+    from mlcl_plugins.workflows.clir.evaluation.evaluate import evaluate_runs
+    from mlcl_plugins.workflows.clir.translation.forests import ScoredForest, read_forests
+    from mlcl_plugins.workflows.clir.search.retriever import Retriever
     from mlcl_plugins.workflows.dialog.clean import Cleaned, clean_log
-    from mlcl_plugins.workflows.dialog.evaluate import evaluate_responses
-    from mlcl_plugins.workflows.dialog.respond import Responder, Response
-    from mlcl_plugins.workflows.dialog.score import Calibrator, PairScore
+    from mlcl_plugins.workflows.dialog.evaluation.evaluate import evaluate_responses
+    from mlcl_plugins.workflows.dialog.generation.respond import Responder, Response
+    from mlcl_plugins.workflows.dialog.scoring.score import Calibrator, PairScore
 
 _HOMES = {
-    "workflows.clir.evaluate": ("evaluate_runs",),
-    "workflows.clir.forests": ("ScoredForest", "read_forests"),
-    "workflows.clir.retriever": ("Retriever",),
+    "workflows.clir.evaluation.evaluate": ("evaluate_runs",),
+    "workflows.clir.translation.forests": ("ScoredForest", "read_forests"),
+    "workflows.clir.search.retriever": ("Retriever",),
     "workflows.dialog.clean": ("Cleaned", "clean_log"),
-    "workflows.dialog.respond": ("Responder", "Response"),
-    "workflows.dialog.score": ("Calibrator", "PairScore"),
-    "workflows.dialog.evaluate": ("evaluate_responses",),
+    "workflows.dialog.generation.respond": ("Responder", "Response"),
+    "workflows.dialog.scoring.score": ("Calibrator", "PairScore"),
+    "workflows.dialog.evaluation.evaluate": ("evaluate_responses",),
 }
 __all__ = [
     "Calibrator",

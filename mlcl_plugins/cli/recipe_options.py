@@ -10,7 +10,7 @@ from click import Choice, Option
 
 from mlcl_plugins.cli.clir import commands as clir_commands
 from mlcl_plugins.cli.dialog import commands as dialog_commands
-from mlcl_plugins.workflows.dialog.systems import DEFAULT_SYSTEMS, TRAINING_ORDER
+from mlcl_plugins.workflows.dialog.evaluation.systems import DEFAULT_SYSTEMS, TRAINING_ORDER
 from mlcl_plugins.workflows.stages.clir_variables import (
     SETTINGS,
     clir_variables,

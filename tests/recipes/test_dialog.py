@@ -13,7 +13,7 @@ from scipy.stats import spearmanr
 from toy_dialog import hypotheses, toy_pairs, write_table
 
 from mlcl_plugins.files.reading import read_lines
-from mlcl_plugins.workflows.dialog.systems import DEFAULT_SYSTEMS
+from mlcl_plugins.workflows.dialog.evaluation.systems import DEFAULT_SYSTEMS
 
 QUICK = ["--preset", "tiny", "--warm-epochs", "8", "--reverse-epochs", "1", "--subset", "100"]
 

@@ -17,7 +17,7 @@ from mlcl_plugins.clir.candidates.weights import read_weights
 from mlcl_plugins.clir.search.collection import read_collection
 from mlcl_plugins.clir.tuning.data import PreparedData
 from mlcl_plugins.files.errors import InputError
-from mlcl_plugins.workflows.clir.loading import load_model
+from mlcl_plugins.workflows.clir.search.loading import load_model
 
 
 def parameters(path):

@@ -18,7 +18,7 @@ def queries(collection: Path, out: Path) -> None:
     OUT/{train,dev,test}.source hold a sentence on each line, .ids the query of each, and .qrels
     the split's judgements.
     """
-    from mlcl_plugins.workflows.clir.queries import write_queries
+    from mlcl_plugins.workflows.clir.data.queries import write_queries
 
     write_queries(collection, out)
 
@@ -60,7 +60,7 @@ def lattices(folder: Path, out: Path, **options: Any) -> None:
     With no source, the default encoder serves. Parallel text alone trains a translator for BLEU,
     unless --documents is given.
     """
-    from mlcl_plugins.workflows.clir.lattices import write_lattices
+    from mlcl_plugins.workflows.clir.translation.lattices import write_lattices
 
     write_lattices(folder, out, **options)
 
@@ -75,7 +75,7 @@ def lattices(folder: Path, out: Path, **options: Any) -> None:
 @click.option("--nbest", default=5, type=COUNT, help="The beam, and the candidates kept.")
 def translate(folder: Path, out: Path, **options: Any) -> None:
     """Translate the folder QUERIES with a pretrained sequence-to-sequence model."""
-    from mlcl_plugins.workflows.clir.translate import translate_queries
+    from mlcl_plugins.workflows.clir.translation.translate import translate_queries
 
     translate_queries(folder, out, **options)
 
@@ -89,7 +89,7 @@ def translate(folder: Path, out: Path, **options: Any) -> None:
 @click.option("--merges", required=True, type=COUNT)
 def subwords(folder: Path, out: Path, **options: Any) -> None:
     """The first stage of clir_translator.sh: parallel text and queries in joint subwords."""
-    from mlcl_plugins.workflows.clir.subwords import write_subwords
+    from mlcl_plugins.workflows.clir.translation.subwords import write_subwords
 
     write_subwords(folder, out, **options)
 
@@ -100,7 +100,7 @@ def subwords(folder: Path, out: Path, **options: Any) -> None:
 @click.option("--json", "as_json", is_flag=True, help="A JSON object for each sentence.")
 def inspect(file: Path, as_json: bool, **options: Any) -> None:
     """Show the size and the best translation of each sentence in a translator's output."""
-    from mlcl_plugins.workflows.clir.forests import summarise_forests
+    from mlcl_plugins.workflows.clir.translation.forests import summarise_forests
 
     for number, row in enumerate(summarise_forests(file, **options)):
         if as_json:
@@ -132,7 +132,7 @@ def inspect(file: Path, as_json: bool, **options: Any) -> None:
 @self_matches
 def prepare(collection: Path, candidates: Path, out: Path, **options: Any) -> None:
     """Index COLLECTION, and store its queries' candidates as forests."""
-    from mlcl_plugins.workflows.clir.prepare import prepare_data
+    from mlcl_plugins.workflows.clir.data.prepare import prepare_data
 
     if options["stopwords"] and options["no_stopwords"]:
         raise click.UsageError("Give --stopwords or --no-stopwords, not both.")
@@ -144,7 +144,7 @@ def prepare(collection: Path, candidates: Path, out: Path, **options: Any) -> No
 @languages
 def glossary(file: Path, **options: Any) -> None:
     """Check a glossary for malformed rows and contradictions, and count its rules."""
-    from mlcl_plugins.workflows.clir.glossary import count_rules
+    from mlcl_plugins.workflows.clir.translation.glossary import count_rules
 
     click.echo(", ".join(f"{n:,} {kind}" for kind, n in count_rules(file, **options).items()))
 

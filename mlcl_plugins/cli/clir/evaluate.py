@@ -24,7 +24,7 @@ def evaluate(
     as_json: bool,
 ) -> None:
     """MAP and nDCG of TREC runs, with p-values against the first run."""
-    from mlcl_plugins.workflows.clir.evaluate import evaluate_runs
+    from mlcl_plugins.workflows.clir.evaluation.evaluate import evaluate_runs
 
     results = evaluate_runs(qrels, runs, measures=measures, drop_self_matches=drop_self_matches)
     click.echo(json.dumps(results, indent=2, ensure_ascii=False) if as_json else _table(results))
@@ -44,7 +44,7 @@ def evaluate(
 @output_file
 def fuse(pairs: tuple[tuple[str, str], ...], qrels: Path, out: Path | None) -> None:
     """Fuse TREC runs, with the weights that give the best MAP on dev."""
-    from mlcl_plugins.workflows.clir.fuse import fuse_runs
+    from mlcl_plugins.workflows.clir.evaluation.fuse import fuse_runs
 
     if not 2 <= len(pairs) <= _MAX_FUSED_RUNS or len({dev for dev, _ in pairs}) < len(pairs):
         raise click.UsageError(f"Give --run for 2 to {_MAX_FUSED_RUNS} different systems.")
@@ -58,7 +58,7 @@ def fuse(pairs: tuple[tuple[str, str], ...], qrels: Path, out: Path | None) -> N
 @glossary_file
 def report(data: Path, checkpoints: tuple[Path, ...], out: Path, glossary: Path | None) -> None:
     """Choose among checkpoints and the untuned weights on dev, and report on test."""
-    from mlcl_plugins.workflows.clir.report import write_report
+    from mlcl_plugins.workflows.clir.evaluation.report import write_report
 
     metrics = write_report(data, checkpoints, out, glossary)
     rows = {

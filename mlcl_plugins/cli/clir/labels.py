@@ -18,7 +18,7 @@ def gather(collection: Path, out: Path, **options: Any) -> None:
 
     COLLECTION is a folder, or a table of documents. If it has no judgements, its queries are a log.
     """
-    from mlcl_plugins.workflows.clir.queries import gather_queries
+    from mlcl_plugins.workflows.clir.data.queries import gather_queries
 
     gather_queries(collection, out, **options)
 
@@ -40,7 +40,7 @@ def judge(folder: Path, candidates: Path, out: Path, query_lang: str, **options:
 
     If there are none to tune on, make some from the documents. After a kill, run it again.
     """
-    from mlcl_plugins.workflows.clir.judge import judge_queries
+    from mlcl_plugins.workflows.clir.data.judge import judge_queries
 
     judge_queries(folder, candidates, out, **options)
 

@@ -21,7 +21,7 @@ def bundle(**options: Any) -> None:
 
     RUN may also be another bundle, or prepared data with --model.
     """
-    from mlcl_plugins.workflows.clir.bundle import write_bundle
+    from mlcl_plugins.workflows.clir.search.bundle import write_bundle
 
     write_bundle(**options)
 

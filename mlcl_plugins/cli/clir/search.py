@@ -18,7 +18,7 @@ from mlcl_plugins.cli.clir.options import (
 from mlcl_plugins.files.errors import warn
 
 if TYPE_CHECKING:
-    from mlcl_plugins.workflows.clir.query_source import QuerySource
+    from mlcl_plugins.workflows.clir.search.query_source import QuerySource
 
 _READ_DEPTH, _RUN_DEPTH = 10, 1000
 
@@ -41,7 +41,7 @@ _query_sources = together(
 
 
 def _query_source(options: dict[str, Any], translation: str | None) -> "QuerySource":
-    from mlcl_plugins.workflows.clir.query_source import QuerySource
+    from mlcl_plugins.workflows.clir.search.query_source import QuerySource
 
     source = QuerySource(**options)
     named = [given for given in (source.split, source.typed, source.queries) if given]
@@ -85,9 +85,9 @@ def search(
 
     A BUNDLE answers --query with hits to read. All else gives a TREC run.
     """
-    from mlcl_plugins.workflows.clir.bundle_search import BundleQueries, answer_lines, bundle_run
-    from mlcl_plugins.workflows.clir.loading import is_bundle, require_bundle
-    from mlcl_plugins.workflows.clir.search import search_queries
+    from mlcl_plugins.workflows.clir.search.bundle_search import BundleQueries, answer_lines, bundle_run
+    from mlcl_plugins.workflows.clir.search.loading import is_bundle, require_bundle
+    from mlcl_plugins.workflows.clir.search.search import search_queries
 
     source, address = _query_source(sources, translation), engine_address(engine, index, field)
     if source.candidates and (explain or as_json):
@@ -140,9 +140,9 @@ def export(
 
     With --data and no CHECKPOINT, an engine gets the untuned queries.
     """
-    from mlcl_plugins.workflows.clir.bundle_search import BundleQueries, engine_queries
-    from mlcl_plugins.workflows.clir.export import export_mapping, export_queries, export_weights
-    from mlcl_plugins.workflows.clir.loading import is_bundle, require_bundle
+    from mlcl_plugins.workflows.clir.search.bundle_search import BundleQueries, engine_queries
+    from mlcl_plugins.workflows.clir.search.export import export_mapping, export_queries, export_weights
+    from mlcl_plugins.workflows.clir.search.loading import is_bundle, require_bundle
 
     if (template or sparse_out) and format != "moses":
         raise click.UsageError("--template and --sparse-out belong to --format moses.")

@@ -7,7 +7,7 @@ import click
 
 from mlcl_plugins.cli.dialog.options import COUNT, ROLLOUT, SEED, VECTORS, json_text, out, paths
 from mlcl_plugins.files.errors import note
-from mlcl_plugins.workflows.dialog.systems import REWEIGHED
+from mlcl_plugins.workflows.dialog.evaluation.systems import REWEIGHED
 
 
 @click.command()
@@ -31,7 +31,7 @@ from mlcl_plugins.workflows.dialog.systems import REWEIGHED
 @SEED
 def reweigh(kind: str, data: Path, out: Path, **options: Any) -> None:
     """Write the token weights of a baseline, an ablation or a control."""
-    from mlcl_plugins.workflows.dialog.reweigh import Reweighing
+    from mlcl_plugins.workflows.dialog.weighting.reweigh import Reweighing
 
     Reweighing(data, **options).write(kind, out)
 
@@ -45,7 +45,7 @@ def reweigh(kind: str, data: Path, out: Path, **options: Any) -> None:
 @SEED
 def sheets(queries: Path, hypotheses: tuple[str, ...], out: Path, **options: Any) -> None:
     """Write blind, shuffled rating sheets from several systems' responses."""
-    from mlcl_plugins.workflows.dialog.sheets import write_sheets
+    from mlcl_plugins.workflows.dialog.evaluation.sheets import write_sheets
 
     items = write_sheets(queries, hypotheses, out, **options)
     note(f"wrote {options['raters']} sheets of {items:,} responses, and instructions, to {out}")
@@ -57,7 +57,7 @@ def sheets(queries: Path, hypotheses: tuple[str, ...], out: Path, **options: Any
 @click.option("--json", "as_json", is_flag=True, help="Print one object.")
 def ratings(folder: Path, filled: tuple[Path, ...], as_json: bool) -> None:
     """Read filled sheets (by default those in FOLDER); print the paper's Table 3 and kappa."""
-    from mlcl_plugins.workflows.dialog.sheets import read_ratings
+    from mlcl_plugins.workflows.dialog.evaluation.sheets import read_ratings
 
     result = read_ratings(folder, filled)
     click.echo(json_text(result._asdict()) if as_json else result.text())
@@ -73,7 +73,7 @@ def ratings(folder: Path, filled: tuple[Path, ...], as_json: bool) -> None:
 @click.option("--no-mmi", is_flag=True)
 def report(run: Path, **options: Any) -> None:
     """The last stage of recipes/dialog.sh."""
-    from mlcl_plugins.workflows.dialog.report import write_report
+    from mlcl_plugins.workflows.dialog.evaluation.report import write_report
 
     write_report(run, **options)
 
@@ -87,6 +87,6 @@ def report(run: Path, **options: Any) -> None:
 @click.option("--teacher")
 def compare(run: Path, names: tuple[str, ...], **options: Any) -> None:
     """The last stage of recipes/compare.sh."""
-    from mlcl_plugins.workflows.dialog.comparison import write_comparison
+    from mlcl_plugins.workflows.dialog.evaluation.comparison import write_comparison
 
     write_comparison(run, names, **options)

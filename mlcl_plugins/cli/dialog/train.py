@@ -44,7 +44,7 @@ def prepare(pairs: Path, out: Path, valid: Path | None, test: Path | None, **set
 )
 def teach(data: Path, out: Path, calibrator: Path | None, max_pairs: int, encoder: str) -> None:
     """Run a pretrained model over the training pairs, as the CNN calibrator's teacher."""
-    from mlcl_plugins.workflows.dialog.teach import teach, teach_by_calibrator
+    from mlcl_plugins.workflows.dialog.scoring.teach import teach, teach_by_calibrator
 
     if calibrator is None:
         teach(data, out, encoder=encoder)
@@ -74,7 +74,7 @@ def teach(data: Path, out: Path, calibrator: Path | None, max_pairs: int, encode
 @reads_chats
 def calibrate(pairs: Path, out: Path, **options: Any) -> None:
     """Fit a pretrained calibrator to your ratings, and print its agreement with held-out ones."""
-    from mlcl_plugins.workflows.dialog.calibrate import calibrate
+    from mlcl_plugins.workflows.dialog.scoring.calibrate import calibrate
 
     click.echo(calibrate(pairs, out, **options))
 
@@ -97,7 +97,7 @@ def weigh(
     model: Path, calibrator: Path, data: Path, out: Path, workers: int, **settings: Any
 ) -> None:
     """Store the score q_t of every training token. After a kill, it goes on where it stopped."""
-    from mlcl_plugins.workflows.dialog.weigh import Settings, weigh
+    from mlcl_plugins.workflows.dialog.weighting.weigh import Settings, weigh
 
     weigh(model, calibrator, data, out, Settings(**settings), workers=workers)
 
@@ -113,7 +113,7 @@ def weigh_context(name: str, calibrator: Path, data: Path, out: Path, precision:
     NAME is a causal language model's hub name or folder. CALIBRATOR, a checkpoint or the word
     `default`, scores the whole pairs. After a kill, it goes on where it stopped.
     """
-    from mlcl_plugins.workflows.dialog.weigh_context import weigh_by_context
+    from mlcl_plugins.workflows.dialog.weighting.weigh_context import weigh_by_context
 
     weigh_by_context(name, calibrator, data, out, precision=precision)
 
@@ -126,7 +126,7 @@ def weigh_context(name: str, calibrator: Path, data: Path, out: Path, precision:
 @PRECISION
 def tune_mmi(model: Path, reverse: Path, data: Path, out: Path, **options: Any) -> None:
     """Choose λ and γ for the best validation BLEU-2, with length within 15% of the references'."""
-    from mlcl_plugins.workflows.dialog.tune_mmi import tune_mmi
+    from mlcl_plugins.workflows.dialog.generation.tune_mmi import tune_mmi
 
     tuned = tune_mmi(model, reverse, data, out, **options)
     backward, bonus = tuned.weights

@@ -38,7 +38,7 @@ if TYPE_CHECKING:
 @click.option("--json", "as_json", is_flag=True, help="Print an object with scores on each line.")
 def respond(model: Path, source: Path, nbest: int, as_json: bool, **options: Any) -> None:
     """Answer raw queries, line for line. A pipe's lines are answered as they arrive."""
-    from mlcl_plugins.workflows.dialog.respond import respond_to_file
+    from mlcl_plugins.workflows.dialog.generation.respond import respond_to_file
 
     if nbest > 1 and not as_json:
         raise InputError("plain output has one response on each line. Add --json to --nbest.")
@@ -54,7 +54,7 @@ def respond(model: Path, source: Path, nbest: int, as_json: bool, **options: Any
 @decodes
 def chat(model: Path, system: str | None, **options: Any) -> None:
     """Talk to a generator. /reset starts a new conversation, and Ctrl-D ends it."""
-    from mlcl_plugins.workflows.dialog.chat import chat_in_terminal
+    from mlcl_plugins.workflows.dialog.generation.chat import chat_in_terminal
 
     for response in chat_in_terminal(model, system=system, **options):
         click.echo(response)
@@ -71,7 +71,7 @@ def chat(model: Path, system: str | None, **options: Any) -> None:
 def score(calibrator: Path, pairs: Path, out: Path | None, reading: "Reading") -> None:
     """Print each pair as TSV, with the columns ns, pt, pair and predicted (their mean)."""
     from mlcl_plugins.files.tables import tsv_line
-    from mlcl_plugins.workflows.dialog.scored_log import scored_table, write_scored_table
+    from mlcl_plugins.workflows.dialog.scoring.scored_log import scored_table, write_scored_table
 
     if out:
         write_scored_table(calibrator, pairs, out, reading)
@@ -94,7 +94,7 @@ def score(calibrator: Path, pairs: Path, out: Path | None, reading: "Reading") -
 @reads_chats
 def filter_pairs(calibrator: Path, pairs: Path, keep: float, **options: Any) -> None:
     """Keep the pairs that the calibrator scores highest."""
-    from mlcl_plugins.workflows.dialog.filter import filter_table
+    from mlcl_plugins.workflows.dialog.scoring.filter import filter_table
 
     kept, total = filter_table(calibrator, pairs, share=keep, **options)
     note(f"kept {kept:,} of {total:,} pairs")
@@ -110,7 +110,7 @@ def filter_pairs(calibrator: Path, pairs: Path, keep: float, **options: Any) -> 
 @SEED
 def explain(model: Path, calibrator: Path, pairs: Path, out: Path, **options: Any) -> None:
     """Draw each token's score q_t as a heat map, as in the paper's Figure 2."""
-    from mlcl_plugins.workflows.dialog.explain import explain
+    from mlcl_plugins.workflows.dialog.scoring.explain import explain
 
     explain(model, calibrator, pairs, out, **options)
 
@@ -131,7 +131,7 @@ def evaluate(
     as_json: bool,
 ) -> None:
     """BLEU, embedding similarity, diversity, echoes and length of raw responses, one a line."""
-    from mlcl_plugins.workflows.dialog.evaluate import evaluate_files
+    from mlcl_plugins.workflows.dialog.evaluation.evaluate import evaluate_files
 
     evaluation = evaluate_files(hypotheses, references, queries=queries, vectors=vectors, lang=lang)
     click.echo(json_text(evaluation.record()) if as_json else evaluation.text())

@@ -10,7 +10,7 @@ from mlcl_plugins.dialog import LSTM_LOSS, PRETRAINED_LOSS
 from mlcl_plugins.dialog.calibrator.pretrained import DEFAULT, ENCODERS
 from mlcl_plugins.files.errors import InputError, warn
 from mlcl_plugins.text.languages import language_code
-from mlcl_plugins.workflows.dialog.systems import CONTROLS, OURS, SYSTEMS
+from mlcl_plugins.workflows.dialog.evaluation.systems import CONTROLS, OURS, SYSTEMS
 from mlcl_plugins.workflows.stages.schedule import Schedule
 from mlcl_plugins.workflows.stages.script import Options, Variables, reads
 

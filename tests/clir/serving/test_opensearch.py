@@ -20,7 +20,7 @@ from mlcl_plugins.clir.serving.opensearch import EngineAddress
 from mlcl_plugins.files.reading import read_lines
 from mlcl_plugins.files.writing import write_lines
 from mlcl_plugins.text.analyser import Analyser
-from mlcl_plugins.workflows.clir.loading import open_search_box
+from mlcl_plugins.workflows.clir.search.loading import open_search_box
 from mlcl_plugins.workflows.clir.service.app import make_app
 
 

@@ -13,7 +13,7 @@ from mlcl_plugins.clir.search.engines import elasticsearch_query, lucene_query
 from mlcl_plugins.clir.tuning.data import PreparedData
 from mlcl_plugins.clir.tuning.model import Rescorer
 from mlcl_plugins.files.reading import read_lines
-from mlcl_plugins.workflows.clir.loading import load_model
+from mlcl_plugins.workflows.clir.search.loading import load_model
 
 
 def test_exported_weights_make_a_decoder_choose_as_we_do(tmp_path, tiny, tools, write):

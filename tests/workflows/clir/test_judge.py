@@ -16,7 +16,7 @@ from mlcl_plugins.api import Retriever
 from mlcl_plugins.clir.search.collection import read_qrels, read_queries
 from mlcl_plugins.files.reading import read_json
 from mlcl_plugins.files.writing import write_lines
-from mlcl_plugins.workflows.clir import judge
+from mlcl_plugins.workflows.clir.data import judge
 
 DOCUMENTS, LOG = (SAMPLE / "collection" / f"{name}.jsonl" for name in ("corpus", "queries"))
 GERMAN = ["--query-lang", "de"]

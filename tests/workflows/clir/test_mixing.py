@@ -14,7 +14,7 @@ from mlcl_plugins.clir.forest.packed import Names
 from mlcl_plugins.clir.translators.mixture import neighbours
 from mlcl_plugins.clir.translators.mixture.decoder import MixtureDecoder
 from mlcl_plugins.clir.translators.mixture.stored import Mixture
-from mlcl_plugins.workflows.clir import mixing
+from mlcl_plugins.workflows.clir.translation import mixing
 
 DOCUMENTS = [
     "high pressure valve XK200",

@@ -10,7 +10,7 @@ from commands import fairseq, mlcl, mlcl_error
 
 from mlcl_plugins.api import read_forests
 from mlcl_plugins.files.reading import read_lines
-from mlcl_plugins.workflows.clir.comparison import System
+from mlcl_plugins.workflows.clir.evaluation.comparison import System
 
 
 def test_the_report_escapes_text_and_a_tie_goes_to_the_baseline(tmp_path, tiny, tools):

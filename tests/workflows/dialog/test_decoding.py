@@ -11,7 +11,7 @@ from toy_pretrained import as_messages
 
 from mlcl_plugins.api import Calibrator, Responder
 from mlcl_plugins.dialog.generator.sampling import nucleus
-from mlcl_plugins.workflows.dialog.chat import converse
+from mlcl_plugins.workflows.dialog.generation.chat import converse
 
 QUERIES = ["do you like tea?", "what of jazz now?", "so, snow at all?"]
 

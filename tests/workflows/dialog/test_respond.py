@@ -89,7 +89,7 @@ def test_tuned_weights_travel_in_a_copy_of_the_reverse_model(toy, tmp_path):
 
 
 def test_a_pipe_is_answered_as_it_arrives_and_in_batches(toy, tmp_path, monkeypatch):
-    from mlcl_plugins.workflows.dialog.respond import Responder, respond_to_file
+    from mlcl_plugins.workflows.dialog.generation.respond import Responder, respond_to_file
 
     batches, nbest = [], Responder.nbest
 

@@ -16,7 +16,7 @@ from toy_dialog import (
 
 from mlcl_plugins.files.errors import InputError
 from mlcl_plugins.tasks.dialog_folder import DialogFolder
-from mlcl_plugins.workflows.dialog import weigh
+from mlcl_plugins.workflows.dialog.weighting import weigh
 
 
 def test_weigh_resumes_after_a_kill_with_the_same_result(toy, tmp_path, monkeypatch):

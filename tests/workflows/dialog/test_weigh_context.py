@@ -8,7 +8,7 @@ from toy_pretrained import Reference
 from mlcl_plugins.api import Calibrator
 from mlcl_plugins.dialog.weighting.score_store import read_scores
 from mlcl_plugins.tasks.dialog_folder import DialogFolder
-from mlcl_plugins.workflows.dialog import weigh_context
+from mlcl_plugins.workflows.dialog.weighting import weigh_context
 
 
 def weighed(toy, base, out):

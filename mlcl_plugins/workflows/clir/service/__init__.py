@@ -8,7 +8,7 @@ from pathlib import Path
 from mlcl_plugins.clir.serving.feedback import FeedbackFile
 from mlcl_plugins.clir.serving.opensearch import EXTRA_ADVICE, EngineAddress
 from mlcl_plugins.files.errors import InputError, note
-from mlcl_plugins.workflows.clir.loading import open_search_box, protect_data, require_bundle
+from mlcl_plugins.workflows.clir.search.loading import open_search_box, protect_data, require_bundle
 
 
 def serve_bundle(

@@ -24,8 +24,8 @@ from mlcl_plugins.dialog.data.logs import ChatLog, Reading
 from mlcl_plugins.dialog.data.turns import ChatPair
 from mlcl_plugins.files.errors import InputError, note
 from mlcl_plugins.files.reading import PathLike
-from mlcl_plugins.workflows.dialog.score import Calibrator
-from mlcl_plugins.workflows.dialog.scored_log import tell_of_cut_contexts
+from mlcl_plugins.workflows.dialog.scoring.score import Calibrator
+from mlcl_plugins.workflows.dialog.scoring.scored_log import tell_of_cut_contexts
 
 Item = TypeVar("Item")
 

@@ -1,0 +1,207 @@
+"""Label the gathered queries that nobody judged, or make queries where there are none."""
+
+import functools
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from mlcl_plugins.clir.candidates.reading import write_packed
+from mlcl_plugins.clir.forest.packed import Names
+from mlcl_plugins.clir.labels.gathering import digest
+from mlcl_plugins.clir.labels.labelled import MADE, TEACHER, Labelled
+from mlcl_plugins.clir.labels.made import make_queries
+from mlcl_plugins.clir.labels.teacher import cosines, passages, verdict
+from mlcl_plugins.clir.labels.vectors import VectorStore, text_key
+from mlcl_plugins.clir.search.collection import (
+    SPLITS,
+    as_sentences,
+    find_corpus,
+    read_texts,
+    write_sentences,
+)
+from mlcl_plugins.clir.search.index import Index, Query, build_index
+from mlcl_plugins.clir.translators.mixture import stored
+from mlcl_plugins.clir.translators.mixture.decoder import MixtureDecoder
+from mlcl_plugins.clir.translators.mixture.neighbours import DEFAULT_ENCODER
+from mlcl_plugins.files.errors import InputError, note
+from mlcl_plugins.files.writing import kind_of, protect_inputs, whole_folder
+from mlcl_plugins.text.analyser import Analyser
+from mlcl_plugins.text.encoder import SentenceEncoder
+from mlcl_plugins.workflows.clir.translation.mixing import OutsideCandidates
+from mlcl_plugins.workflows.clir.data.queries import documents_of
+
+_KIND = "labelled queries"
+_MADE_QUERIES = 4000
+_MAX_MADE_DEV = 500
+_BESIDE_PEOPLE = 0.5  # the weight of a query that the teacher judged, where a person's has 1
+
+
+def judge_queries(
+    queries: Path,
+    candidates: Path,
+    out: Path,
+    *,
+    documents: Path | None = None,
+    teacher: str | None = None,
+    vectors: Path | None = None,
+    retrieved: int | None = None,
+    max_passages: int,
+    weights: Sequence[Path] = (),
+    format: str | None = None,
+    plf_probabilities: bool = False,
+    doc_lang: str,
+    pretokenized: bool,
+    drop_self_matches: bool = False,
+) -> None:
+    """`vectors` outlasts `out`, so that a rerun encodes only what is new."""
+    vectors = vectors or out.resolve().with_name("vectors")
+    protect_inputs([out, vectors], [queries, candidates, documents, *weights])
+    labelled = Labelled.load(queries, made_by="mlcl clir gather")
+    corpus = find_corpus(documents or documents_of(queries))
+    with whole_folder(out, kind=_KIND, version=1) as (folder, _):
+        if not labelled.splits["train"]:
+            _add_made_queries(labelled, corpus, candidates / "translator", folder)
+        if any(labelled.judged_by(TEACHER, split) for split in SPLITS):
+            labelled.teacher = teacher or DEFAULT_ENCODER
+            with tempfile.TemporaryDirectory(dir=folder) as scratch:
+                analyser = Analyser(doc_lang, pretokenized).with_usual_stopwords()
+                build_index(corpus, Path(scratch, "index"), analyser)
+                index = Index(Path(scratch, "index"))
+                translations = OutsideCandidates(candidates, weights, format, plf_probabilities)
+                untuned = _untuned_queries(labelled, translations, index)
+                dense = _Dense(labelled.teacher, vectors, corpus, max_passages)
+                _teach(labelled, untuned, dense, index, retrieved, drop_self_matches)
+        labelled.save(folder)
+
+
+class _Dense:
+    """The teacher's encoder, which loads only if a vector is not stored."""
+
+    def __init__(self, name: str, vectors: Path, corpus: Path, max_passages: int) -> None:
+        self._name, self._store = name, VectorStore(vectors, name)
+        self._corpus, self._max_passages = corpus, max_passages
+
+    def queries(self, texts: list[str]) -> np.ndarray:
+        texts = [" ".join(text.split()) for text in texts]
+        keys = [text_key(text, "query") for text in texts]
+        self._fill(iter(texts), keys, "query")
+        return self._store.vectors(keys)
+
+    def documents(self, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The vectors of the wanted documents' passages, and the document of each."""
+        rows = [(number, text_key(text, "passage")) for number, text in self._passages(wanted)]
+        keys = [key for _, key in rows]
+        self._fill((text for _, text in self._passages(wanted)), keys, "passage")
+        return self._store.vectors(keys), np.array([number for number, _ in rows])
+
+    def _passages(self, wanted: np.ndarray) -> Iterator[tuple[int, str]]:
+        for number, (_, _, text) in enumerate(read_texts(self._corpus, titles=True, quiet=True)):
+            if wanted[number]:
+                yield from ((number, passage) for passage in passages(text, self._max_passages))
+
+    def _fill(self, texts: Iterator[str], keys: list[str], role: str) -> None:
+        if lacking := self._store.lacking(keys):
+            note(f"Encoding {lacking:,} of {len(set(keys)):,} {role} texts with {self._name}.")
+            encode = functools.partial(self._encoder, role=role)
+            self._store.fill(texts, role, encode, lacking=lacking)
+
+    @functools.cached_property
+    def _encoder(self) -> SentenceEncoder:
+        return _load_encoder(self._name)
+
+
+def _load_encoder(name: str) -> SentenceEncoder:
+    from mlcl_plugins.models.precision import dtype_for  # torch, which is slow to load
+
+    encoder = SentenceEncoder(name)
+    encoder.model.to(dtype_for("auto"))
+    return encoder
+
+
+def _untuned_queries(
+    labelled: Labelled, translations: OutsideCandidates, index: Index
+) -> dict[str, Query]:
+    """The posterior query of each that the teacher is to judge."""
+    terms_of = functools.cache(lambda word: index.query(word).terms.tolist())
+    queries = {}
+    for split in SPLITS:
+        ids = labelled.judged_by(TEACHER, split)
+        for query, words in zip(
+            ids, translations.expected_words(split, ids) if ids else (), strict=True
+        ):
+            counts: dict[int, float] = defaultdict(float)
+            for word, count in words.items():
+                for term in terms_of(word):
+                    counts[term] += count
+            queries[query] = Query(
+                np.array(list(counts), np.int32), np.array(list(counts.values()))
+            )
+    return queries
+
+
+def _teach(
+    labelled: Labelled,
+    untuned: dict[str, Query],
+    dense: _Dense,
+    index: Index,
+    retrieved: int | None,
+    drop_self_matches: bool,
+) -> None:
+    vectors, owners = dense.documents(_to_encode(untuned, index, retrieved))
+    documents, starts = np.unique(owners, return_index=True)
+    encoded = dense.queries([labelled.texts[query] for query in untuned])
+    is_alone = set(labelled.counts()["train"]) == {TEACHER}
+    homes = {query: qrels for qrels in labelled.splits.values() for query in qrels}
+    for query, near in zip(untuned, cosines(encoded, vectors, starts), strict=True):
+        allowed = documents != index.find([query])[0] if drop_self_matches else slice(None)
+        lexical = index.scores(untuned[query])[documents]
+        best, shares = verdict(near[allowed], lexical[allowed])
+        ids = index.ids(documents[allowed][best])
+        homes[query][query] = {ids[0]: 1}
+        weights = shares if is_alone else _BESIDE_PEOPLE * shares
+        labelled.weights[query] = dict(zip(ids, weights.astype(float).round(4), strict=True))
+    note(f"{labelled.teacher} judged {len(untuned):,} queries on {len(documents):,} documents.")
+
+
+def _to_encode(untuned: dict[str, Query], index: Index, retrieved: int | None) -> np.ndarray:
+    """(documents,) bool."""
+    wanted = np.full(index.size, not retrieved)
+    for query in untuned.values() if retrieved else ():
+        wanted[index.search(query, retrieved or 0).documents] = True
+    if wanted.sum() < 2:
+        raise InputError(
+            "the teacher has fewer than two documents to choose from. Give more documents or, "
+            "with --retrieved, a source that translates the queries."
+        )
+    return wanted
+
+
+def _add_made_queries(labelled: Labelled, corpus: Path, translator: Path, folder: Path) -> None:
+    """They fill train, and dev if it is empty. Their lattices go into `folder`."""
+    if kind_of(translator) != stored.KIND:
+        raise InputError(
+            "there are no queries to tune on, and only a mixture of sources can make some. Give "
+            "queries with --log, or a source such as --dictionary."
+        )
+    mixture, names = stored.Mixture.load(translator), Names()
+    documents = ((key, text) for _, key, text in read_texts(corpus, titles=True, quiet=True))
+    by_text: dict[str, dict[str, int]] = {}
+    for document, text in make_queries(documents, mixture, _MADE_QUERIES):
+        query = f"made-{digest(text)[:12]}"
+        labelled.texts[query], labelled.origins[query] = text, MADE
+        by_text.setdefault(query, {})[document] = 1
+    if len(by_text) < 2:
+        raise InputError(f"{corpus} has too little text to make queries from. Give more documents.")
+    ids = sorted(by_text)
+    held_out = 0 if labelled.splits["dev"] else min(max(len(ids) // 5, 1), _MAX_MADE_DEV)
+    decoder = MixtureDecoder(mixture, names)
+    for split, own in (("train", ids[held_out:]), ("dev", ids[:held_out])):
+        if own:
+            labelled.splits[split] = {query: by_text[query] for query in own}
+            rows, sentences = as_sentences({query: labelled.texts[query] for query in own})
+            write_sentences(folder, split, rows, sentences)
+            write_packed(folder / f"{split}.candidates", map(decoder.lattice, sentences), names)
+    note(f"There are no queries to tune on, so {len(ids):,} were made from the documents.")

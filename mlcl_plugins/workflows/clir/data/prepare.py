@@ -1,0 +1,297 @@
+"""Turn a collection and a translator's candidates into data for tuning."""
+
+import itertools
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from mlcl_plugins.clir.candidates.features import PAIR
+from mlcl_plugins.clir.candidates.lists import Reading
+from mlcl_plugins.clir.candidates.reading import beside, candidates_in, read_all_candidates
+from mlcl_plugins.clir.candidates.weights import Weights, read_weights
+from mlcl_plugins.clir.forest.packed import Forest, Names, by_query, chain, empty_forest
+from mlcl_plugins.clir.forest.programme import edge_scores
+from mlcl_plugins.clir.forest.store import StoredForests, save_forests, save_names, save_values
+from mlcl_plugins.clir.labels.labelled import MADE, Labelled, read_finished_labels
+from mlcl_plugins.clir.search.collection import (
+    SPLITS,
+    Collection,
+    Qrels,
+    find_corpus,
+    read_collection,
+    read_ids,
+    read_sentences,
+)
+from mlcl_plugins.clir.search.index import Bm25, Index, build_index
+from mlcl_plugins.clir.translators.lexicon import Lexicon
+from mlcl_plugins.clir.tuning.data import BATCH_SIZE, KIND, VERSION, Split, read_split, stored_name
+from mlcl_plugins.clir.tuning.growth import FOLDS, GROWN_WEIGHTS, Alternatives, Growth
+from mlcl_plugins.clir.tuning.pairs import Pairing
+from mlcl_plugins.clir.tuning.proxy import Proxy, choose_omega, relevance_levels
+from mlcl_plugins.clir.tuning.queries import Batch, Batcher, Judged
+from mlcl_plugins.files.errors import InputError, excerpt, note, warn
+from mlcl_plugins.files.reading import read_lines
+from mlcl_plugins.files.writing import protect_inputs, whole_folder, write_lines
+from mlcl_plugins.text.analyser import Analyser, split_sentences
+from mlcl_plugins.text.versions import folder_version
+from mlcl_plugins.workflows.clir.data.checks import (
+    check_candidates,
+    check_judgements,
+    check_self_matches,
+)
+
+_MAX_K1 = 100
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Settings:
+    query_analyser: Analyser
+    document_analyser: Analyser
+    bm25: Bm25
+    weights: Weights
+    format: str | None
+    plf_probabilities: bool
+    pairs: bool
+    grow: bool
+    drop_self_matches: bool
+
+
+def prepare_data(
+    collection: Path,
+    candidates: Path,
+    out: Path,
+    *,
+    query_lang: str,
+    doc_lang: str,
+    pretokenized: bool,
+    stopwords: Path | None,
+    no_stopwords: bool,
+    bm25_k1: float,
+    bm25_b: float,
+    weights: Sequence[Path],
+    format: str | None,
+    plf_probabilities: bool,
+    no_pairs: bool,
+    no_grow: bool,
+    drop_self_matches: bool,
+    labels: Path | None = None,
+) -> None:
+    """Without `weights`, a file of that name among the candidates serves, if there is one.
+
+    With `labels`, the collection gives only the documents.
+    """
+    protect_inputs([out], [collection, candidates, stopwords, labels, *weights])
+    if not 0 <= bm25_k1 <= _MAX_K1:
+        raise InputError(f"--bm25-k1 is {bm25_k1}. Give 0 to {_MAX_K1}, such as 1.2.")
+    if not 0 <= bm25_b <= 1:
+        raise InputError(f"--bm25-b is {bm25_b}. Give 0 to 1, such as 0.75.")
+    if not weights and (candidates / "weights").is_file():
+        weights = [candidates / "weights"]
+    document_analyser = Analyser(doc_lang, pretokenized, read_lines(stopwords) if stopwords else ())
+    if not stopwords and not no_stopwords:
+        document_analyser = document_analyser.with_usual_stopwords()
+    settings = _Settings(
+        query_analyser=Analyser(query_lang, pretokenized),
+        document_analyser=document_analyser,
+        bm25=Bm25(bm25_k1, bm25_b),
+        weights=read_weights(weights),
+        format=format,
+        plf_probabilities=plf_probabilities,
+        pairs=not no_pairs,
+        grow=not no_grow,
+        drop_self_matches=drop_self_matches,
+    )
+    if not labels:
+        _write_data(read_collection(collection), candidates, out, settings)
+        return
+    labelled = read_finished_labels(labels)
+    gathered = Collection(find_corpus(collection), labelled.texts, labelled.splits)
+    made = {split: labels for split in SPLITS if labelled.judged_by(MADE, split)}
+    if made:  # a lexicon grown from them wins on more of them, and loses on real queries
+        settings = replace(settings, grow=False)
+    _write_data(gathered, candidates, out, settings, labelled, made)
+
+
+def _write_data(
+    collection: Collection,
+    candidates: Path,
+    out: Path,
+    settings: _Settings,
+    labelled: Labelled | None = None,
+    other_candidates: Mapping[str, Path] = {},
+) -> None:
+    splits = {name: collection.splits[name] for name in SPLITS if collection.splits[name]}
+    homes = {name: other_candidates.get(name, candidates) for name in splits}
+    sentences = {name: _sentences(homes[name], name, collection) for name in splits}
+    version = folder_version(VERSION, settings.query_analyser.version)
+    with whole_folder(out, kind=KIND, version=version) as (folder, manifest):
+        build_index(collection.corpus, folder / "index", settings.document_analyser, settings.bm25)
+        writer = _Writer(folder, settings)
+        for name, qrels in splits.items():
+            writer.write_split(name, qrels, homes[name], *sentences[name], collection.queries)
+        if labelled:
+            manifest |= _save_labels(folder, labelled)
+        if (candidates / "translator").is_dir():
+            shutil.copytree(candidates / "translator", folder / "translator")
+        manifest |= {
+            "query_analyser": settings.query_analyser.settings(),
+            "proxy": vars(writer.finish()),
+            "queries": {name: len(qrels) for name, qrels in splits.items()},
+            "plf_probabilities": settings.plf_probabilities,
+            "drop_self_matches": settings.drop_self_matches,
+            "linked_pairs": writer.pairing.linked_flags(),
+            "shared_pairs": writer.pairing.has_shares,
+        }
+    sizes = ", ".join(f"{len(qrels):,} {name}" for name, qrels in splits.items())
+    note(f"{writer.index.size:,} documents, {len(writer.names.features):,} features; {sizes}.")
+
+
+def _save_labels(folder: Path, labelled: Labelled) -> dict[str, object]:
+    """Returns what the manifest says of them."""
+    for split, qrels in labelled.splits.items():
+        if weights := {q: labelled.weights[q] for q in qrels if q in labelled.weights}:
+            save_values(folder / f"{stored_name(split)}.targets", weights)
+    return {"labels": labelled.counts(), "teacher": labelled.teacher}
+
+
+def _sentences(candidates: Path, split: str, collection: Collection) -> tuple[list[str], list[str]]:
+    """Each sentence's query and text. Without a .source file, the text is the collection's."""
+    ids_path, source_path = candidates / f"{split}.ids", candidates / f"{split}.source"
+    for path in (ids_path, candidates_in(candidates, split)):
+        if not path.exists():
+            raise InputError(
+                f"{path} is missing. `mlcl clir queries` writes {split}.ids and {split}.source; "
+                f"put your translator's output for the latter in {split}.candidates."
+            )
+    ids, qrels = read_ids(ids_path), collection.splits[split]
+    if qrels.keys().isdisjoint(ids):
+        raise InputError(
+            f"{ids_path}: no id is that of a {split} query, such as {excerpt(next(iter(qrels)))}. "
+            "Write the file with `mlcl clir queries`."
+        )
+    if strangers := len(set(ids) - qrels.keys()):
+        warn(f"{ids_path}: {strangers:,} queries have no {split} judgement, and are left out.")
+    if missing := len(qrels.keys() - ids):
+        warn(f"{ids_path} lacks {missing:,} judged queries, which get no translation.")
+    if source_path.exists():
+        return read_sentences(ids_path, source_path)
+    sources = []
+    for query, group in itertools.groupby(ids):
+        count, text = len(list(group)), collection.queries.get(query, "")
+        own = split_sentences(text)
+        sources += own if len(own) == count else [" ".join(own)] * count
+    return ids, sources
+
+
+class _Writer:
+    def __init__(self, folder: Path, settings: _Settings) -> None:
+        self.index, self.names = Index(folder / "index"), Names()
+        self._folder, self._settings = folder, settings
+        analysers = settings.query_analyser, settings.document_analyser
+        self.pairing = Pairing(*analysers, self.names, learning=True)
+        # Apart, since the links of the grown lexicon are none of the decoder's.
+        self._grown_pairing = Pairing(*analysers, self.names, learning=True)
+        self._lexicon: Lexicon | None = None
+
+    def write_split(
+        self,
+        split: str,
+        qrels: Qrels,
+        candidates: Path,
+        ids: list[str],
+        sources: list[str],
+        texts: dict[str, str],
+    ) -> None:
+        """Train comes first, and only its word pairs and judgements are learned from."""
+        settings, stem = self._settings, self._folder / stored_name(split)
+        judged = {query: Judged.of(grades, self.index) for query, grades in qrels.items()}
+        check_judgements(split, qrels, judged, self.index)
+        if settings.drop_self_matches and split != "test":
+            check_self_matches(split, qrels, self.index)
+        path = candidates_in(candidates, split)
+        reading = Reading(
+            self.names,
+            keep_total=not settings.weights.origin,
+            plf_probabilities=settings.plf_probabilities,
+            sources=sources,
+            query_ids=ids,
+        )
+        read = read_all_candidates(path, reading, settings.format, ids_path=beside(path, ".ids"))
+        sentences: dict[str, list[str]] = {}
+
+        def forests() -> Iterator[Forest]:
+            for query, own, found in by_query(ids, sources, read):
+                if query in qrels:
+                    sentences[query] = own
+                    yield chain(list(map(self._with_pairs, found, own)))
+            for query in [query for query in qrels if query not in sentences]:
+                sentences[query] = split_sentences(texts[query])
+                yield empty_forest()
+
+        self.pairing.learning = self._grown_pairing.learning = split == "train"
+        save_forests(stem.with_suffix(".forests"), forests())
+        if split == "train":
+            settings.weights.check(self.names, path)
+            own = [name for name in self.names.features if not name.startswith(PAIR)]
+            settings.weights.report_gaps(own, path)
+            self.names.features.extend(settings.weights.values if settings.weights.origin else ())
+        queries = [" ".join(" ".join(own).split()) for own in sentences.values()]
+        rows = [list(sentences), list(sentences.values()), [qrels[query] for query in sentences]]
+        save_values(stem.with_suffix(".json"), rows)
+        write_lines(stem.with_suffix(".source"), queries)
+        if settings.grow and split == "train":
+            self._grow(queries, [judged[query] for query in sentences])
+        elif self._lexicon:
+            save_forests(stem.with_suffix(".grown"), self._alternatives(self._lexicon, queries))
+
+    def finish(self) -> Proxy:
+        given = self._settings.weights
+        values = {name: w for name, w in given.values.items() if name in self.names.features}
+        values |= GROWN_WEIGHTS if self._lexicon else {}
+        weights = Weights(values, given.vectors | self.names.vectors)
+        save_values(self._folder / "weights.json", vars(weights))
+        save_names(self._folder / "names.json", self.names)
+
+        drop = self._settings.drop_self_matches
+        train, dev = (
+            read_split(self._folder, name, self.index, drop_self_matches=drop)
+            for name in ("train", "dev")
+        )
+        batcher, vector = Batcher(self.index, self.names.words), weights.array(self.names.features)
+
+        def batches(split: Split) -> Iterator[tuple[Batch, np.ndarray, list[Judged]]]:
+            for begin in range(0, len(split), BATCH_SIZE):
+                numbers = range(len(split))[begin : begin + BATCH_SIZE]
+                batch = batcher.batch([split.query(number, grown=False) for number in numbers])
+                yield batch, edge_scores(batch.forest, vector), [split.judged[n] for n in numbers]
+
+        check_candidates(train, (batch for batch, _, _ in batches(train)))
+        proxy = choose_omega(relevance_levels(train.judged) or [1], batches(dev))
+        if len(proxy.omega) > 1:
+            note(f"ω is {list(proxy.omega)} for the levels from grades {proxy.lowest_grades}.")
+        return proxy
+
+    def _with_pairs(self, forest: Forest, sentence: str) -> Forest:
+        return self.pairing.add(forest, sentence) if self._settings.pairs else forest
+
+    def _alternatives(self, lexicon: Lexicon, queries: list[str]) -> Iterator[Forest]:
+        alternatives = Alternatives(lexicon, self._settings.query_analyser, self.names)
+        forests = map(alternatives.forest, queries)
+        return map(self._grown_pairing.add, forests, queries) if self._settings.pairs else forests
+
+    def _grow(self, queries: list[str], judged: list[Judged]) -> None:
+        growth = Growth(queries, judged, self.index, self._settings.query_analyser)
+        scratch = self._folder / "folds"
+        folds = []
+        for fold in range(min(FOLDS, len(queries))):
+            forests = self._alternatives(growth.lexicon(without_fold=fold), queries[fold::FOLDS])
+            save_forests(scratch / str(fold), forests)
+            folds.append(StoredForests(scratch / str(fold)))
+        in_order = (folds[number % FOLDS][number // FOLDS] for number in range(len(queries)))
+        save_forests(self._folder / "train.grown", in_order)
+        shutil.rmtree(scratch)
+        self._lexicon = growth.lexicon()
+        save_values(self._folder / "grown.json", vars(self._lexicon))

@@ -1,0 +1,1 @@
+"""Measuring runs, choosing a setting, and the report."""

@@ -1,0 +1,76 @@
+"""Choose a setting on dev, and write its runs, its model, the metrics and the page."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from mlcl_plugins.clir.search.runs import DEPTH, run_lines
+from mlcl_plugins.clir.translators.glossary import read_glossary
+from mlcl_plugins.clir.tuning.data import PreparedData
+from mlcl_plugins.clir.tuning.searcher import NamedQueries, Searcher
+from mlcl_plugins.files.writing import (
+    RUN_KIND,
+    claim_folder,
+    kind_of,
+    require_own_folder,
+    write_json,
+    write_lines,
+)
+from mlcl_plugins.workflows.clir.evaluation.chosen_model import write_chosen_model
+from mlcl_plugins.workflows.clir.evaluation.comparison import BASELINE, ORACLE, POSTERIOR, Comparison
+from mlcl_plugins.workflows.clir.search.loading import protect_data
+from mlcl_plugins.workflows.clir.search.query_source import announce_empty
+from mlcl_plugins.workflows.clir.evaluation.report_page import write_report_page
+
+OUTPUTS = (
+    "baseline.trec",
+    "tuned.trec",
+    "tuned.dev.trec",
+    "model.pt",
+    "metrics.json",
+    "report.html",
+)
+
+_KIND = "retrieval reports"
+
+
+def write_report(
+    data: Path, checkpoints: Sequence[Path], out: Path, glossary: Path | None = None
+) -> dict[str, Any]:
+    """Write OUTPUTS into a folder of their own or a recipe's, and return the metrics."""
+    protect_data([out / name for name in OUTPUTS], data, [*checkpoints, glossary])
+    kind = RUN_KIND if kind_of(out) == RUN_KIND else _KIND
+    require_own_folder(out, kind=kind)
+    comparison = Comparison(
+        PreparedData(data), _named(checkpoints), read_glossary(glossary) if glossary else ()
+    )
+    claim_folder(out, kind=kind)
+    _write_runs(comparison, out)
+    write_chosen_model(comparison, out / "model.pt")
+    metrics = comparison.metrics()
+    write_json(out / "metrics.json", metrics)
+    write_report_page(out / "report.html", comparison, metrics)
+    return metrics
+
+
+def _named(checkpoints: Sequence[Path]) -> dict[str, str]:
+    """By folder or file name, or by whole paths where those would be mistaken."""
+    names = [p.parent.name if p.name == "checkpoint_best.pt" else p.stem for p in checkpoints]
+    if len(set(names)) < len(names) or set(names) & {BASELINE, POSTERIOR, ORACLE, ""}:
+        names = [str(path.absolute()) for path in checkpoints]
+    return dict(zip(names, map(str, checkpoints), strict=True))
+
+
+def _write_runs(comparison: Comparison, out: Path) -> None:
+    searcher = Searcher(comparison.data, comparison.best_model)
+    for name, system, split in (
+        ("baseline.trec", comparison.baseline, comparison.searched),
+        ("tuned.trec", comparison.chosen, comparison.searched),
+        ("tuned.dev.trec", comparison.chosen, "dev"),
+    ):
+        queries: NamedQueries = zip(
+            comparison.splits[split].ids, system.outcomes[split].queries, strict=True
+        )
+        if name == "tuned.trec":
+            queries = announce_empty(queries)
+        write_lines(out / name, run_lines(searcher.results(queries, DEPTH)))

@@ -1,0 +1,175 @@
+"""The HTML page that says whether search got better, and shows where."""
+
+import io
+import itertools
+from collections import Counter
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mlcl_plugins.clir.candidates.features import PAIR, pair_terms
+from mlcl_plugins.clir.forest.programme import feature_totals
+from mlcl_plugins.clir.labels.labelled import MADE
+from mlcl_plugins.clir.search.engines import Words, surface_words
+from mlcl_plugins.clir.translators.mixture.stored import Mixture
+from mlcl_plugins.clir.tuning.data import PreparedData
+from mlcl_plugins.clir.tuning.model import Model, Rescorer
+from mlcl_plugins.clir.tuning.searcher import Searcher
+from mlcl_plugins.files.html import write_page
+from mlcl_plugins.workflows.clir.evaluation.comparison import Comparison, System
+
+_PAIRS, _EXAMPLES, _SHOWN_TERMS, _UNTRANSLATED = 12, 5, 16, 30
+_SURVEYED_QUERIES = 3000
+
+
+class _MovedPair(NamedTuple):
+    source: str
+    target: str
+    weight: float
+    before: float  # uses
+    after: float
+
+
+class _Untranslated(NamedTuple):
+    words: list[tuple[str, int, str | None]]  # each with its queries, and what tuning made of it
+    affected: int  # queries
+    surveyed: int
+
+
+class _Example(NamedTuple):
+    id: str
+    source: str
+    translation: str
+    words: Words
+    before: float  # average precision
+    after: float
+
+
+def write_report_page(path: Path, comparison: Comparison, metrics: dict[str, Any]) -> None:
+    shown = comparison.best_tuned if comparison.chosen is comparison.baseline else comparison.chosen
+    before, after = (
+        system.outcomes[comparison.measured].values["map"]
+        for system in (comparison.baseline, shown)
+    )
+    write_page(
+        path,
+        "clir_report.html",
+        metrics=metrics,
+        shown=shown.name,
+        best_tuned=comparison.best_tuned.name,
+        plot=_plot(after - before),
+        wins=int((after > before).sum()),
+        losses=int((after < before).sum()),
+        ties=int((after == before).sum()),
+        pairs=_moved_pairs(comparison),
+        examples=_examples(comparison, shown, before, after),
+        untranslated=_untranslated(comparison),
+        has_encoder_alone=_has_encoder_alone(comparison.data),
+    )
+
+
+def _untranslated(comparison: Comparison) -> _Untranslated | None:
+    """None where the words' translator is not ours, or the queries are not the user's."""
+    data = comparison.data
+    real = [name for name in reversed(data.sizes) if MADE not in data.labels.get(name, {})]
+    if not data.has_translator or not real:
+        return None
+    texts = (" ".join(sentences) for name in real for sentences in data.split(name).sentences)
+    # Untuned, since a grown lexicon has a guess for nearly every word, right or wrong.
+    untuned = Searcher(data, Model.untuned(data).with_glossary(comparison.glossary))
+    lost = [
+        dict.fromkeys(untuned.untranslated(text))
+        for text in itertools.islice(texts, _SURVEYED_QUERIES)
+    ]
+    counts = Counter(word for words in lost for word in words)
+
+    def guess(word: str) -> str | None:
+        ((_, query),) = comparison.chosen_searcher.redecode([word], [word])
+        return max(surface_words(query, data.index), key=lambda w: w[1], default=(None,))[0]
+
+    words = [(word, count, guess(word)) for word, count in counts.most_common(_UNTRANSLATED)]
+    return _Untranslated(words, sum(map(bool, lost)), len(lost))
+
+
+def _has_encoder_alone(data: PreparedData) -> bool:
+    if not data.is_mixed:
+        return False
+    mixture = Mixture.load(data.folder / "translator")
+    return not (mixture.dictionary or mixture.parallel or mixture.outside)
+
+
+def _plot(changes: np.ndarray) -> str:
+    import matplotlib
+    from matplotlib.figure import Figure
+
+    ordered = np.sort(changes)[::-1]
+    figure = Figure(figsize=(10, 2.4), layout="constrained")
+    axes = figure.subplots()
+    axes.stairs(ordered.clip(min=0), fill=True, color="#2f8f5b")
+    axes.stairs(ordered.clip(max=0), fill=True, color="#c8473d")
+    axes.axhline(0, color="#1c2430", linewidth=0.6)
+    axes.set(xlim=(0, len(ordered)), ylim=(-1, 1), xlabel="queries, by gain", ylabel="change in AP")
+    axes.spines[["top", "right"]].set_visible(False)
+    drawing = io.StringIO()
+    with matplotlib.rc_context({"svg.hashsalt": "mlcl", "svg.fonttype": "none"}):
+        figure.savefig(
+            drawing, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Type", "Format"))
+        )
+    return drawing.getvalue()[drawing.getvalue().index("<svg") :]
+
+
+def _feature_uses(comparison: Comparison, model: Model) -> np.ndarray:
+    data, size = comparison.data, len(comparison.data.names.features)
+    rescorer = Rescorer(model, data.index, data.names)
+    queries = comparison.splits[comparison.measured].queries(grown=bool(model.grown))
+    uses = np.zeros(size)
+    for batch in rescorer.batches(queries):
+        counts = batch.infer(rescorer.scores(batch.forest), viterbi=not model.posterior).counts
+        uses += feature_totals(batch.forest, counts, size)
+    return uses
+
+
+def _moved_pairs(comparison: Comparison) -> list[list[_MovedPair]]:
+    """The pairs that gained most and lost most, by their weight times their change in use."""
+    data, model = comparison.data, comparison.best_model
+    names, index = data.names.features.strings, data.index
+    weights = model.weights.array(names)
+    before, after = (_feature_uses(comparison, each) for each in (Model.untuned(data), model))
+    is_pair = [name.startswith(PAIR) and not name.endswith("~") for name in names]
+    moved_by_weight = np.sign(weights) == np.sign(after - before)
+    movement = abs(weights) * (after - before) * moved_by_weight * is_pair
+
+    def row(feature: int) -> _MovedPair:
+        source, term = pair_terms(names[feature])
+        target = index.surfaces[index.terms[term]] if term in index.terms else term
+        return _MovedPair(source, target, weights[feature], before[feature], after[feature])
+
+    return [
+        [row(f) for f in np.argsort(-signed, kind="stable")[:_PAIRS] if signed[f] > 0]
+        for signed in (movement, -movement)
+    ]
+
+
+def _examples(
+    comparison: Comparison, shown: System, before: np.ndarray, after: np.ndarray
+) -> list[list[_Example]]:
+    """The queries that gained most, and those that lost most. If none moved, the first."""
+    data, split = comparison.data, comparison.splits[comparison.measured]
+    untuned = Rescorer(Model.untuned(data), data.index, data.names)
+    queries = shown.outcomes[comparison.measured].queries
+
+    def example(number: int) -> _Example:
+        ((translation, _),) = untuned.translations(split.query(number, grown=False))
+        strongest = surface_words(queries[number], data.index)[:_SHOWN_TERMS]
+        words = sorted(strongest, key=lambda word: -word[1])
+        source = " ".join(split.sentences[number])
+        return _Example(
+            split.ids[number], source, translation, words, before[number], after[number]
+        )
+
+    gains, losses = (
+        [example(n) for n in np.argsort(-change, kind="stable")[:_EXAMPLES] if change[n] > 0]
+        for change in (after - before, before - after)
+    )
+    return [gains, losses] if gains or losses else [[example(0)], []]

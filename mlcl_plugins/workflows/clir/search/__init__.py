@@ -1,0 +1,1 @@
+"""Searching with a result: bundles, prepared data, exports and the Python retriever."""

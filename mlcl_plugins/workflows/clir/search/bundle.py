@@ -1,0 +1,92 @@
+"""Make a bundle from a run, from prepared data, or from another bundle."""
+
+import dataclasses
+import filecmp
+from pathlib import Path
+
+from mlcl_plugins.clir.search.collection import find_corpus
+from mlcl_plugins.clir.serving.bundle import KIND, Bundle, save_bundle
+from mlcl_plugins.clir.tuning.data import PreparedData
+from mlcl_plugins.clir.tuning.model import Model
+from mlcl_plugins.files.errors import InputError, note
+from mlcl_plugins.files.reading import read_json
+from mlcl_plugins.files.tables.columns import excuse_unused_columns
+from mlcl_plugins.files.writing import RUN_KIND, kind_of, protect_inputs
+from mlcl_plugins.workflows.clir.evaluation.comparison import BASELINE, POSTERIOR
+from mlcl_plugins.workflows.clir.search.loading import open_model
+
+
+def write_bundle(
+    source: Path,
+    out: Path,
+    *,
+    checkpoint: Path | None,
+    posterior: bool,
+    glossary: Path | None,
+    documents: Path | None,
+    no_index: bool,
+) -> None:
+    protect_inputs([out], [source, checkpoint, glossary, documents])
+    is_run = kind_of(source) == RUN_KIND
+    if is_run:
+        excuse_unused_columns()
+    if is_run and not checkpoint:
+        data, model, setting = _winner(source, glossary)
+    else:
+        data, model = open_model(
+            source / "data" if is_run else source, checkpoint, glossary=glossary
+        )
+        setting = _name(data, checkpoint, posterior=posterior)
+    if isinstance(data, Bundle) and not (data.has_index or documents or no_index):
+        raise InputError(f"{source} was made with --no-index. Give --documents, or --no-index.")
+    save_bundle(
+        out,
+        data,
+        dataclasses.replace(model, posterior=posterior or model.posterior),
+        setting=setting,
+        corpus=documents and find_corpus(documents),
+        texts_from=None
+        if documents
+        else _with_texts(source / "bundle" if is_run else source, data),
+        with_index=not no_index,
+    )
+    _describe(Bundle(out))
+
+
+def _winner(run: Path, glossary: Path | None) -> tuple[PreparedData, Model, str]:
+    """The model.pt of version 0.2.0 is the best tuned setting, even where an untuned one won."""
+    for name in ("model.pt", "metrics.json"):
+        if not (run / name).is_file():
+            raise InputError(f"{run} has no {name}. Run recipes/clir.sh on it to the end.")
+    setting = read_json(run / "metrics.json")["chosen"]
+    data, model = open_model(run / "data", run / "model.pt", glossary=glossary)
+    if setting in (BASELINE, POSTERIOR):
+        model = Model.untuned(data, posterior=setting == POSTERIOR).with_glossary(model.glossary)
+    return data, model, setting
+
+
+def _name(data: PreparedData, checkpoint: Path | None, *, posterior: bool) -> str:
+    if isinstance(data, Bundle):
+        return data.setting
+    if checkpoint:
+        return f"{checkpoint.resolve().parent.name}/{checkpoint.name}"
+    return POSTERIOR if posterior else BASELINE
+
+
+def _with_texts(folder: Path, data: PreparedData) -> Bundle | None:
+    """The bundle in `folder`, if it has the texts of the very documents that `data` has indexed."""
+    if kind_of(folder) != KIND or not (bundle := Bundle(folder)).has_texts:
+        return None
+    names = ["sorted_ids", "id_order", "terms.json", "by_term.columns"]
+    same, _, _ = filecmp.cmpfiles(folder / "index", data.folder / "index", names, shallow=False)
+    return bundle if same == names else None
+
+
+def _describe(bundle: Bundle) -> None:
+    size = sum(path.stat().st_size for path in bundle.folder.rglob("*") if path.is_file())
+    holds = f"{bundle.index.size:,} documents" if bundle.has_index else "no index"
+    note(f"{bundle.folder} has the setting {bundle.setting} and {holds}, in {size / 1e6:,.1f} MB.")
+    if bundle.has_index and not bundle.has_texts:
+        note("Its hits are bare ids. Give --documents for titles and snippets.")
+    if not bundle.has_translator:
+        note("It has no translator of its own, so it needs the translation with each query.")

@@ -1,0 +1,76 @@
+"""Tuned weights for a decoder, and tuned queries or an index mapping for a search engine.
+
+All return lines. `out` is where the caller will put them, which must be no input.
+"""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+
+from mlcl_plugins.clir.candidates.weights import cdec_lines, moses_lines
+from mlcl_plugins.clir.search.engines import elasticsearch_query, lucene_query, surface_words
+from mlcl_plugins.clir.serving.mapping import index_definition
+from mlcl_plugins.clir.tuning.decoders import CDEC_PAIR, decoder_weights
+from mlcl_plugins.files.errors import warn
+from mlcl_plugins.files.writing import protect_inputs, write_lines
+from mlcl_plugins.workflows.clir.search.loading import load_model, open_data, open_searcher, protect_data
+from mlcl_plugins.workflows.clir.search.query_source import QuerySource
+
+
+def export_weights(
+    checkpoint: Path,
+    *,
+    format: str,
+    template: Path | None,
+    sparse_out: Path | None,
+    pair_prefix: str | None,
+    out: Path | None,
+) -> Iterable[str]:
+    """For `cdec` or `moses`. Moses' sparse weights are written to `sparse_out`, if it is given."""
+    protect_inputs([out, sparse_out], [checkpoint, template])
+    model = load_model(checkpoint)
+    if format == "cdec" and pair_prefix is None:
+        pair_prefix = CDEC_PAIR
+    elif format == "cdec" and pair_prefix != CDEC_PAIR:
+        warn(f"cdec's own word pairs are named {CDEC_PAIR}, and need no --pair-prefix.")
+    weights = decoder_weights(model, pair_prefix)
+    if model.posterior:
+        warn("these weights were tuned for posterior queries; a decoder's 1-best may not gain.")
+    if format == "cdec":
+        return cdec_lines(weights.values)
+    lines, sparse = moses_lines(weights, template, sparse_path=sparse_out)
+    if sparse_out:
+        write_lines(sparse_out, sparse)
+    return lines
+
+
+def export_queries(
+    data: Path,
+    checkpoint: Path | None,
+    source: QuerySource,
+    *,
+    format: str,
+    field: str | None,
+    posterior: bool,
+    max_terms: int | None,
+    glossary: Path | None = None,
+    out: Path | None,
+) -> Iterable[str]:
+    """A line for each query, for `lucene` or `elasticsearch`."""
+    protect_data([out], data, [checkpoint, glossary, *source.files()])
+    searcher = open_searcher(
+        data, checkpoint, posterior=posterior, max_terms=max_terms, glossary=glossary
+    )
+    index = searcher.data.index
+    queries = ((key, surface_words(q, index)) for key, q in source.weighted_queries(searcher))
+    if format == "lucene":
+        return (f"{key}\t{lucene_query(words, field)}" for key, words in queries)
+    return (elasticsearch_query(key, words, field or "text") for key, words in queries)
+
+
+def export_mapping(data: Path, *, field: str | None, out: Path | None) -> Iterable[str]:
+    """The definition of an OpenSearch index for the documents of a bundle or prepared data."""
+    protect_data([out], data, [])
+    index = open_data(data).index
+    definition = index_definition(index.analyser, field or "text", index.bm25)
+    return [json.dumps(definition, indent=2, ensure_ascii=False)]

@@ -1,0 +1,82 @@
+"""Search from Python, one query at a time."""
+
+from typing import Any
+
+from mlcl_plugins.clir.search.engines import surface_words
+from mlcl_plugins.clir.serving.answers import Answer
+from mlcl_plugins.clir.serving.opensearch import EngineAddress
+from mlcl_plugins.clir.serving.translation import Translation
+from mlcl_plugins.files.errors import InputError, excerpt, warn
+from mlcl_plugins.files.reading import PathLike
+from mlcl_plugins.workflows.clir.translation.forests import require_count
+from mlcl_plugins.workflows.clir.search.loading import open_search_box
+from mlcl_plugins.workflows.clir.search.query_source import EMPTY_ADVICE
+
+
+class Retriever:
+    """Searches a bundle, or prepared data with a tuned checkpoint or the untuned weights.
+
+    It is safe to share between threads. `translation` is an outside translator's.
+    """
+
+    def __init__(
+        self,
+        data: PathLike,
+        checkpoint: PathLike | None = None,
+        *,
+        posterior: bool = False,
+        max_terms: int | None = None,
+        glossary: PathLike | None = None,
+        engine: str | None = None,
+        index: str | None = None,
+        field: str = "text",
+    ) -> None:
+        """`posterior` searches with expected counts, whatever the checkpoint was tuned for."""
+        if max_terms is not None:
+            require_count("max_terms", max_terms)
+        if bool(engine) != bool(index):
+            raise InputError("engine and index go together. Give both, or neither.")
+        self._box = open_search_box(
+            data,
+            checkpoint,
+            posterior=posterior,
+            max_terms=max_terms,
+            glossary=glossary,
+            engine=EngineAddress(engine, index, field) if engine and index else None,
+        )
+
+    def search(
+        self, query: str, *, translation: str | None = None, depth: int = 10
+    ) -> list[tuple[str, float]]:
+        """Document ids and scores, best first."""
+        require_count("depth", depth)
+        return self._box.finder.ranking(self._translate(query, translation), depth)
+
+    def answer(
+        self, query: str, *, translation: str | None = None, depth: int = 10, explain: bool = False
+    ) -> Answer:
+        """Hits with titles and snippets, and each word's translations, as the service gives."""
+        require_count("depth", depth)
+        return self._box.answer(query, translation, depth=depth, explain=explain)
+
+    def engine_query(
+        self, query: str, *, field: str | None = None, translation: str | None = None
+    ) -> dict[str, Any]:
+        """The body of a search request to OpenSearch or Elasticsearch."""
+        return self._box.engine_query(query, translation, field)
+
+    def weighted_words(self, query: str, *, translation: str | None = None) -> dict[str, float]:
+        """What `search` searches for, as words that another engine can stem. Strongest first."""
+        return dict(surface_words(self._translate(query, translation).query, self._box.data.index))
+
+    def untranslated(self, query: str) -> list[str]:
+        """The words for which nothing is searched, and which a glossary could supply."""
+        return self._box.translator.untranslated(query)
+
+    def _translate(self, text: str, translation: str | None) -> Translation:
+        translated = self._box.translate(text, translation)
+        if not len(translated.query.terms) and not self._box.engine:
+            warn(
+                f"the query {excerpt(text)} has no translation that a document has. {EMPTY_ADVICE}"
+            )
+        return translated

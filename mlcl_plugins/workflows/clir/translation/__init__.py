@@ -1,0 +1,1 @@
+"""Translating a folder of queries, and looking into a translator's input and output."""

@@ -1,0 +1,104 @@
+"""Build a translator from the user's sources, and translate a folder of queries with it."""
+
+import tempfile
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from mlcl_plugins.clir.candidates.reading import nbest_lines, write_packed
+from mlcl_plugins.clir.candidates.weights import cdec_lines
+from mlcl_plugins.clir.forest.packed import Forest, Names
+from mlcl_plugins.clir.search.collection import write_sentences
+from mlcl_plugins.clir.translators.embedded import Decoder
+from mlcl_plugins.clir.translators.mixture import decoder as mixed
+from mlcl_plugins.clir.translators.mixture import outside
+from mlcl_plugins.clir.translators.mixture.neighbours import DEFAULT_ENCODER
+from mlcl_plugins.clir.translators.training import train_translator
+from mlcl_plugins.files.errors import InputError, excerpts, note
+from mlcl_plugins.files.writing import protect_inputs, whole_folder, write_lines
+from mlcl_plugins.text.analyser import Analyser
+from mlcl_plugins.workflows.clir.translation.mixing import OutsideCandidates, Sources, build_mixture
+from mlcl_plugins.workflows.clir.data.queries import CANDIDATES_KIND, documents_of, splits_to_translate
+
+_BLEU_WIDTH, _MIXTURE_WIDTH = 5, 12
+
+
+def write_lattices(
+    queries: Path,
+    out: Path,
+    *,
+    parallel: Sequence[tuple[Path, Path]] = (),
+    dictionaries: Sequence[Path] = (),
+    encoder: str | None = None,
+    candidates: Path | None = None,
+    weights: Sequence[Path] = (),
+    format: str | None = None,
+    plf_probabilities: bool = False,
+    documents: Path | None = None,
+    query_lang: str,
+    doc_lang: str,
+    pretokenized: bool,
+    width: int | None,
+    nbest: int | None,
+) -> None:
+    """With `nbest`, write Moses lists of that length, and keep no translator."""
+    texts = [path for pair in parallel for path in pair]
+    protect_inputs([out], [queries, *texts, *dictionaries, candidates, *weights, documents])
+    if not candidates and (weights or format or plf_probabilities):
+        raise InputError("--weights, --format and --plf-scores describe --candidates. Give those.")
+    if not (parallel or dictionaries or encoder or candidates):
+        encoder = DEFAULT_ENCODER
+        note(f"No source was given, so {encoder} translates. A --dictionary would do better.")
+    splits, names = splits_to_translate(queries), Names()
+    source = Analyser(query_lang, pretokenized)
+    target = Analyser(doc_lang, pretokenized).with_usual_stopwords()
+    given = (
+        OutsideCandidates(candidates, weights, format, plf_probabilities) if candidates else None
+    )
+    with (
+        whole_folder(out, kind=CANDIDATES_KIND, version=1) as (folder, _),
+        tempfile.TemporaryDirectory(dir=folder) as scratch,
+    ):
+        home = (Path(scratch) if nbest else folder) / "translator"
+        decoder: Decoder | mixed.MixtureDecoder
+        if dictionaries or encoder or candidates or documents:
+            sources = Sources(parallel, dictionaries, encoder, given.reading if given else None)
+            mixture = build_mixture(
+                home,
+                sources,
+                documents or documents_of(queries),
+                source,
+                target,
+                width=width or _MIXTURE_WIDTH,
+                sentences={split: sentences for split, (_, sentences) in splits.items()},
+            )
+            decoder = mixed.MixtureDecoder(mixture, names)
+            untuned = mixed.WEIGHTS | (outside.WEIGHTS if given else {})
+        else:
+            translator = train_translator(parallel, source, target, width=width or _BLEU_WIDTH)
+            translator.save(home)
+            decoder, untuned = Decoder(translator, names, translator.weights), translator.weights
+        write_lines(folder / "weights", cdec_lines(untuned))
+        for split, (ids, sentences) in splits.items():
+            forests: Iterable[Forest] = map(decoder.lattice, sentences)
+            if given and isinstance(decoder, mixed.MixtureDecoder):
+                forests = map(decoder.with_outside, sentences, given.expected_words(split, ids))
+            path, stored = folder / f"{split}.candidates", sentences
+            if nbest:  # its alignments point into the words, so those are stored
+                stored = [" ".join(source.words(text)) for text in sentences]
+                write_lines(path, nbest_lines(forests, stored, names, untuned, nbest))
+            else:
+                write_packed(path, forests, names)
+            write_sentences(folder, split, ids, stored)
+        if splits:
+            _note_untranslated(decoder, splits[list(splits)[-1]][1])
+
+
+def _note_untranslated(decoder: Decoder | mixed.MixtureDecoder, sentences: list[str]) -> None:
+    lost = Counter(word for sentence in sentences for word in decoder.untranslated(sentence))
+    if lost:
+        commonest = [word for word, _ in lost.most_common(8)]
+        note(
+            f"{lost.total():,} word(s) in {len(sentences):,} sentence(s) of queries have no "
+            f"translation, most often {excerpts(commonest)}."
+        )

@@ -1,0 +1,1 @@
+"""Answering queries with a trained generator."""

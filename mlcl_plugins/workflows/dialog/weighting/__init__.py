@@ -1,0 +1,1 @@
+"""Stored token scores, from rollouts, from a language model, or as baselines."""

@@ -1,0 +1,106 @@
+"""Token scores from a pretrained model's own probabilities, stored. It resumes after a kill."""
+
+import dataclasses
+import functools
+import hashlib
+import json
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from tqdm import tqdm
+
+from mlcl_plugins.dialog.calibrator.network import SCORERS
+from mlcl_plugins.dialog.calibrator.pretrained import DEFAULT
+from mlcl_plugins.dialog.data.batches import batched
+from mlcl_plugins.dialog.data.exact import exact_line
+from mlcl_plugins.dialog.data.turns import ChatPair
+from mlcl_plugins.dialog.generator.pretrained.network import ChatNetwork
+from mlcl_plugins.dialog.weighting.context import context_scores, token_gains, word_gains
+from mlcl_plugins.dialog.weighting.score_store import SCORES_KIND, writing_scores
+from mlcl_plugins.dialog.weighting.spans import ends_in_response
+from mlcl_plugins.files.errors import InputError, excerpt, note, warn
+from mlcl_plugins.files.writing import protect_inputs, require_own_folder, whole_file
+from mlcl_plugins.models.base_model import BaseModel
+from mlcl_plugins.models.precision import best_device, dtype_for
+from mlcl_plugins.tasks.dialog_folder import DialogFolder
+from mlcl_plugins.workflows.dialog.scoring.score import Calibrator
+from mlcl_plugins.workflows.dialog.weighting.weigh import blocks_folder
+
+_BLOCK_PAIRS = 512
+
+
+def weigh_by_context(name: str, calibrator: Path, data: Path, out: Path, *, precision: str) -> None:
+    """The language model `name` scores the words, and the calibrator the whole pairs."""
+    protect_inputs([out], [Path(name), calibrator, data])
+    require_own_folder(out, kind=SCORES_KIND)
+    folder, judge = DialogFolder(data), Calibrator(calibrator)
+    if str(calibrator) == DEFAULT and folder.tokenizer.lang != "en":
+        warn(
+            f"{data} is not English, and the calibrator `default` is. Fit one with `mlcl dialog "
+            "calibrate`, which a recipe takes as --teacher."
+        )
+    pairs, texts = folder.pairs("train"), folder.chat_pairs("train")
+    reader, saved = _Reader(BaseModel.find(name), dtype_for(precision), folder), blocks_folder(out)
+    blocks = zip(
+        *(batched(rows, _BLOCK_PAIRS) for rows in (texts, pairs.responses.sizes)), strict=True
+    )
+    by_word: list[np.ndarray] = []
+    by_pair: list[tuple[float, ...]] = []
+    with tqdm(total=len(texts), unit=" pairs", disable=None, leave=False) as bar:
+        for block, sizes in blocks:
+            part = saved / f"{reader.key(block, sizes)}.npy"
+            if not part.exists():
+                scores = reader.scores(block, sizes)
+                with whole_file(part, "wb") as stream:
+                    np.save(stream, scores)
+            by_word.append(np.load(part))
+            by_pair += map(dataclasses.astuple, judge.score(pair.texts for pair in block))
+            bar.update(len(block))
+    method: dict[str, object] = {"kind": "context", "pretrained": reader.base._asdict()}
+    pair_columns = np.array(by_pair)[:, : len(SCORERS)]
+    with writing_scores(out, pairs, columns=1, method=method, pair_columns=pair_columns) as stored:
+        stored[:, 0] = np.concatenate(by_word)
+    shutil.rmtree(saved)
+    note(f"scored {len(pairs):,} pairs")
+
+
+@dataclasses.dataclass
+class _Reader:
+    """`sizes` count the words of each binarised response, with its end."""
+
+    base: BaseModel
+    dtype: torch.dtype
+    folder: DialogFolder
+
+    def key(self, pairs: Sequence[ChatPair], sizes: Sequence[int]) -> str:
+        content = [self.base, str(self.dtype), list(map(exact_line, pairs)), list(map(int, sizes))]
+        return hashlib.sha256(json.dumps(content).encode()).hexdigest()
+
+    def scores(self, pairs: Sequence[ChatPair], sizes: Sequence[int]) -> np.ndarray:
+        codec, scores = self._network.codec, []
+        spans = [codec.spans(pair.response) for pair in pairs]
+        for pair, tokens in zip(pairs, spans, strict=True):
+            if len(tokens) >= codec.limit:
+                raise InputError(
+                    f"the response {excerpt(pair.response)} has more than the model's "
+                    f"{codec.limit} tokens. Prepare the data with a lower --max-length."
+                )
+        gains = token_gains(self._network, pairs)
+        for pair, size, by_token, tokens in zip(pairs, sizes, gains, spans, strict=True):
+            ends = ends_in_response(pair.response, self.folder.tokenizer, size - 1)
+            turns = [self._words(turn.content) for turn in pair.context]
+            by_word = word_gains(by_token, tokens, ends)
+            scores.append(context_scores(by_word, self._words(pair.response), turns))
+        return np.concatenate(scores)
+
+    @functools.cached_property
+    def _network(self) -> ChatNetwork:
+        codec, in_bf16 = self.base.codec(), self.dtype == torch.bfloat16
+        network = ChatNetwork(self.base.weights(self.dtype), codec, bf16=in_bf16)
+        return network.to(best_device()).eval()
+
+    def _words(self, text: str) -> list[str]:
+        return self.folder.tokenizer.encode(" ".join(text.split())).casefold().split()
