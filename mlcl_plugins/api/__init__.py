@@ -8,8 +8,8 @@ from mlcl_plugins.files.guest import as_guest
 
 if TYPE_CHECKING:
     from mlcl_plugins.workflows.clir.evaluation.evaluate import evaluate_runs
-    from mlcl_plugins.workflows.clir.translation.forests import ScoredForest, read_forests
     from mlcl_plugins.workflows.clir.search.retriever import Retriever
+    from mlcl_plugins.workflows.clir.translation.forests import ScoredForest, read_forests
     from mlcl_plugins.workflows.dialog.clean import Cleaned, clean_log
     from mlcl_plugins.workflows.dialog.evaluation.evaluate import evaluate_responses
     from mlcl_plugins.workflows.dialog.generation.respond import Responder, Response

@@ -1,6 +1,5 @@
 """The `mlcl` command. Commands import what they need when they run, to keep start-up quick."""
 
-import codecs
 import io
 import logging
 import os
@@ -12,10 +11,9 @@ import click
 from mlcl_plugins import __version__
 from mlcl_plugins.cli.clir import commands as clir_commands
 from mlcl_plugins.cli.dialog import commands as dialog_commands
+from mlcl_plugins.cli.reading import add_reading_options
 from mlcl_plugins.cli.recipes import recipe, script, stage
-from mlcl_plugins.files.decoding import ENCODING_VARIABLE
 from mlcl_plugins.files.errors import InputError, describe, note
-from mlcl_plugins.files.tables.columns import chosen_columns
 
 # They take --column, so that a script can give it to every command, but their help leaves it out.
 _WITHOUT_TABLES = {
@@ -46,48 +44,8 @@ def main() -> None:
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
 
-def _set_encoding(ctx: click.Context, _: click.Parameter, name: str | None) -> None:
-    if name is None:
-        return
-    try:
-        "".encode(name)
-        os.environ[ENCODING_VARIABLE] = codecs.lookup(name).name
-    except LookupError:
-        raise click.BadParameter(f"{name} is unknown. Try gb18030 or cp1252.") from None
-    ctx.call_on_close(lambda: os.environ.pop(ENCODING_VARIABLE, None))
-
-
-def _set_columns(ctx: click.Context, _: click.Parameter, given: tuple[str, ...]) -> None:
-    choices = []
-    for text in given:
-        name, _equals, theirs = (part.strip() for part in text.partition("="))
-        if not name or not theirs:
-            raise click.BadParameter(f"{text} is not NAME=THEIRS, such as query=question.")
-        choices.append((name, theirs))
-    if choices:
-        ctx.with_resource(chosen_columns(choices))
-
-
-def _add_reading_options(command: click.Command, *, reads_tables: bool) -> None:
-    click.option(
-        "--encoding",
-        callback=_set_encoding,
-        expose_value=False,
-        help="Encoding of the input files that are not Unicode, such as gb18030.",
-    )(command)
-    click.option(
-        "--column",
-        metavar="NAME=THEIRS",
-        multiple=True,
-        callback=_set_columns,
-        expose_value=False,
-        hidden=not reads_tables,
-        help="Read the column THEIRS (a name, or a number without a header) as NAME. Repeatable.",
-    )(command)
-
-
 for _group, _tableless in _WITHOUT_TABLES.items():
     for _name, _command in _group.commands.items():
-        _add_reading_options(_command, reads_tables=_name not in _tableless)
+        add_reading_options(_command, reads_tables=_name not in _tableless)
 for _command in (dialog_commands, clir_commands, recipe, script, stage):
     main.add_command(_command)

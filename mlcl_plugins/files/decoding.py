@@ -15,10 +15,10 @@ from typing import cast
 from xopen import xopen
 
 from mlcl_plugins.files.errors import InputError
+from mlcl_plugins.files.options import current_reading
 
 PathLike = str | Path
 
-ENCODING_VARIABLE = "MLCL_ENCODING"  # set by --encoding, so that it reaches child processes
 MAX_EXPANSION = 200  # text compresses about 5 to 1; past this ratio it is a bomb...
 FREE_EXPANSION_BYTES = 256 * 2**20  # ...once it is also this large
 MAX_BLANK_LINES = 2**21  # in a row; twice the rows of a spreadsheet
@@ -179,7 +179,7 @@ def _unicode_form(head: bytes) -> str | None:
 
 def _utf8_or_named(path: PathLike, block: bytes) -> str:
     """--encoding applies only to files that need it, since one command reads several."""
-    named = os.environ.get(ENCODING_VARIABLE)
+    named = current_reading().options.encoding
     if not named:
         return "utf-8"
     decoder = codecs.getincrementaldecoder("utf-8")()

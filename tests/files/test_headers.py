@@ -1,7 +1,6 @@
 """No unknown header becomes data in silence, and --column names any other."""
 
 import json
-import os
 import re
 import shlex
 import subprocess
@@ -16,8 +15,8 @@ from mlcl_plugins.clir.search.collection import read_collection, read_qrels, rea
 from mlcl_plugins.clir.search.runs import read_run
 from mlcl_plugins.dialog.data.pairs import open_pairs
 from mlcl_plugins.files.errors import InputError
+from mlcl_plugins.files.options import ReadOptions, reading_with
 from mlcl_plugins.files.reading import read_lines
-from mlcl_plugins.files.tables.columns import COLUMNS_VARIABLE, chosen_columns
 
 
 @pytest.fixture
@@ -35,7 +34,7 @@ def pairs(path):
 
 
 def columns(*given):
-    return chosen_columns([tuple(text.split("=")) for text in given])
+    return reading_with(ReadOptions(columns=tuple(tuple(text.split("=")) for text in given)))
 
 
 @pytest.mark.parametrize("title", ["", "Chats of May\n\n"])
@@ -166,7 +165,6 @@ def test_the_option_in_both_halves(file, tmp_path):
     assert "--column quality=star fits no table" in result.stderr
     assert mlcl(*prepare, *chosen, "--column", "quality=stars").stderr == ""
     assert set(read_lines(tmp_path / "d" / "train.quality")) == {"0.75", "1"}
-    assert COLUMNS_VARIABLE not in os.environ
 
     qrels, run = file("qid\tdoc\tNote\nq\td\t1\n"), file("q Q0 e 1 2 x\nq Q0 d 2 1 x\n", "run")
     assert "0.5000" in mlcl("clir", "evaluate", qrels, run, "--column", "score=Note").stdout

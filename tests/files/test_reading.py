@@ -10,9 +10,16 @@ from mlcl_plugins.clir.search.runs import read_run
 from mlcl_plugins.dialog.data.pairs import QualityScale
 from mlcl_plugins.files import decoding, reading
 from mlcl_plugins.files.errors import InputError
+from mlcl_plugins.files.options import ReadOptions, reading_with
 from mlcl_plugins.files.reading import numbered_lines, parse_json, parse_number, read_lines
 
 TEXT = "你好, world\n\nthe end\n"
+
+
+@pytest.fixture
+def named_gb18030():
+    with reading_with(ReadOptions(encoding="gb18030")):
+        yield
 
 
 @pytest.fixture
@@ -104,15 +111,13 @@ def test_the_content_tells_the_compression_and_the_name_does_not(tmp_path):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "gb18030"])
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
-def test_the_only_character_beyond_ascii_may_come_late(file, monkeypatch, encoding, pack):
-    monkeypatch.setenv(decoding.ENCODING_VARIABLE, "gb18030")
+def test_the_only_character_beyond_ascii_may_come_late(file, named_gb18030, encoding, pack):
     content = ("plain\n" * 50_000 + "天气\n").encode(encoding)
     assert read_lines(file(pack(content)))[-1] == "天气"
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "gb18030"])
-def test_a_line_of_a_pipe_comes_before_the_next_is_written(monkeypatch, encoding):
-    monkeypatch.setenv(decoding.ENCODING_VARIABLE, "gb18030")
+def test_a_line_of_a_pipe_comes_before_the_next_is_written(monkeypatch, named_gb18030, encoding):
     reader, writer = os.pipe()
     os.set_blocking(reader, False)  # so that waiting would end the text, and not hang the test
     with open(reader) as stdin, open(writer, "wb", buffering=0) as pipe:

@@ -85,7 +85,11 @@ def search(
 
     A BUNDLE answers --query with hits to read. All else gives a TREC run.
     """
-    from mlcl_plugins.workflows.clir.search.bundle_search import BundleQueries, answer_lines, bundle_run
+    from mlcl_plugins.workflows.clir.search.bundle_search import (
+        BundleQueries,
+        answer_lines,
+        bundle_run,
+    )
     from mlcl_plugins.workflows.clir.search.loading import is_bundle, require_bundle
     from mlcl_plugins.workflows.clir.search.search import search_queries
 
@@ -141,7 +145,11 @@ def export(
     With --data and no CHECKPOINT, an engine gets the untuned queries.
     """
     from mlcl_plugins.workflows.clir.search.bundle_search import BundleQueries, engine_queries
-    from mlcl_plugins.workflows.clir.search.export import export_mapping, export_queries, export_weights
+    from mlcl_plugins.workflows.clir.search.export import (
+        export_mapping,
+        export_queries,
+        export_weights,
+    )
     from mlcl_plugins.workflows.clir.search.loading import is_bundle, require_bundle
 
     if (template or sparse_out) and format != "moses":

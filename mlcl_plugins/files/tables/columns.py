@@ -1,46 +1,23 @@
 """The columns that a table should have, and which of a file's names stands for which."""
 
-import json
-import os
 import re
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from mlcl_plugins.files.errors import InputError, warn
-
-COLUMNS_VARIABLE = "MLCL_COLUMNS"  # set by --column, so that it reaches child processes
-
-Choice = tuple[str, str]  # NAME and THEIRS
-
-_followed: set[Choice] = set()  # by some table, since `chosen_columns` began
+from mlcl_plugins.files.options import Choice, Reading, current_reading
 
 
-@contextmanager
-def chosen_columns(choices: Sequence[Choice]) -> Iterator[None]:
-    """Apply --column to every table that is read inside.
-
-    One command reads several tables, so a choice holds only for those that have THEIRS.
-    """
-    before = os.environ.get(COLUMNS_VARIABLE)
-    os.environ[COLUMNS_VARIABLE] = json.dumps(choices)
-    _followed.clear()
-    try:
-        yield
-    finally:
-        if before is None:
-            del os.environ[COLUMNS_VARIABLE]
-        else:
-            os.environ[COLUMNS_VARIABLE] = before
-    for choice in choices:
-        if choice not in _followed:
-            warn(f"{column_flag(*choice)} fits no table that this command read. Check both names.")
+def warn_of_unused_columns(reading: Reading) -> None:
+    for choice in reading.unfollowed():
+        warn(f"{column_flag(*choice)} fits no table that this command read. Check both names.")
 
 
 def excuse_unused_columns() -> None:
     """For a command that is given a whole recipe's --column, and reads only some of its tables."""
-    _followed.update(map(tuple, json.loads(os.environ.get(COLUMNS_VARIABLE) or "[]")))
+    reading = current_reading()
+    reading.followed.update(reading.options.columns)
 
 
 def column_flag(name: str, theirs: str) -> str:
@@ -69,9 +46,10 @@ class Columns:
         spellings = {name: name for name in (*shape.names, *shape.by_name)} | dict(shape.aliases)
         self._column_of = {plain(name): column for name, column in spellings.items()}
         self._preference = {name: rank for rank, name in enumerate(self._column_of)}
+        self._reading = current_reading()
         self._choices: dict[Choice, str] = {
             (name, theirs): self._column_of[plain(name)]
-            for name, theirs in json.loads(os.environ.get(COLUMNS_VARIABLE) or "[]")
+            for name, theirs in self._reading.options.columns
             if plain(name) in self._column_of
         }
 
@@ -89,7 +67,7 @@ class Columns:
 
     def take(self, names: Sequence[str]) -> dict[str, int]:
         """`places`, for names that are known to be a header or a record's keys."""
-        _followed.update(self._chosen(names))
+        self._reading.followed.update(self._chosen(names))
         return self.places(names)
 
     def numbered(self, width: int) -> dict[str, int]:
@@ -98,7 +76,7 @@ class Columns:
         for choice, column in self._choices.items():
             if choice[1] in map(str, range(1, width + 1)):
                 places[column] = int(choice[1]) - 1
-                _followed.add(choice)
+                self._reading.followed.add(choice)
         return places
 
     def missing(self, names: Sequence[str]) -> list[str]:

@@ -10,7 +10,7 @@ import pytest
 from mlcl_plugins.dialog.data.logs import ChatLog, Reading
 from mlcl_plugins.dialog.data.logs.queries import asked, asked_in_line
 from mlcl_plugins.files.errors import InputError
-from mlcl_plugins.files.tables.columns import chosen_columns
+from mlcl_plugins.files.options import ReadOptions, reading_with
 
 LETTERS = {"s": "system", "u": "user", "a": "assistant", "t": "tool"}
 
@@ -134,7 +134,7 @@ def test_a_history_cell_holds_json_or_one_turn(read):
 
 
 def test_other_names(read):
-    with chosen_columns([("messages", "log"), ("speaker", "who")]):
+    with reading_with(ReadOptions(columns=(("messages", "log"), ("speaker", "who")))):
         assert told(read([{"log": said("u", "a")}])) == ["u > a"]
         assert told(read("session_id,who,text\n1,x,u\n1,y,a\n", "log.csv")) == ["u > a"]
 

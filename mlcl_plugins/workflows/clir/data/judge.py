@@ -30,8 +30,8 @@ from mlcl_plugins.files.errors import InputError, note
 from mlcl_plugins.files.writing import kind_of, protect_inputs, whole_folder
 from mlcl_plugins.text.analyser import Analyser
 from mlcl_plugins.text.encoder import SentenceEncoder
-from mlcl_plugins.workflows.clir.translation.mixing import OutsideCandidates
 from mlcl_plugins.workflows.clir.data.queries import documents_of
+from mlcl_plugins.workflows.clir.translation.mixing import OutsideCandidates
 
 _KIND = "labelled queries"
 _MADE_QUERIES = 4000

@@ -17,10 +17,15 @@ from mlcl_plugins.files.writing import (
     write_lines,
 )
 from mlcl_plugins.workflows.clir.evaluation.chosen_model import write_chosen_model
-from mlcl_plugins.workflows.clir.evaluation.comparison import BASELINE, ORACLE, POSTERIOR, Comparison
+from mlcl_plugins.workflows.clir.evaluation.comparison import (
+    BASELINE,
+    ORACLE,
+    POSTERIOR,
+    Comparison,
+)
+from mlcl_plugins.workflows.clir.evaluation.report_page import write_report_page
 from mlcl_plugins.workflows.clir.search.loading import protect_data
 from mlcl_plugins.workflows.clir.search.query_source import announce_empty
-from mlcl_plugins.workflows.clir.evaluation.report_page import write_report_page
 
 OUTPUTS = (
     "baseline.trec",

@@ -19,7 +19,11 @@ from mlcl_plugins.clir.serving.translation import Translation
 from mlcl_plugins.clir.tuning.searcher import Searcher
 from mlcl_plugins.files.errors import InputError, excerpts
 from mlcl_plugins.workflows.clir.search.loading import open_search_box, protect_data
-from mlcl_plugins.workflows.clir.search.query_source import EMPTY_ADVICE, QuerySource, announce_empty
+from mlcl_plugins.workflows.clir.search.query_source import (
+    EMPTY_ADVICE,
+    QuerySource,
+    announce_empty,
+)
 
 _INTERPRETED_CHARACTERS = 500  # up to here, translating takes less time than loading numba
 _LISTED_TRANSLATIONS = 5

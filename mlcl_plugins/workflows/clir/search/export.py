@@ -13,7 +13,12 @@ from mlcl_plugins.clir.serving.mapping import index_definition
 from mlcl_plugins.clir.tuning.decoders import CDEC_PAIR, decoder_weights
 from mlcl_plugins.files.errors import warn
 from mlcl_plugins.files.writing import protect_inputs, write_lines
-from mlcl_plugins.workflows.clir.search.loading import load_model, open_data, open_searcher, protect_data
+from mlcl_plugins.workflows.clir.search.loading import (
+    load_model,
+    open_data,
+    open_searcher,
+    protect_data,
+)
 from mlcl_plugins.workflows.clir.search.query_source import QuerySource
 
 

@@ -8,9 +8,9 @@ from mlcl_plugins.clir.serving.opensearch import EngineAddress
 from mlcl_plugins.clir.serving.translation import Translation
 from mlcl_plugins.files.errors import InputError, excerpt, warn
 from mlcl_plugins.files.reading import PathLike
-from mlcl_plugins.workflows.clir.translation.forests import require_count
 from mlcl_plugins.workflows.clir.search.loading import open_search_box
 from mlcl_plugins.workflows.clir.search.query_source import EMPTY_ADVICE
+from mlcl_plugins.workflows.clir.translation.forests import require_count
 
 
 class Retriever:

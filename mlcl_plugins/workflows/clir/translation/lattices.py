@@ -17,8 +17,12 @@ from mlcl_plugins.clir.translators.training import train_translator
 from mlcl_plugins.files.errors import InputError, excerpts, note
 from mlcl_plugins.files.writing import protect_inputs, whole_folder, write_lines
 from mlcl_plugins.text.analyser import Analyser
+from mlcl_plugins.workflows.clir.data.queries import (
+    CANDIDATES_KIND,
+    documents_of,
+    splits_to_translate,
+)
 from mlcl_plugins.workflows.clir.translation.mixing import OutsideCandidates, Sources, build_mixture
-from mlcl_plugins.workflows.clir.data.queries import CANDIDATES_KIND, documents_of, splits_to_translate
 
 _BLEU_WIDTH, _MIXTURE_WIDTH = 5, 12
 

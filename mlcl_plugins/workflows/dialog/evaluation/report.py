@@ -14,13 +14,13 @@ from mlcl_plugins.files.reading import read_parallel
 from mlcl_plugins.files.writing import write_json, write_lines
 from mlcl_plugins.tasks.dialog_folder import DialogFolder
 from mlcl_plugins.text.encoder import SentenceEncoder
-from mlcl_plugins.workflows.dialog.scoring.explain import HeatMap, context_heat_map, heat_map
 from mlcl_plugins.workflows.dialog.evaluation.report_parts import (
     TABLE_TOOLS,
     assess_calibrator,
     evenly,
     perplexity,
 )
+from mlcl_plugins.workflows.dialog.scoring.explain import HeatMap, context_heat_map, heat_map
 
 _SYSTEMS = {
     "untuned": "Untuned",
