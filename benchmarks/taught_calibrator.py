@@ -13,7 +13,7 @@ import torch
 from dialog import ROOT, run
 from dialog_calibrator import convert, prepare, train_tiny
 
-from mlcl_plugins.dialog.calibrator.copies import Copier
+from mlcl_plugins.dialog.calibrator.copies import EchoMaker
 from mlcl_plugins.dialog.data.batches import padded
 from mlcl_plugins.dialog.data.tokens import EOS, Ragged
 from mlcl_plugins.dialog.evaluation.correlation import Estimate, estimate, resampled
@@ -26,7 +26,7 @@ Contest = tuple[np.ndarray, np.ndarray, np.ndarray]  # a query, and two response
 
 def contests(data: DialogFolder, split: str) -> dict[str, list[Contest]]:
     """The word tests put one rare word in another query's response, against an unrelated word."""
-    copier = Copier(data.pairs("train").responses.counts(len(data.response_symbols)))
+    copier = EchoMaker(data.pairs("train").responses.counts(len(data.response_symbols)))
     pairs, random = data.pairs(split), np.random.default_rng(1)
     found = defaultdict(list)
     for row, (other, third) in enumerate(random.integers(len(pairs), size=(len(pairs), 2))):

@@ -7,7 +7,7 @@ from mlcl_plugins.clir.search.engines import engine_query, rounded
 from mlcl_plugins.clir.serving.bundle import Bundle
 from mlcl_plugins.clir.serving.finders import Finder, Found, OwnIndex
 from mlcl_plugins.clir.serving.opensearch import Engine, EngineAddress
-from mlcl_plugins.clir.serving.snippets import Snipper
+from mlcl_plugins.clir.serving.snippets import Highlighter
 from mlcl_plugins.clir.serving.translation import QueryTranslator, Share, Translation
 from mlcl_plugins.clir.tuning.data import PreparedData
 from mlcl_plugins.clir.tuning.model import Model
@@ -63,7 +63,7 @@ class SearchBox:
     ) -> None:
         self.data, self.model, self.engine = data, model, engine
         self.translator = QueryTranslator(model, data.translator(), data.index, max_terms)
-        self._snipper = Snipper(data.index.analyser)
+        self._snipper = Highlighter(data.index.analyser)
         self._finder: Finder | None = None
         if engine:
             self._finder = Engine(engine)

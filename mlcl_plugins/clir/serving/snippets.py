@@ -35,7 +35,7 @@ def one_line(text: str) -> str:
     return _BLANKS.sub(" ", text).strip()
 
 
-class Snipper:
+class Highlighter:
     """Safe to share between threads."""
 
     def __init__(self, analyser: Analyser) -> None:

@@ -28,7 +28,7 @@ from mlcl_plugins.clir.tuning.growth import Alternatives
 from mlcl_plugins.clir.tuning.model import Model, Rescorer
 from mlcl_plugins.clir.tuning.pairs import target_terms
 from mlcl_plugins.clir.tuning.queries import MAX_TERMS, strongest_first
-from mlcl_plugins.clir.tuning.rulings import Ruler
+from mlcl_plugins.clir.tuning.rulings import GlossaryFilter
 from mlcl_plugins.clir.tuning.searcher import unsupplied
 from mlcl_plugins.text.analyser import split_sentences
 
@@ -117,7 +117,7 @@ class QueryTranslator:
         self._max_terms, self._grown = max_terms, model.grown_lexicon()
         self._rescorer = Rescorer(model, index, Names())
         analysers = model.query_analyser, model.document_analyser
-        self._ruler = Ruler(model.glossary, *analysers) if model.glossary else None
+        self._ruler = GlossaryFilter(model.glossary, *analysers) if model.glossary else None
         self._lock = threading.Lock()
         self._memory = _Memory(model, translator, self._grown, index)
 

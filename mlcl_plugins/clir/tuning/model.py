@@ -21,7 +21,7 @@ from mlcl_plugins.clir.tuning.data import BATCH_SIZE, PreparedData
 from mlcl_plugins.clir.tuning.growth import Alternatives
 from mlcl_plugins.clir.tuning.pairs import Pairing, flagged
 from mlcl_plugins.clir.tuning.queries import Batch, Batcher
-from mlcl_plugins.clir.tuning.rulings import Ruling
+from mlcl_plugins.clir.tuning.rulings import GlossaryEffect
 from mlcl_plugins.files.errors import InputError, excerpt, warn
 from mlcl_plugins.text.analyser import Analyser
 from mlcl_plugins.text.versions import warn_of_mixed_versions
@@ -130,7 +130,7 @@ class Rescorer:
                 max_terms=max_terms,
             )
 
-    def ruled_query(self, ruling: Ruling, max_terms: int | None = None) -> Query:
+    def ruled_query(self, ruling: GlossaryEffect, max_terms: int | None = None) -> Query:
         batch = self._batcher.batch([ruling.forests])
         (learned,) = batch.weighted_queries(
             self.scores(batch.forest) + ruling.penalties,

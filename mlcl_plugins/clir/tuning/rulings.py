@@ -14,7 +14,7 @@ from mlcl_plugins.text.analyser import Analyser
 _BARRED = -1e4  # the score of an edge that is taken only if every path is barred
 
 
-class Ruling(NamedTuple):
+class GlossaryEffect(NamedTuple):
     """What a glossary makes of one query."""
 
     forests: list[Forest]  # without the words that are ruled out
@@ -22,7 +22,7 @@ class Ruling(NamedTuple):
     pinned: list[Rule]  # one for each time that a pin or a keep applies
 
 
-class Ruler:
+class GlossaryFilter:
     def __init__(self, rules: Sequence[Rule], source: Analyser, target: Analyser) -> None:
         self._glossary = Glossary(rules, source, target)
         self._source, self._target = source, target
@@ -33,7 +33,7 @@ class Ruler:
         matches = (match for match in self._glossary.matches(words) if match.rule.kind != BAN)
         return {word for match in matches for word in words[match.begin : match.end]}
 
-    def apply(self, text: str, forests: Sequence[Forest], names: Names) -> Ruling:
+    def apply(self, text: str, forests: Sequence[Forest], names: Names) -> GlossaryEffect:
         words = self._source.words(text)
         sources = np.unique(np.concatenate([forest.sources for forest in forests])).tolist()
         spelt = {
@@ -43,7 +43,7 @@ class Ruler:
         }
         pinned, settled, bans = self._find(words, list(spelt.values()))
         if not (pinned or bans):
-            return Ruling(list(forests), np.zeros(sum(f.num_edges for f in forests)), [])
+            return GlossaryEffect(list(forests), np.zeros(sum(f.num_edges for f in forests)), [])
         # A phrase that is settled only in part is barred, so that its other words are translated.
         overlaps = {source: [word in settled for word in own] for source, own in spelt.items()}
         dropped = [source for source, hits in overlaps.items() if any(hits)]
@@ -53,7 +53,9 @@ class Ruler:
             for covered, terms in bans
         ]
         edited = [self._edit(forest, names, dropped, barred, banned) for forest in forests]
-        return Ruling([f for f, _ in edited], np.concatenate([p for _, p in edited]), pinned)
+        return GlossaryEffect(
+            [f for f, _ in edited], np.concatenate([p for _, p in edited]), pinned
+        )
 
     def _find(
         self, words: list[str], sources: list[list[str]]

@@ -14,7 +14,7 @@ from mlcl_plugins.clir.translators.mixture.outside import expected_words
 from mlcl_plugins.clir.translators.mixture.stored import Mixture, Outside
 from mlcl_plugins.clir.tuning.data import PreparedData, Split
 from mlcl_plugins.clir.tuning.model import Featuriser, Model, Rescorer
-from mlcl_plugins.clir.tuning.rulings import Ruler
+from mlcl_plugins.clir.tuning.rulings import GlossaryFilter
 from mlcl_plugins.files.errors import warn
 from mlcl_plugins.files.reading import PathLike
 from mlcl_plugins.text.analyser import Analyser
@@ -25,7 +25,7 @@ NamedQueries = Iterator[tuple[str, Query]]
 
 
 def unsupplied(
-    lost: list[str], text: str, analyser: Analyser, ruler: Ruler | None, index: Index
+    lost: list[str], text: str, analyser: Analyser, ruler: GlossaryFilter | None, index: Index
 ) -> list[str]:
     """Those of a text's `lost` words that say something, and that no rule or document has."""
     ruled = ruler.ruled_words(text) if ruler and lost else set()
@@ -41,7 +41,7 @@ class Searcher:
         self.data, self.model = data, model
         self._max_terms = max_terms
         analysers = model.query_analyser, model.document_analyser
-        self._ruler = Ruler(model.glossary, *analysers) if model.glossary else None
+        self._ruler = GlossaryFilter(model.glossary, *analysers) if model.glossary else None
 
     def rescore(self, split: Split) -> NamedQueries:
         rescorer = Rescorer(self.model, self.data.index, self.data.names)

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from mlcl_plugins.dialog.calibrator.copies import Copier, echo_of
+from mlcl_plugins.dialog.calibrator.copies import EchoMaker, echo_of
 from mlcl_plugins.dialog.data.history import latest_turns
 from mlcl_plugins.dialog.data.tokens import EOS, Pairs, Ragged, surprisal
 from mlcl_plugins.files.errors import InputError
@@ -69,7 +69,7 @@ class LevelSampler:
         rejected: Ragged | None = None,
         partial_echoes: bool = False,
     ) -> None:
-        self._copier = Copier(counts) if partial_echoes else None
+        self._copier = EchoMaker(counts) if partial_echoes else None
         self._rejected = rejected
         self._pairs = pairs
         self._quality = quality

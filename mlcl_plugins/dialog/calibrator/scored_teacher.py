@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from mlcl_plugins.dialog.calibrator.copies import Copier
+from mlcl_plugins.dialog.calibrator.copies import EchoMaker
 from mlcl_plugins.dialog.calibrator.levels import Contrasts
 from mlcl_plugins.dialog.data.batches import batched
 from mlcl_plugins.dialog.data.exchanges import Exchange
@@ -24,7 +24,7 @@ KIND, _VERSION = "teacher scores", 1
 _BLOCK = 128  # contexts that exchange their responses, so that the teacher reads each alone once
 
 
-def questions(pairs: Pairs, copier: Copier, *, most: int) -> np.ndarray:
+def questions(pairs: Pairs, copier: EchoMaker, *, most: int) -> np.ndarray:
     """(n, 2) with 2n <= most: a row, and another whose response it is given too. One vocabulary."""
 
     def is_new(row: int, other: int) -> bool:

@@ -36,7 +36,7 @@ def delimited_rows(
         warnings.name_unused(layout.names, columns, layout.header_line)
     if layout.passed_over:
         number, line = layout.passed_over
-        warnings.say("title", number, f"{excerpt(line)} is above the header, and is passed over.")
+        warnings.warn("title", number, f"{excerpt(line)} is above the header, and is passed over.")
     read = quoted_records if _is_quoted(text.path, layout, head, warnings) else plain_records
     records = read(_below_header(itertools.chain(head, rest), layout), layout.delimiter)
 
@@ -64,7 +64,7 @@ def _is_quoted(path: PathLike, layout: Layout, head: Head, warnings: Warnings) -
     quoting = tsv_quoting(_below_header(lines, layout), width)
     if quoting.doubts:
         quoted, stray = quoting.doubts
-        warnings.say(
+        warnings.warn(
             "doubts",
             stray,
             "stray quotes such as this line's are common here, so all quotes are taken as text, "
@@ -92,7 +92,7 @@ def _rows(
             on_fault(InputError(f"{path}:{line}: {cause}"))
             continue
         if record.stray_quote:
-            warnings.say(
+            warnings.warn(
                 "stray", line, f"a stray quote makes this row's quotes text. {_HOW_TO_QUOTE}"
             )
         if record.raw == layout.header or not "".join(values).strip():
@@ -106,14 +106,14 @@ def _rows(
                 on_fault(_wrong_width(path, record, len(names), layout, columns))
                 continue
             taken = f"the columns are taken as {', '.join(names)}, and the others are ignored"
-            warnings.say("surplus", line, f"there is no header, so {taken}.")
+            warnings.warn("surplus", line, f"there is no header, so {taken}.")
         cells = {
             column: values[index].strip()
             for column, index in layout.places.items()
             if index < len(values)
         }
         if not is_explained:
-            warnings.say("no header", line, _what_is_what(cells, columns))
+            warnings.warn("no header", line, _what_is_what(cells, columns))
             is_explained = True
         yield Row(line, cells, record.raw, dict(zip(names, values, strict=False)), cells, own_names)
 

@@ -44,7 +44,7 @@ class Warnings:
         self._quiet = quiet
         self._said = set() if names_unused else {"unused"}
 
-    def say(self, kind: str, line: int, message: str) -> None:
+    def warn(self, kind: str, line: int, message: str) -> None:
         if not self._quiet and kind not in self._said:
             warn(f"{self._path}:{line}: {message}")
         self._said.add(kind)
@@ -55,7 +55,7 @@ class Warnings:
         if unused and absent:
             verb, subject = ("is", "it") if len(unused) == 1 else ("are", "one")
             flag = column_flag(absent[0], unused[0].strip() if len(unused) == 1 else "THEIRS")
-            self.say(
+            self.warn(
                 "unused",
                 line,
                 f"{excerpts(unused)} {verb} unused. If {subject} is the {' or the '.join(absent)}, "

@@ -2,12 +2,12 @@ import random
 
 import pytest
 
-from mlcl_plugins.clir.serving.snippets import LENGTH, Snipper
+from mlcl_plugins.clir.serving.snippets import LENGTH, Highlighter
 from mlcl_plugins.text.analyser import Analyser
 
 
 def marked(text, strengths, language="en"):
-    snippet, matches = Snipper(Analyser(language)).snip(text, strengths)
+    snippet, matches = Highlighter(Analyser(language)).snip(text, strengths)
     return snippet, [snippet[begin:end] for begin, end in matches]
 
 
@@ -39,7 +39,7 @@ def test_a_text_cannot_act_on_a_terminal():
 
 
 def test_any_text_gives_a_short_snippet_with_ordered_matches():
-    rng, snipper = random.Random(0), Snipper(Analyser("ja"))
+    rng, snipper = random.Random(0), Highlighter(Analyser("ja"))
     pieces = ["saw", " ", "寺", "建てた", "İ", "x" * 300, "。", "😀", "\n", "ｓａｗ", "㍿"]
     for _ in range(300):
         text = "".join(rng.choices(pieces, k=rng.randrange(60)))

@@ -39,15 +39,15 @@ class _Target(NamedTuple):
     use: float
 
 
-class _Opinion(NamedTuple):
+class _SourceDistribution(NamedTuple):
     say: float
     scores: dict[str, float]  # by target, in proportion to p_s(e|f)
 
 
-_SILENT = _Opinion(0.0, {})
+_SILENT = _SourceDistribution(0.0, {})
 
 
-class Chooser:
+class Interpolator:
     """Safe to share between threads."""
 
     def __init__(self, mixture: Mixture) -> None:
@@ -74,7 +74,7 @@ class Chooser:
             opinions["Sound"] = self._sound(form)
         return self._blended(" ".join(words), opinions)
 
-    def _blended(self, source: str, opinions: dict[str, _Opinion]) -> Choice:
+    def _blended(self, source: str, opinions: dict[str, _SourceDistribution]) -> Choice:
         say = sum(opinion.say for opinion in opinions.values())
         if not say:  # as it is, for documents that are still to come
             copied = Option(tuple(source.split()), 0.5, {"Copy": 1.0}, 0)
@@ -106,7 +106,7 @@ class Chooser:
         ]
         return Choice(source, options, say)
 
-    def _parallel(self, key: str, words: tuple[str, ...]) -> _Opinion:
+    def _parallel(self, key: str, words: tuple[str, ...]) -> _SourceDistribution:
         mixture, blend = self._mixture, self._blend
         if not mixture.parallel or not (rows := mixture.parallel.get(key)):
             return _SILENT
@@ -120,9 +120,9 @@ class Chooser:
         dropped = min(math.exp(deletion), 0.99)
         scores[""] = sum(scores.values()) * dropped / (1 - dropped)
         confidence = count / (count + blend.half_sure_count)
-        return _Opinion(blend.parallel * confidence * self._findable(scores), scores)
+        return _SourceDistribution(blend.parallel * confidence * self._findable(scores), scores)
 
-    def _dictionary(self, key: str, form: str) -> _Opinion:
+    def _dictionary(self, key: str, form: str) -> _SourceDistribution:
         dictionary, blend = self._mixture.dictionary, self._blend
         if not dictionary or not (rows := dictionary.get(key)):
             return _SILENT
@@ -134,9 +134,9 @@ class Chooser:
                 * backward**blend.dictionary_backward
                 * self._target(text).use ** blend.dictionary_usage
             )
-        return _Opinion(blend.dictionary * self._findable(scores), scores)
+        return _SourceDistribution(blend.dictionary * self._findable(scores), scores)
 
-    def _encoder(self, key: str, form: str, encode: bool) -> _Opinion:
+    def _encoder(self, key: str, form: str, encode: bool) -> _SourceDistribution:
         neighbours, blend = self._mixture.neighbours, self._blend
         if not neighbours or not (
             near := neighbours.stored(key) or (encode and neighbours.encode(form))
@@ -148,19 +148,21 @@ class Chooser:
             * self._target(word).use ** blend.encoder_usage
             for word, cosine in near
         }
-        return _Opinion(blend.encoder * nearest**blend.cosine_power, scores)
+        return _SourceDistribution(blend.encoder * nearest**blend.cosine_power, scores)
 
-    def _copy(self, words: tuple[str, ...]) -> _Opinion:
+    def _copy(self, words: tuple[str, ...]) -> _SourceDistribution:
         """Numbers and codes are the same in every language. XK-200 may be written XK200."""
         text = "".join(words)
         is_code = any(map(str.isdigit, text))
         if len(words) > 1 and not (is_code and text.isascii() and not text.isdigit()):
             return _SILENT
         if self._target(text).documents or (is_code and len(words) == 1 and text.isdigit()):
-            return _Opinion(self._blend.code if is_code else self._blend.copy, {text: 1.0})
+            return _SourceDistribution(
+                self._blend.code if is_code else self._blend.copy, {text: 1.0}
+            )
         return _SILENT
 
-    def _name(self, form: str) -> _Opinion:
+    def _name(self, form: str) -> _SourceDistribution:
         if not form.isalpha() or len(form) > _LONGEST_NAME:
             return _SILENT
         scores: dict[str, float] = {}
@@ -168,16 +170,16 @@ class Chooser:
             for word in self._mixture.usage.named(name) if len(name) >= _SHORTEST_NAME else ():
                 if word != form:
                     scores.setdefault(word, 1 / rank)
-        return _Opinion(self._blend.name * max(scores.values(), default=0), scores)
+        return _SourceDistribution(self._blend.name * max(scores.values(), default=0), scores)
 
-    def _sound(self, form: str) -> _Opinion:
+    def _sound(self, form: str) -> _SourceDistribution:
         """A loan from the documents' language, in katakana or another script for sounds."""
         if len(form) > _LONGEST_NAME or not is_written_by_sound(form):
             return _SILENT
         name, *_ = romanisations(form, self._language) or [""]
         alike = self._mixture.usage.sounding_like(name)
         scores = {word: ratio**8 * self._target(word).use ** 0.25 for word, ratio in alike.items()}
-        return _Opinion(self._blend.sound * max(alike.values(), default=0), scores)
+        return _SourceDistribution(self._blend.sound * max(alike.values(), default=0), scores)
 
     @property
     def _language(self) -> str:

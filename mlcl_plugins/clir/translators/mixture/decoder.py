@@ -19,7 +19,7 @@ from mlcl_plugins.clir.forest.packed import (
 )
 from mlcl_plugins.clir.translators.mixture.choices import SOURCES, Choice, Option
 from mlcl_plugins.clir.translators.mixture.outside import word_choices
-from mlcl_plugins.clir.translators.mixture.spans import Spanner
+from mlcl_plugins.clir.translators.mixture.spans import SpanFinder
 from mlcl_plugins.clir.translators.mixture.stored import Mixture
 
 WEIGHTS = {
@@ -41,7 +41,7 @@ class MixtureDecoder:
     """Safe to share between threads, if nothing else adds to `names`."""
 
     def __init__(self, mixture: Mixture, names: Names) -> None:
-        self.mixture, self.spanner = mixture, Spanner(mixture)
+        self.mixture, self.spanner = mixture, SpanFinder(mixture)
         self._names, self._naming = names, threading.Lock()
         self._features = {name: names.features[name] for name in WEIGHTS}
         self._forest = functools.lru_cache(_CACHED_FORESTS)(self._forest_of_span)

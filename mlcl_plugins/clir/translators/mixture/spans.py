@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 from mlcl_plugins.clir.translators.compounds import split_compound
 from mlcl_plugins.clir.translators.headwords import MAX_PHRASE_WORDS
-from mlcl_plugins.clir.translators.mixture.choices import Choice, Chooser
+from mlcl_plugins.clir.translators.mixture.choices import Choice, Interpolator
 from mlcl_plugins.clir.translators.mixture.stored import Mixture
 
 _CACHED_SPANS = 30_000
 _SURE = 0.8  # a word about which the sources have this much say is not split
 
 
-class Cut(NamedTuple):
+class Segmentation(NamedTuple):
     """One way to read a span: whole, or as the parts of a compound."""
 
     log_odds: float  # against the other ways through the same words
@@ -24,14 +24,14 @@ class Span(NamedTuple):
     begin: int
     end: int
     words: tuple[str, ...]
-    cuts: tuple[Cut, ...]
+    cuts: tuple[Segmentation, ...]
 
 
-class Spanner:
+class SpanFinder:
     """Safe to share between threads, with caches of a fixed size."""
 
     def __init__(self, mixture: Mixture) -> None:
-        self._mixture, self._chooser = mixture, Chooser(mixture)
+        self._mixture, self._chooser = mixture, Interpolator(mixture)
         self.cuts = functools.lru_cache(_CACHED_SPANS)(self._cuts)
         self._part = functools.lru_cache(_CACHED_SPANS)(self._choice_of_part)
 
@@ -64,23 +64,27 @@ class Spanner:
         """Whether nothing else knows the word, whole or in parts."""
         return not any(choice.say for cut in self.cuts((word,)) for choice in cut.choices)
 
-    def _cuts(self, words: tuple[str, ...]) -> tuple[Cut, ...]:
+    def _cuts(self, words: tuple[str, ...]) -> tuple[Segmentation, ...]:
         blend = self._mixture.blend
         if len(words) > 1:
             phrase = self._chooser.choice(words)
-            return (Cut(math.log(blend.phrase * phrase.say), (phrase,)),) if phrase.say else ()
+            return (
+                (Segmentation(math.log(blend.phrase * phrase.say), (phrase,)),)
+                if phrase.say
+                else ()
+            )
         (word,) = words
         if word in self._mixture.headwords.function_words:
-            return (Cut(0.0, ()),)
+            return (Segmentation(0.0, ()),)
         whole = self._chooser.choice(words)
         if parts := self._parts(word) if whole.say < _SURE else ():
             if not whole.say:
-                return (Cut(0.0, parts),)
+                return (Segmentation(0.0, parts),)
             share = whole.say / (whole.say + blend.parts)
-            return Cut(math.log(share), (whole,)), Cut(math.log(1 - share), parts)
+            return Segmentation(math.log(share), (whole,)), Segmentation(math.log(1 - share), parts)
         if not whole.say and word.isalpha():
             whole = self._chooser.choice(words, encode=True)
-        return (Cut(0.0, (whole,)),)
+        return (Segmentation(0.0, (whole,)),)
 
     def _parts(self, word: str) -> tuple[Choice, ...]:
         if self._mixture.headwords.analyser.pretokenized:

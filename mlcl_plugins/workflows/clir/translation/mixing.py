@@ -21,7 +21,7 @@ from mlcl_plugins.clir.translators.lexicon import Lexicon
 from mlcl_plugins.clir.translators.mixture import stored
 from mlcl_plugins.clir.translators.mixture.neighbours import save_neighbours
 from mlcl_plugins.clir.translators.mixture.outside import expected_words
-from mlcl_plugins.clir.translators.mixture.spans import Spanner
+from mlcl_plugins.clir.translators.mixture.spans import SpanFinder
 from mlcl_plugins.clir.translators.mixture.stored import Mixture, Outside
 from mlcl_plugins.clir.translators.mixture.usage import commonest_words, likeness, save_usage
 from mlcl_plugins.clir.translators.phrases import phrase_lexicons
@@ -138,7 +138,7 @@ def _words_to_encode(
     without_encoder: Mixture, sentences: Mapping[str, Sequence[str]], common: list[str]
 ) -> dict[str, str]:
     """The commonest form of each key. Dev and test queries get only what a new query would."""
-    headwords, spanner = without_encoder.headwords, Spanner(without_encoder)
+    headwords, spanner = without_encoder.headwords, SpanFinder(without_encoder)
     counts = {
         split: Counter(word for sentence in own for word in headwords.analyser.words(sentence))
         for split, own in sentences.items()

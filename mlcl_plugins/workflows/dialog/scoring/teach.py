@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mlcl_plugins.dialog.calibrator.copies import Copier
+from mlcl_plugins.dialog.calibrator.copies import EchoMaker
 from mlcl_plugins.dialog.calibrator.scored_teacher import questions, write_teacher_scores
 from mlcl_plugins.dialog.calibrator.teacher import write_teacher
 from mlcl_plugins.dialog.data.exchanges import Exchange
@@ -35,7 +35,7 @@ def teach_by_calibrator(data: Path, out: Path, *, calibrator: Path, max_pairs: i
     folder, teacher = DialogFolder(data), Calibrator(calibrator)
     pairs = folder.joint_pairs("train")
     rows = questions(
-        pairs, Copier(pairs.responses.counts(len(folder.joint_symbols))), most=max_pairs
+        pairs, EchoMaker(pairs.responses.counts(len(folder.joint_symbols))), most=max_pairs
     )
     if not len(rows):
         raise InputError(
