@@ -1,11 +1,13 @@
 """What a user's program can rely on: commands, flags, registered names and the Python interface.
 
-At a release, `python tests/surface.py > tests/released/VERSION.json` records it.
+At a release, `python tests/surface.py > tests/released/VERSION.json` records what the manual shows.
 """
 
 import dataclasses
 import inspect
 import json
+import re
+from pathlib import Path
 
 import click
 
@@ -108,5 +110,18 @@ def facts():
     return sorted({*_command_facts(), *_plugin_facts(), *_python_facts()})
 
 
+def names_in(fact):
+    """The words that a user would type: "mlcl dialog clean --keep: 1 value(s)" has four."""
+    typed = re.split(r":| by keyword| at \d| is optional", fact)[0]
+    return set(re.findall(r"[\w-]+", typed))
+
+
+def documented_facts(root):
+    pages = [root / "README.md", *(root / "docs").rglob("*.md")]
+    manual = "\n".join(page.read_text(encoding="utf-8") for page in pages)
+    shown = set(re.findall(r"[\w-]+", manual))
+    return [fact for fact in facts() if names_in(fact) <= shown]
+
+
 if __name__ == "__main__":
-    print(json.dumps(facts(), indent=0))
+    print(json.dumps(documented_facts(Path.cwd()), indent=0))

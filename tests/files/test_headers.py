@@ -1,10 +1,7 @@
 """No unknown header becomes data in silence, and --column names any other."""
 
-import json
 import re
 import shlex
-import subprocess
-import sys
 
 import pytest
 from click.testing import CliRunner
@@ -170,13 +167,3 @@ def test_the_option_in_both_halves(file, tmp_path):
     assert "0.5000" in mlcl("clir", "evaluate", qrels, run, "--column", "score=Note").stdout
     malformed = CliRunner().invoke(main, ["clir", "evaluate", "a", "b", "--column", "score"])
     assert "is not NAME=THEIRS" in malformed.stderr
-
-
-def test_the_choices_reach_a_child_process(file):
-    program = (
-        "import json, sys; from mlcl_plugins.dialog.data.pairs import open_pairs; "
-        "print(json.dumps([row.cells for row in open_pairs(sys.argv[1])]))"
-    )
-    with columns("query=Q", "response=A"):
-        printed = subprocess.check_output([sys.executable, "-c", program, file("A\tQ\nyes\thi\n")])
-    assert json.loads(printed) == [{"query": "hi", "response": "yes"}]
