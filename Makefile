@@ -7,12 +7,11 @@ export PATH := $(BIN):$(PATH)
 
 install: $(INSTALLED)
 
-# pip 24.1 and later reject the metadata of the omegaconf that fairseq pins.
+# pip installs torch, since it follows the user's own settings for which build to take.
 $(INSTALLED): setup.py
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet 'pip<24.1' wheel
-	$(BIN)/pip install --quiet torch==2.13.0
-	$(BIN)/pip install --quiet --editable '.[dev,korean,pretrained,serve]'
+	$(BIN)/pip install --quiet --no-compile torch==2.13.0 uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable '.[dev,korean,pretrained,serve]'
 	touch $@
 
 demo-clir: $(INSTALLED)

@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from mlcl_plugins.files.errors import InputError
+from mlcl_plugins.files.extras import naming_missing_extras
 from mlcl_plugins.files.guest import as_guest
 
 if TYPE_CHECKING:
@@ -43,7 +44,7 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     for module, names in _HOMES.items():
         if name in names:
-            with as_guest():
+            with naming_missing_extras(), as_guest():
                 found = getattr(importlib.import_module(f"mlcl_plugins.{module}"), name)
             globals()[name] = found
             return found

@@ -14,6 +14,7 @@ from mlcl_plugins.cli.dialog import commands as dialog_commands
 from mlcl_plugins.cli.reading import add_reading_options
 from mlcl_plugins.cli.recipes import recipe, script, stage
 from mlcl_plugins.files.errors import InputError, describe, note
+from mlcl_plugins.files.extras import naming_missing_extras
 
 # They take --column, so that a script can give it to every command, but their help leaves it out.
 _WITHOUT_TABLES = {
@@ -25,7 +26,8 @@ _WITHOUT_TABLES = {
 class _Group(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
+            with naming_missing_extras():
+                return super().invoke(ctx)
         except BrokenPipeError:
             raise  # click ends quietly, as `| head` expects
         except (InputError, OSError) as error:
