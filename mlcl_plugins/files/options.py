@@ -4,7 +4,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from pathlib import Path
 
+PathLike = str | Path
 Choice = tuple[str, str]  # NAME and THEIRS, of --column NAME=THEIRS
 
 

@@ -1,9 +1,11 @@
 """The one way out: outputs appear whole or not at all, and never replace what is not ours."""
 
+import errno
 import io
 import json
 import os
 import shutil
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,18 +15,31 @@ from xopen import xopen
 
 from mlcl_plugins.files.decoding import COMPRESSED_SUFFIXES
 from mlcl_plugins.files.errors import InputError
+from mlcl_plugins.files.ownership import carry_over, files_in, own_files
+from mlcl_plugins.files.permissions import made_from, set_mode
 from mlcl_plugins.files.reading import PathLike, read_json
+from mlcl_plugins.files.staging import descriptor_of, is_stream, recover, staged, swap_in
 
 MANIFEST = "mlcl.json"
 LOCK = ".mlcl.lock"
 RUN_KIND = "recipe results"
 
+_FILES = "files"  # in a manifest, the paths of what mlcl wrote in the folder
+_COPIED_PARTS = ("index", "translator", "data/index", "data/translator")  # into data and bundles
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
 
 def protect_inputs(outputs: Iterable[PathLike | None], inputs: Iterable[PathLike | None]) -> None:
-    """Refuse an output that is an input, holds one, or is named twice."""
+    """Refuse an output that is an input, holds one, would be copied with one, or is named twice.
+
+    What is then written to the outputs is as private as the inputs are.
+    """
     sources = [Path(path) for path in inputs if path]
+    copied_parts = [path / part for path in sources if path.is_dir() for part in _COPIED_PARTS]
     seen: set[Path] = set()
     for output in (Path(path) for path in outputs if path):
+        if is_stream(output) and not output.is_file():
+            continue
         target = output.resolve()
         if target in seen:
             raise InputError(f"{output} is named for two outputs. Give each its own path.")
@@ -34,41 +49,78 @@ def protect_inputs(outputs: Iterable[PathLike | None], inputs: Iterable[PathLike
                 raise InputError(
                     f"writing {output} would overwrite the input {source}. Choose another path."
                 )
+        for copied in copied_parts:
+            if copied.resolve() in target.parents and kind_of(copied):
+                raise InputError(
+                    f"{output} lies inside {copied}, which mlcl copies as a whole. "
+                    "Choose another path."
+                )
+    made_from(seen, sources)
 
 
 @contextmanager
-def whole_file(path: PathLike, mode: str = "w") -> Iterator[IO[Any]]:
-    """Write UTF-8 text (or bytes, with mode "wb") beside `path`, then rename it into place."""
-    target = Path(path)
-    options: dict[str, Any] = {} if "b" in mode else {"encoding": "utf-8", "newline": "\n"}
-    if target.is_dir():
-        raise InputError(f"{target} is a folder. Give the path of a file to write.")
-    if target.exists() and not target.is_file():  # such as a pipe, which must stay one
-        with open(target, mode, **options) as stream:
+def whole_file(path: PathLike, mode: str = "w", *, wait: bool = False) -> Iterator[IO[Any]]:
+    """Write UTF-8 text (or bytes, with mode "wb") in private, then rename it to `path`.
+
+    A second writer of the same path is refused, unless it is to `wait`.
+    """
+    if os.path.isdir(path):
+        raise InputError(f"{path} is a folder. Give the path of a file to write.")
+    if is_stream(path):
+        sys.stdout.flush()
+        descriptor = descriptor_of(path)  # opening its name anew would empty a file behind `>>`
+        with _open(os.dup(descriptor) if descriptor else path, mode, output=path) as stream:
             yield stream
         return
-    target = target.resolve()
-    target.parent.mkdir(parents=True, exist_ok=True)
-    partial = target.with_name(f".{target.name}.partial")
-    try:
-        with open(partial, mode, **options) as stream:
+    target = Path(path).resolve()
+    with _faults_named(path), staged(path, wait=wait) as new:
+        with _open(new, mode, output=path) as stream:
             yield stream
-        os.replace(partial, target)
-    finally:
-        partial.unlink(missing_ok=True)
+        set_mode(new, output=target, like=target)
+        os.replace(new, target)
 
 
 @contextmanager
-def whole_text(path: Path) -> Iterator[IO[str]]:
+def whole_text(path: Path, encoding: str = "utf-8") -> Iterator[IO[str]]:
     """`whole_file`, compressed if the name ends in .gz, .bz2, .xz or .zst."""
-    if path.suffix not in COMPRESSED_SUFFIXES:
-        with whole_file(path) as stream:
-            yield stream
-        return
     with whole_file(path, "wb") as file:
-        packed = xopen(file, "wb", compresslevel=6, threads=0, format=path.suffix[1:])
-        with io.TextIOWrapper(packed, "utf-8", newline="\n") as stream:
+        if path.suffix in COMPRESSED_SUFFIXES:
+            file = xopen(file, "wb", compresslevel=6, threads=0, format=path.suffix[1:])
+        with io.TextIOWrapper(file, encoding, newline="\n") as stream:
             yield stream
+
+
+class _OutputFile(io.FileIO):
+    """Says which output a write failed for, since a command may have several open."""
+
+    output: PathLike
+
+    def write(self, data: Any) -> int:
+        try:
+            return super().write(data)
+        except OSError as error:
+            error.filename = str(self.output)
+            raise
+
+
+def _open(file: PathLike | int, mode: str, *, output: PathLike) -> IO[Any]:
+    raw = _OutputFile(file, "w")
+    raw.output = output
+    stream = io.BufferedWriter(raw)
+    return stream if "b" in mode else io.TextIOWrapper(stream, "utf-8", newline="\n")
+
+
+@contextmanager
+def _faults_named(output: PathLike) -> Iterator[None]:
+    """Name the output where the system names no file, or a hidden one of ours."""
+    try:
+        yield
+    except OSError as error:
+        is_full = error.errno in _NO_ROOM or "requested and" in str(error)  # NumPy's words
+        hidden = f"/.{Path(output).resolve().name}.writing"
+        if (is_full and not error.filename) or hidden in str(error.filename):
+            raise OSError(error.errno, error.strerror or str(error), str(output)) from None
+        raise
 
 
 def write_lines(path: PathLike, lines: Iterable[str]) -> None:
@@ -87,35 +139,38 @@ def write_json(path: PathLike, content: Any) -> None:
 
 @contextmanager
 def whole_folder(path: PathLike, *, kind: str, version: int) -> Iterator[tuple[Path, dict]]:
-    """Yield a scratch folder and its manifest to fill; on success the folder becomes `path`.
+    """Yield a private folder and its manifest to fill; on success the folder becomes `path`.
 
     An existing folder is replaced only if it is empty or its manifest names the same kind.
+    What the user has put in it stays.
     """
     target = Path(path).resolve()
     require_own_folder(path, kind=kind)
-    partial = target.with_name(f".{target.name}.partial")
-    replaced = target.with_name(f".{target.name}.replaced")
-    for leftover in (partial, replaced):
-        shutil.rmtree(leftover, ignore_errors=True)
-    partial.mkdir(parents=True)
-    manifest: dict[str, Any] = {"kind": kind, "format_version": version}
-    try:
-        yield partial, manifest
-        write_json(partial / MANIFEST, manifest)
+    with _faults_named(path), staged(path) as new:
+        new.mkdir()
+        manifest: dict[str, Any] = {"kind": kind, "format_version": version}
+        yield new, manifest
+        write_json(new / MANIFEST, manifest | {_FILES: [MANIFEST, *files_in(new)]})
+        set_mode(new / MANIFEST, output=target, like=target / MANIFEST)
+        set_mode(new, output=target, like=target)
+        new.chmod(new.stat().st_mode | 0o700)  # or it could be neither filled nor moved
+        for part in new.rglob("*"):
+            set_mode(part, output=target, like=new if part.is_dir() else new / MANIFEST)
+        require_own_folder(path, kind=kind)  # it may have appeared in the meantime
         if target.exists():
-            target.rename(replaced)
-        partial.rename(target)
-        shutil.rmtree(replaced, ignore_errors=True)
-    finally:
-        shutil.rmtree(partial, ignore_errors=True)
+            listed = _stored_manifest(target).get(_FILES)
+            carry_over(target, new, ours=own_files(target, new, kind=kind, listed=listed))
+        swap_in(new, target)
 
 
 def require_own_folder(path: PathLike, *, kind: str) -> None:
     """Pass if `path` is absent, an empty folder, or a folder of this kind."""
     folder = Path(path)
-    unfinished = {folder / f".{MANIFEST}.partial", folder / LOCK}
-    if not folder.exists() or (folder.is_dir() and set(folder.iterdir()) <= unfinished):
+    recover(folder)
+    if not folder.exists():
         return
+    if folder.is_dir() and all(name.startswith(".mlcl.") for name in os.listdir(folder)):
+        return  # a lock, or a manifest that was never finished
     if _manifest(folder).get("kind") != kind:
         raise InputError(
             f"{path} exists and is not a folder of {kind} that mlcl made. "
@@ -126,6 +181,9 @@ def require_own_folder(path: PathLike, *, kind: str) -> None:
 def claim_folder(path: PathLike, *, kind: str, **if_new: object) -> dict[str, Any]:
     """Make or reopen a folder whose files are written one by one, and return its manifest."""
     require_own_folder(path, kind=kind)
+    folder = Path(path).resolve()
+    folder.mkdir(parents=True, exist_ok=True)
+    set_mode(folder, output=folder, like=folder)
     if not Path(path, MANIFEST).exists():
         write_json(Path(path, MANIFEST), {"kind": kind, "format_version": 1, **if_new})
     return _manifest(Path(path))
@@ -152,5 +210,10 @@ def require_known_version(path: PathLike, found: object, *, newest: int) -> None
 
 
 def _manifest(folder: Path) -> dict[str, Any]:
+    return {key: value for key, value in _stored_manifest(folder).items() if key != _FILES}
+
+
+def _stored_manifest(folder: Path) -> dict[str, Any]:
+    recover(folder)
     content = read_json(folder / MANIFEST) if (folder / MANIFEST).is_file() else {}
     return content if isinstance(content, dict) else {}
