@@ -134,8 +134,6 @@ def prepare(collection: Path, candidates: Path, out: Path, **options: Any) -> No
     """Index COLLECTION, and store its queries' candidates as forests."""
     from mlcl_plugins.workflows.clir.data.prepare import prepare_data
 
-    if options["stopwords"] and options["no_stopwords"]:
-        raise click.UsageError("Give --stopwords or --no-stopwords, not both.")
     prepare_data(collection, candidates, out, **options)
 
 

@@ -5,9 +5,10 @@ idf(t) = ln(1 + (N − df + ½) / (df + ½)), which is never negative.
 """
 
 import functools
+import hashlib
 import itertools
 from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -71,6 +72,7 @@ class Index:
         self.terms = Vocabulary(terms)
         self.frequencies = np.diff(map_array(folder / "by_term.start", "<i8", len(terms) + 1))
         self.idf = _idf(self.frequencies, self.size)
+        self._digest: str | None = about.get("digest")
         self._id_type, self._postings = about["id_type"], about["postings"]
         self._ceilings = np.zeros(len(terms), np.float32)
 
@@ -97,6 +99,13 @@ class Index:
     @functools.cached_property
     def _id_rank(self) -> np.ndarray:
         return map_array(self._folder / "id_rank", "<i4", self.size)
+
+    def is_of(self, corpus: Path) -> bool:
+        """Whether it was built from exactly these documents, in this order."""
+        digest = hashlib.sha256()
+        for _, key, text in read_texts(corpus, titles=True, quiet=True):
+            digest.update(_record(key, text))
+        return digest.hexdigest() == self._digest
 
     def ids(self, documents: np.ndarray | list[int]) -> list[str]:
         return [key.decode() for key in self._sorted_ids[self._id_rank[documents]].tolist()]
@@ -159,13 +168,13 @@ def build_index(corpus: Path, out: Path, analyser: Analyser, bm25: Bm25 = LUCENE
     """Stream the corpus once. Postings go straight to disk, so they may exceed the memory."""
     version = folder_version(_VERSION, analyser.version)
     with whole_folder(out, kind=_KIND, version=version) as (folder, manifest):
-        counter = _TermCounter(analyser)
+        counter, digest = _TermCounter(analyser), hashlib.sha256()
         ids, lengths, widths = [], [], []
         with (
             open(folder / "by_document.columns", "wb") as columns,
             open(folder / "by_document.values", "wb") as values,
         ):
-            for keys, texts in _chunks(corpus, analyser):
+            for keys, texts in _chunks(corpus, analyser, digest.update):
                 rows, terms, frequencies = counter.count(texts)
                 columns.write(terms.astype("<i4").tobytes())
                 values.write(frequencies.astype("<f4").tobytes())
@@ -183,15 +192,23 @@ def build_index(corpus: Path, out: Path, analyser: Analyser, bm25: Bm25 = LUCENE
         manifest |= {
             "analyser": analyser.settings(),
             "bm25": bm25._asdict(),
+            "digest": digest.hexdigest(),
             "documents": len(all_lengths),
             "postings": int(start[-1]),
         }
 
 
-def _chunks(corpus: Path, analyser: Analyser) -> Iterator[tuple[list[str], list[list[str]]]]:
+def _record(key: str, text: str) -> bytes:
+    return f"{key}\0{text}\0".encode(errors="replace")
+
+
+def _chunks(
+    corpus: Path, analyser: Analyser, add_to_digest: Callable[[bytes], None]
+) -> Iterator[tuple[list[str], list[list[str]]]]:
     """The documents' ids and words, about _CHUNK_WORDS words at a time."""
     keys, texts, size = [], [], 0
     for _, key, text in read_texts(corpus, titles=True):
+        add_to_digest(_record(key, text))
         keys.append(key)
         texts.append(analyser.words(text))
         size += len(texts[-1]) + 1

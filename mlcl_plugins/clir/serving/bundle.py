@@ -159,7 +159,8 @@ def _save_index(
             return [name for name in names if name.startswith("by_document")]  # only tuning's
         return [name for name in names if name not in _VOCABULARY_FILES]
 
-    if not corpus:
+    has_postings = not isinstance(data, Bundle) or data.has_index
+    if not corpus or (has_postings and data.index.is_of(corpus)):
         shutil.copytree(data.folder / "index", folder, ignore=unused)
         return
     build_index(corpus, folder, data.index.analyser, data.index.bm25)

@@ -22,14 +22,14 @@ from mlcl_plugins.clir.search.collection import (
     read_texts,
     write_sentences,
 )
-from mlcl_plugins.clir.search.index import Index, Query, build_index
+from mlcl_plugins.clir.search.index import Index, Query
 from mlcl_plugins.clir.translators.mixture import stored
 from mlcl_plugins.clir.translators.mixture.decoder import MixtureDecoder
 from mlcl_plugins.clir.translators.mixture.neighbours import DEFAULT_ENCODER
 from mlcl_plugins.files.errors import InputError, note
 from mlcl_plugins.files.writing import kind_of, protect_inputs, whole_folder
-from mlcl_plugins.text.analyser import Analyser
 from mlcl_plugins.text.encoder import SentenceEncoder
+from mlcl_plugins.workflows.clir.data.documents import write_index
 from mlcl_plugins.workflows.clir.data.queries import documents_of
 from mlcl_plugins.workflows.clir.translation.mixing import OutsideCandidates
 
@@ -45,6 +45,7 @@ def judge_queries(
     out: Path,
     *,
     documents: Path | None = None,
+    index: Path | None = None,
     teacher: str | None = None,
     vectors: Path | None = None,
     retrieved: int | None = None,
@@ -56,9 +57,12 @@ def judge_queries(
     pretokenized: bool,
     drop_self_matches: bool = False,
 ) -> None:
-    """`vectors` outlasts `out`, so that a rerun encodes only what is new."""
+    """`vectors` outlasts `out`, so that a rerun encodes only what is new.
+
+    `index` is that of the documents, if they have one already.
+    """
     vectors = vectors or out.resolve().with_name("vectors")
-    protect_inputs([out, vectors], [queries, candidates, documents, *weights])
+    protect_inputs([out, vectors], [queries, candidates, documents, index, *weights])
     labelled = Labelled.load(queries, made_by="mlcl clir gather")
     corpus = find_corpus(documents or documents_of(queries))
     with whole_folder(out, kind=_KIND, version=1) as (folder, _):
@@ -67,13 +71,14 @@ def judge_queries(
         if any(labelled.judged_by(TEACHER, split) for split in SPLITS):
             labelled.teacher = teacher or DEFAULT_ENCODER
             with tempfile.TemporaryDirectory(dir=folder) as scratch:
-                analyser = Analyser(doc_lang, pretokenized).with_usual_stopwords()
-                build_index(corpus, Path(scratch, "index"), analyser)
-                index = Index(Path(scratch, "index"))
+                if not index:
+                    index = Path(scratch, "index")
+                    write_index(corpus, index, doc_lang=doc_lang, pretokenized=pretokenized)
+                indexed = Index(index)
                 translations = OutsideCandidates(candidates, weights, format, plf_probabilities)
-                untuned = _untuned_queries(labelled, translations, index)
+                untuned = _untuned_queries(labelled, translations, indexed)
                 dense = _Dense(labelled.teacher, vectors, corpus, max_passages)
-                _teach(labelled, untuned, dense, index, retrieved, drop_self_matches)
+                _teach(labelled, untuned, dense, indexed, retrieved, drop_self_matches)
         labelled.save(folder)
 
 

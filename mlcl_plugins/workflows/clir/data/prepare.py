@@ -2,8 +2,8 @@
 
 import itertools
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -25,7 +25,7 @@ from mlcl_plugins.clir.search.collection import (
     read_ids,
     read_sentences,
 )
-from mlcl_plugins.clir.search.index import Bm25, Index, build_index
+from mlcl_plugins.clir.search.index import Index
 from mlcl_plugins.clir.translators.lexicon import Lexicon
 from mlcl_plugins.clir.tuning.data import BATCH_SIZE, KIND, VERSION, Split, read_split, stored_name
 from mlcl_plugins.clir.tuning.growth import FOLDS, GROWN_WEIGHTS, Alternatives, Growth
@@ -33,7 +33,6 @@ from mlcl_plugins.clir.tuning.pairs import Pairing
 from mlcl_plugins.clir.tuning.proxy import Proxy, choose_omega, relevance_levels
 from mlcl_plugins.clir.tuning.queries import Batch, Batcher, Judged
 from mlcl_plugins.files.errors import InputError, excerpt, note, warn
-from mlcl_plugins.files.reading import read_lines
 from mlcl_plugins.files.writing import protect_inputs, whole_folder, write_lines
 from mlcl_plugins.text.analyser import Analyser, split_sentences
 from mlcl_plugins.text.versions import folder_version
@@ -42,15 +41,12 @@ from mlcl_plugins.workflows.clir.data.checks import (
     check_judgements,
     check_self_matches,
 )
-
-_MAX_K1 = 100
+from mlcl_plugins.workflows.clir.data.documents import write_index
 
 
 @dataclass(frozen=True, kw_only=True)
 class _Settings:
     query_analyser: Analyser
-    document_analyser: Analyser
-    bm25: Bm25
     weights: Weights
     format: str | None
     plf_probabilities: bool
@@ -78,60 +74,53 @@ def prepare_data(
     no_grow: bool,
     drop_self_matches: bool,
     labels: Path | None = None,
+    index: Path | None = None,
 ) -> None:
     """Without `weights`, a file of that name among the candidates serves, if there is one.
 
-    With `labels`, the collection gives only the documents.
+    With `labels`, the collection gives only the documents. `index` is theirs, if they have one
+    already; it then stands in for the options that say how to index them.
     """
-    protect_inputs([out], [collection, candidates, stopwords, labels, *weights])
-    if not 0 <= bm25_k1 <= _MAX_K1:
-        raise InputError(f"--bm25-k1 is {bm25_k1}. Give 0 to {_MAX_K1}, such as 1.2.")
-    if not 0 <= bm25_b <= 1:
-        raise InputError(f"--bm25-b is {bm25_b}. Give 0 to 1, such as 0.75.")
+    protect_inputs([out], [collection, candidates, stopwords, labels, index, *weights])
     if not weights and (candidates / "weights").is_file():
         weights = [candidates / "weights"]
-    document_analyser = Analyser(doc_lang, pretokenized, read_lines(stopwords) if stopwords else ())
-    if not stopwords and not no_stopwords:
-        document_analyser = document_analyser.with_usual_stopwords()
+    labelled = read_finished_labels(labels) if labels else None
+    made = {s: labels for s in SPLITS if labels and labelled and labelled.judged_by(MADE, s)}
     settings = _Settings(
         query_analyser=Analyser(query_lang, pretokenized),
-        document_analyser=document_analyser,
-        bm25=Bm25(bm25_k1, bm25_b),
         weights=read_weights(weights),
         format=format,
         plf_probabilities=plf_probabilities,
         pairs=not no_pairs,
-        grow=not no_grow,
+        # A lexicon grown from made queries wins on more of them, and loses on real ones.
+        grow=not (no_grow or made),
         drop_self_matches=drop_self_matches,
     )
-    if not labels:
-        _write_data(read_collection(collection), candidates, out, settings)
-        return
-    labelled = read_finished_labels(labels)
-    gathered = Collection(find_corpus(collection), labelled.texts, labelled.splits)
-    made = {split: labels for split in SPLITS if labelled.judged_by(MADE, split)}
-    if made:  # a lexicon grown from them wins on more of them, and loses on real queries
-        settings = replace(settings, grow=False)
-    _write_data(gathered, candidates, out, settings, labelled, made)
-
-
-def _write_data(
-    collection: Collection,
-    candidates: Path,
-    out: Path,
-    settings: _Settings,
-    labelled: Labelled | None = None,
-    other_candidates: Mapping[str, Path] = {},
-) -> None:
-    splits = {name: collection.splits[name] for name in SPLITS if collection.splits[name]}
-    homes = {name: other_candidates.get(name, candidates) for name in splits}
-    sentences = {name: _sentences(homes[name], name, collection) for name in splits}
+    if labelled:
+        judged = Collection(find_corpus(collection), labelled.texts, labelled.splits)
+    else:
+        judged = read_collection(collection)
+    splits = {name: judged.splits[name] for name in SPLITS if judged.splits[name]}
+    homes = {name: made.get(name, candidates) for name in splits}
+    sentences = {name: _sentences(homes[name], name, judged) for name in splits}
     version = folder_version(VERSION, settings.query_analyser.version)
     with whole_folder(out, kind=KIND, version=version) as (folder, manifest):
-        build_index(collection.corpus, folder / "index", settings.document_analyser, settings.bm25)
+        if index:
+            shutil.copytree(index, folder / "index")
+        else:
+            write_index(
+                collection,
+                folder / "index",
+                doc_lang=doc_lang,
+                pretokenized=pretokenized,
+                stopwords=stopwords,
+                no_stopwords=no_stopwords,
+                bm25_k1=bm25_k1,
+                bm25_b=bm25_b,
+            )
         writer = _Writer(folder, settings)
         for name, qrels in splits.items():
-            writer.write_split(name, qrels, homes[name], *sentences[name], collection.queries)
+            writer.write_split(name, qrels, homes[name], *sentences[name], judged.queries)
         if labelled:
             manifest |= _save_labels(folder, labelled)
         if (candidates / "translator").is_dir():
@@ -190,7 +179,7 @@ class _Writer:
     def __init__(self, folder: Path, settings: _Settings) -> None:
         self.index, self.names = Index(folder / "index"), Names()
         self._folder, self._settings = folder, settings
-        analysers = settings.query_analyser, settings.document_analyser
+        analysers = settings.query_analyser, self.index.analyser
         self.pairing = Pairing(*analysers, self.names, learning=True)
         # Apart, since the links of the grown lexicon are none of the decoder's.
         self._grown_pairing = Pairing(*analysers, self.names, learning=True)

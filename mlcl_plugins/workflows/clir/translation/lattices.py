@@ -9,6 +9,7 @@ from mlcl_plugins.clir.candidates.reading import nbest_lines, write_packed
 from mlcl_plugins.clir.candidates.weights import cdec_lines
 from mlcl_plugins.clir.forest.packed import Forest, Names
 from mlcl_plugins.clir.search.collection import write_sentences
+from mlcl_plugins.clir.search.index import Index
 from mlcl_plugins.clir.translators.embedded import Decoder
 from mlcl_plugins.clir.translators.mixture import decoder as mixed
 from mlcl_plugins.clir.translators.mixture import outside
@@ -17,6 +18,7 @@ from mlcl_plugins.clir.translators.training import train_translator
 from mlcl_plugins.files.errors import InputError, excerpts, note
 from mlcl_plugins.files.writing import protect_inputs, whole_folder, write_lines
 from mlcl_plugins.text.analyser import Analyser
+from mlcl_plugins.workflows.clir.data.documents import write_index
 from mlcl_plugins.workflows.clir.data.queries import (
     CANDIDATES_KIND,
     documents_of,
@@ -39,15 +41,19 @@ def write_lattices(
     format: str | None = None,
     plf_probabilities: bool = False,
     documents: Path | None = None,
+    index: Path | None = None,
     query_lang: str,
     doc_lang: str,
     pretokenized: bool,
     width: int | None,
     nbest: int | None,
 ) -> None:
-    """With `nbest`, write Moses lists of that length, and keep no translator."""
+    """With `nbest`, write Moses lists of that length, and keep no translator.
+
+    `index` is that of the documents, if they have one already. Either makes a mixture.
+    """
     texts = [path for pair in parallel for path in pair]
-    protect_inputs([out], [queries, *texts, *dictionaries, candidates, *weights, documents])
+    protect_inputs([out], [queries, *texts, *dictionaries, candidates, *weights, documents, index])
     if not candidates and (weights or format or plf_probabilities):
         raise InputError("--weights, --format and --plf-scores describe --candidates. Give those.")
     if not (parallel or dictionaries or encoder or candidates):
@@ -55,7 +61,6 @@ def write_lattices(
         note(f"No source was given, so {encoder} translates. A --dictionary would do better.")
     splits, names = splits_to_translate(queries), Names()
     source = Analyser(query_lang, pretokenized)
-    target = Analyser(doc_lang, pretokenized).with_usual_stopwords()
     given = (
         OutsideCandidates(candidates, weights, format, plf_probabilities) if candidates else None
     )
@@ -65,20 +70,23 @@ def write_lattices(
     ):
         home = (Path(scratch) if nbest else folder) / "translator"
         decoder: Decoder | mixed.MixtureDecoder
-        if dictionaries or encoder or candidates or documents:
+        if dictionaries or encoder or candidates or documents or index:
+            if not index:
+                index, documents = Path(scratch, "index"), documents or documents_of(queries)
+                write_index(documents, index, doc_lang=doc_lang, pretokenized=pretokenized)
             sources = Sources(parallel, dictionaries, encoder, given.reading if given else None)
             mixture = build_mixture(
                 home,
                 sources,
-                documents or documents_of(queries),
+                Index(index),
                 source,
-                target,
                 width=width or _MIXTURE_WIDTH,
                 sentences={split: sentences for split, (_, sentences) in splits.items()},
             )
             decoder = mixed.MixtureDecoder(mixture, names)
             untuned = mixed.WEIGHTS | (outside.WEIGHTS if given else {})
         else:
+            target = Analyser(doc_lang, pretokenized).with_usual_stopwords()
             translator = train_translator(parallel, source, target, width=width or _BLEU_WIDTH)
             translator.save(home)
             decoder, untuned = Decoder(translator, names, translator.weights), translator.weights

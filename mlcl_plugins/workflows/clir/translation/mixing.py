@@ -1,7 +1,6 @@
 """Gather the user's sources of translation into one stored mixture."""
 
 import itertools
-import shutil
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -13,8 +12,8 @@ import numpy as np
 from mlcl_plugins.clir.candidates.lists import Reading
 from mlcl_plugins.clir.candidates.reading import beside, candidates_in, read_all_candidates
 from mlcl_plugins.clir.candidates.weights import read_weights
-from mlcl_plugins.clir.search.collection import find_corpus, read_ids
-from mlcl_plugins.clir.search.index import Index, build_index
+from mlcl_plugins.clir.search.collection import read_ids
+from mlcl_plugins.clir.search.index import Index
 from mlcl_plugins.clir.translators.dictionaries import read_dictionary
 from mlcl_plugins.clir.translators.headwords import Headwords
 from mlcl_plugins.clir.translators.lexicon import Lexicon
@@ -81,9 +80,8 @@ class OutsideCandidates:
 def build_mixture(
     out: Path,
     sources: Sources,
-    documents: Path,
+    index: Index,
     source: Analyser,
-    target: Analyser,
     *,
     width: int,
     sentences: Mapping[str, Sequence[str]],
@@ -91,15 +89,13 @@ def build_mixture(
     """`sentences` holds each split's, for the encoder."""
     if source.language == "und" and not source.pretokenized:
         warn("without --query-lang, inflected words and function words are not recognised.")
-    headwords = Headwords(source, function_words(source))
+    headwords, target = Headwords(source, function_words(source)), index.analyser
     entries = [read_dictionary(path) for path in sources.dictionaries]
     encoder = SentenceEncoder(sources.encoder) if sources.encoder else None
     with whole_folder(out, kind=stored.KIND, version=stored.VERSION) as (folder, manifest):
         if entries:
             count = stored.save_dictionary(folder, itertools.chain(*entries), headwords)
             note(f"The dictionary has {count:,} translations of words and short phrases.")
-        build_index(find_corpus(documents), folder / "index", target)
-        index = Index(folder / "index")
         save_usage(folder, index)
         common: list[str] = []
         alike = None
@@ -122,7 +118,6 @@ def build_mixture(
             targets = [word for word in commonest_words(index) if word.isalpha()][:_MAX_TARGETS]
             note(f"Encoding {len(targets):,} words of the documents and {len(known):,} others.")
             save_neighbours(folder, encoder, targets or index.surfaces[:1], known)
-        shutil.rmtree(folder / "index")
         manifest |= about | {"encoder": sources.encoder}
     return Mixture.load(out)
 
