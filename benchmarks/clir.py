@@ -21,7 +21,7 @@ from typing import Any
 import numpy as np
 from _clir_commands import ROOT, Finished, convert, news, run
 
-from mlcl_plugins.clir.candidates.lists import Reading
+from mlcl_plugins.clir.candidates.lists import ReaderContext
 from mlcl_plugins.clir.candidates.reading import read_candidates, write_packed
 from mlcl_plugins.clir.candidates.weights import read_weights
 from mlcl_plugins.clir.forest.kbest import as_list, k_best
@@ -148,7 +148,7 @@ def _extract(lattices: Path, out: Path) -> float:
     start = time.process_time()
     weights = read_weights([lattices / "weights"])
     for path in sorted(lattices.glob("*.candidates")):
-        reading = Reading()
+        reading = ReaderContext()
         names = reading.names
         lists = (
             as_list(

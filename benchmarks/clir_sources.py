@@ -21,7 +21,7 @@ from mlcl_plugins.clir.translators.mixture.decoder import WEIGHTS, MixtureDecode
 from mlcl_plugins.clir.translators.mixture.neighbours import DEFAULT_ENCODER
 from mlcl_plugins.clir.translators.mixture.stored import Mixture
 from mlcl_plugins.clir.tuning.model import Model, Rescorer
-from mlcl_plugins.clir.tuning.queries import Judged
+from mlcl_plugins.clir.tuning.queries import Judgements
 from mlcl_plugins.text.analyser import split_sentences
 
 SOURCES = ("dictionary", "parallel", "neighbours")
@@ -45,7 +45,7 @@ def print_untuned(collection: Path, translator: Path, index: Index, mixes: list[
         forests = (list(map(decoder.lattice, split_sentences(texts.queries[q]))) for q in test)
         queries = Rescorer(model, index, names).queries(forests)
         found = [
-            Judged.of(grades, index).measure(index.search(query, DEPTH))["map"]
+            Judgements.of(grades, index).measure(index.search(query, DEPTH))["map"]
             for query, grades in zip(queries, test.values(), strict=True)
         ]
         print(f"Untuned, {mix}: test MAP {np.mean(found):.4f}", flush=True)

@@ -16,7 +16,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from mlcl_plugins.api import evaluate_runs, read_forests
-from mlcl_plugins.clir.candidates.lists import Reading
+from mlcl_plugins.clir.candidates.lists import ReaderContext
 from mlcl_plugins.clir.candidates.reading import read_candidates
 from mlcl_plugins.clir.candidates.weights import moses_lines, read_weights
 from mlcl_plugins.clir.search.collection import read_ids, read_qrels, read_queries, read_texts
@@ -39,7 +39,7 @@ def _candidates(path: Path) -> None:
         numbers = [forest.log_z(), *(score for _, score in forest.best(3))]
         assert all(map(math.isfinite, numbers)) and forest.count_derivations() >= 1
         forest.best()[0][0].encode()
-    reading = Reading(sources=["das haus ist"], query_ids=["q"])
+    reading = ReaderContext(sources=["das haus ist"], query_ids=["q"])
     pairing = Pairing(Analyser("de"), Analyser("en"), reading.names, learning=True)
     for _, read in read_candidates(path, reading):
         pairing.add(read, "das haus ist")

@@ -13,7 +13,7 @@ from mlcl_plugins.files.errors import InputError
 from mlcl_plugins.models.clir_linear import ClirLinear
 
 if TYPE_CHECKING:  # this loads numba, which the other tasks should not wait for
-    from mlcl_plugins.clir.tuning.queries import Batch, Judged
+    from mlcl_plugins.clir.tuning.queries import Batch, Judgements
 
 _LOSSES: Any = ChoiceEnum(["svm", "ramp"])
 
@@ -27,7 +27,7 @@ class _RetrievalCriterion(FairseqCriterion):
             raise InputError("this criterion needs --task clir_tuning and --arch clir_linear.")
         self.cfg = cfg
 
-    def loss(self, model: ClirLinear, batch: "Batch", judged: "list[Judged]") -> Tensor:
+    def loss(self, model: ClirLinear, batch: "Batch", judged: "list[Judgements]") -> Tensor:
         raise NotImplementedError
 
     def forward(
@@ -67,7 +67,7 @@ class StructuredSvmConfig(FairseqDataclass):
 class StructuredSvm(_RetrievalCriterion):
     searches_with_posterior = False
 
-    def loss(self, model: ClirLinear, batch: "Batch", judged: "list[Judged]") -> Tensor:
+    def loss(self, model: ClirLinear, batch: "Batch", judged: "list[Judgements]") -> Tensor:
         from mlcl_plugins.clir.forest.programme import edge_scores
         from mlcl_plugins.clir.tuning.losses import structured_loss
         from mlcl_plugins.clir.tuning.proxy import rival_gains
@@ -92,11 +92,11 @@ class ListwiseRetrievalConfig(FairseqDataclass):
 class ListwiseRetrieval(_RetrievalCriterion):
     searches_with_posterior = True
 
-    def loss(self, model: ClirLinear, batch: "Batch", judged: "list[Judged]") -> Tensor:
-        from mlcl_plugins.clir.tuning.losses import contenders, expected_terms, listwise_loss
+    def loss(self, model: ClirLinear, batch: "Batch", judged: "list[Judgements]") -> Tensor:
+        from mlcl_plugins.clir.tuning.losses import documents_to_rank, expected_terms, listwise_loss
 
         weights, importance = model()
         counts = model.powered(expected_terms(weights, batch), importance)
         terms = counts * model.term_factors(importance, batch)
-        documents = contenders(batch, terms.detach().numpy(), judged, self.cfg.negatives)
+        documents = documents_to_rank(batch, terms.detach().numpy(), judged, self.cfg.negatives)
         return listwise_loss(terms, batch, judged, documents)

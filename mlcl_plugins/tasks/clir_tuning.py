@@ -25,7 +25,7 @@ from mlcl_plugins.tasks.base import Task, TaskConfig
 if TYPE_CHECKING:  # these load numba, which the other tasks should not wait for
     from mlcl_plugins.clir.forest.packed import Forest
     from mlcl_plugins.clir.tuning.data import Split
-    from mlcl_plugins.clir.tuning.queries import Batch, Batcher, Judged
+    from mlcl_plugins.clir.tuning.queries import Batch, Batcher, Judgements
     from mlcl_plugins.generators.rescoring import RescoringGenerator
 
 
@@ -43,7 +43,7 @@ class Queries:
     """Part of a sample. Not a tuple, so that fairseq leaves its arrays on the CPU."""
 
     batch: "Batch"
-    judged: "list[Judged]"
+    judged: "list[Judgements]"
     forests: "list[list[Forest]]"
 
 

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from typing import Any
 
-from mlcl_plugins.clir.candidates.lists import Reading, Sentences, parse_count, parse_features
+from mlcl_plugins.clir.candidates.lists import ReaderContext, Sentences, parse_count, parse_features
 from mlcl_plugins.clir.forest.packed import UNALIGNED, Forest, ForestBuilder, Names
 from mlcl_plugins.clir.forest.programme import longest_derivation
 from mlcl_plugins.files.errors import InputError
@@ -19,7 +19,7 @@ _CDEC_SLOT = re.compile(r"\[[^\]]+\]")
 _LINK = re.compile(r"([0-9]{1,9})-([0-9]{1,9})")
 
 
-def read_moses_hypergraph(path: PathLike, reading: Reading) -> Sentences:
+def read_moses_hypergraph(path: PathLike, reading: ReaderContext) -> Sentences:
     lines = (
         (f"{path}:{number}", line)
         for number, line in numbered_lines(path)
@@ -61,7 +61,7 @@ def read_moses_hypergraph(path: PathLike, reading: Reading) -> Sentences:
     yield 0, forest
 
 
-def read_cdec_forest(path: PathLike, reading: Reading) -> Sentences:
+def read_cdec_forest(path: PathLike, reading: ReaderContext) -> Sentences:
     lines, size = [], 0
     for number, line in numbered_lines(path, max_characters=MAX_JSON_CHARACTERS):
         lines.append(line)

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple, NoReturn
 
-from mlcl_plugins.clir.candidates.lists import Reading, Sentences, text_list
+from mlcl_plugins.clir.candidates.lists import ReaderContext, Sentences, text_list
 from mlcl_plugins.clir.forest.packed import EMPTY_WORD, Forest, ForestBuilder
 from mlcl_plugins.files.errors import InputError, excerpt, warn
 from mlcl_plugins.files.reading import PathLike, numbered_lines, parse_number
@@ -24,7 +24,7 @@ class _Arc(NamedTuple):
     distance: int
 
 
-def read_plf(path: PathLike, reading: Reading) -> Sentences:
+def read_plf(path: PathLike, reading: ReaderContext) -> Sentences:
     """A line that does not open with a bracket is plain text, as cdec and Joshua allow."""
     lowest, highest = 0.0, 0.0
     for number, line in numbered_lines(path):
@@ -47,7 +47,7 @@ def read_plf(path: PathLike, reading: Reading) -> Sentences:
         )
 
 
-def _build(columns: list[list[_Arc]], place: str, reading: Reading) -> Forest:
+def _build(columns: list[list[_Arc]], place: str, reading: ReaderContext) -> Forest:
     names = reading.names
     builder = ForestBuilder(place)
     arriving: dict[int, list[tuple[int, _Arc]]] = defaultdict(list)

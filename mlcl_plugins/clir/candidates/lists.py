@@ -33,7 +33,7 @@ _FAIRSEQ_LINE = re.compile(r"([HDP])-(\d{1,9})(?:\s(.*))?", re.DOTALL)
 
 
 @dataclass
-class Reading:
+class ReaderContext:
     """What the readers need besides the file."""
 
     names: Names = field(default_factory=Names)
@@ -90,7 +90,7 @@ def parse_features(text: str, place: str, names: Names) -> dict[int, float]:
     return features
 
 
-def read_nbest(path: PathLike, reading: Reading) -> Sentences:
+def read_nbest(path: PathLike, reading: ReaderContext) -> Sentences:
     """`ID ||| TEXT ||| FEATURES [||| TOTAL] [||| SEGMENTS] [||| ALIGNMENT]`, or Marian's order."""
     previous = -1
     for sentence, entries in itertools.groupby(_nbest_entries(path), key=lambda entry: entry[0]):
@@ -110,7 +110,7 @@ def read_nbest(path: PathLike, reading: Reading) -> Sentences:
         previous = sentence
 
 
-def read_fairseq(path: PathLike, reading: Reading) -> Sentences:
+def read_fairseq(path: PathLike, reading: ReaderContext) -> Sentences:
     """The output of fairseq-generate or fairseq-interactive. Scores become natural logs."""
     lists: dict[int, list[Entry]] = defaultdict(list)
     previous = None
@@ -133,7 +133,7 @@ def read_fairseq(path: PathLike, reading: Reading) -> Sentences:
     return listed_forests(path, lists, reading.names)
 
 
-def read_json_lines(path: PathLike, reading: Reading) -> Sentences:
+def read_json_lines(path: PathLike, reading: ReaderContext) -> Sentences:
     """`id` is a sentence's number or, as a string, the id of a query of one sentence."""
     lists: dict[int, list[Entry]] = defaultdict(list)
     rows = list(Table(path, ("id", "text", "score"), required=2, aliases={"translation": "text"}))
@@ -149,7 +149,7 @@ def read_json_lines(path: PathLike, reading: Reading) -> Sentences:
     return listed_forests(path, lists, reading.names)
 
 
-def read_plain(path: PathLike, reading: Reading) -> Sentences:
+def read_plain(path: PathLike, reading: ReaderContext) -> Sentences:
     for number, line in numbered_lines(path):
         if number == 1 and _NUMBER_COLUMN.match(line):
             warn(
@@ -227,7 +227,7 @@ def _nbest_entries(path: PathLike) -> Iterator[tuple[int, str, list[str]]]:
 
 
 def _add_entry(
-    builder: ForestBuilder, fields: list[str], source: list[str], place: str, reading: Reading
+    builder: ForestBuilder, fields: list[str], source: list[str], place: str, reading: ReaderContext
 ) -> None:
     text, features_text, *rest = _in_moses_order(fields, len(source))
     names = reading.names
@@ -281,7 +281,7 @@ def _spans(fields: list[str]) -> list[tuple[int, int, int, int]]:
 
 
 def _aligned_sources(
-    spans: list[tuple[int, int, int, int]], source: list[str], length: int, reading: Reading
+    spans: list[tuple[int, int, int, int]], source: list[str], length: int, reading: ReaderContext
 ) -> list[int] | None:
     aligned: list[list[str]] = [[] for _ in range(length)]
     for first, last, first_target, last_target in spans:

@@ -14,7 +14,7 @@ from mlcl_plugins.clir.candidates.hypergraphs import (
 )
 from mlcl_plugins.clir.candidates.lattices import read_plf
 from mlcl_plugins.clir.candidates.lists import (
-    Reading,
+    ReaderContext,
     Sentences,
     read_fairseq,
     read_json_lines,
@@ -91,7 +91,7 @@ def beside(candidates: Path, suffix: str) -> Path:
     return candidates.parent / (Path(name).stem + suffix)
 
 
-def read_candidates(path: PathLike, reading: Reading, format: str | None = None) -> Sentences:
+def read_candidates(path: PathLike, reading: ReaderContext, format: str | None = None) -> Sentences:
     """Stream a file, a folder of one forest for each sentence, or a folder of packed forests."""
     if (Path(path) / MANIFEST).is_file():
         yield from _read_packed(Path(path), reading.names)
@@ -108,7 +108,7 @@ def read_candidates(path: PathLike, reading: Reading, format: str | None = None)
 
 
 def read_all_candidates(
-    path: PathLike, reading: Reading, format: str | None, *, ids_path: PathLike
+    path: PathLike, reading: ReaderContext, format: str | None, *, ids_path: PathLike
 ) -> Iterator[Forest]:
     """Exactly one forest for each of `reading.query_ids`, so that a gap shifts nothing."""
     expected, done, empty = len(reading.query_ids), 0, 0

@@ -8,7 +8,7 @@ from collections import defaultdict
 from mlcl_plugins.clir.candidates.lists import (
     TOTAL,
     Entry,
-    Reading,
+    ReaderContext,
     Sentences,
     listed_forests,
     parse_count,
@@ -25,7 +25,7 @@ from mlcl_plugins.files.reading import (
 _Costed = list[tuple[str, str]]  # translations, each with its cost as it is spelt
 
 
-def read_sockeye(path: PathLike, reading: Reading) -> Sentences:
+def read_sockeye(path: PathLike, reading: ReaderContext) -> Sentences:
     lists: dict[int, list[Entry]] = defaultdict(list)
     for number, line in numbered_lines(path):
         place = f"{path}:{number}"

@@ -13,7 +13,7 @@ from mlcl_plugins.clir.labels.clicks import (
     evidence_of,
     read_clicks,
 )
-from mlcl_plugins.clir.labels.labelled import CLICKS, GIVEN, TEACHER, Labelled
+from mlcl_plugins.clir.labels.labelled import CLICKS, GIVEN, TEACHER, LabelledQueries
 from mlcl_plugins.clir.labels.logs import read_log
 from mlcl_plugins.clir.search.collection import (
     Qrels,
@@ -32,7 +32,9 @@ _ENOUGH = 100  # queries of one origin, for it to supply dev and test before a l
 _MAX_HELD_OUT = 500
 
 
-def gather(collection: Path, *, log: Path | None = None, clicks: Path | None = None) -> Labelled:
+def gather(
+    collection: Path, *, log: Path | None = None, clicks: Path | None = None
+) -> LabelledQueries:
     """The queries of a collection without judgements are a log. With too few, train is empty."""
     gathering = _Gathering()
     documents = {key for _, key, _ in read_texts(find_corpus(collection), titles=True)}
@@ -70,7 +72,7 @@ class _Gathering:
     """Add the most trusted labels first. A text that is there already is passed over."""
 
     def __init__(self) -> None:
-        self._found = Labelled()
+        self._found = LabelledQueries()
         self._pools: dict[str, Qrels] = defaultdict(dict)  # by origin, those without a split
         self._unjudged: Qrels = {}  # the collection's own, which are only searched
         self._seen: set[str] = set()
@@ -99,7 +101,7 @@ class _Gathering:
         for text in self._commonest(Counter(digests)):
             self._add(*first[text], TEACHER, {})
 
-    def divide(self) -> Labelled:
+    def divide(self) -> LabelledQueries:
         splits, pools = self._found.splits, list(self._pools.values())
         pooled = {query: grades for pool in pools for query, grades in pool.items()}
         if len(pooled) < _FEWEST and not (pooled and splits["dev"]):
@@ -118,7 +120,7 @@ class _Gathering:
         splits["train"] = pooled
         return self._found
 
-    def _too_few(self, pooled: Qrels) -> Labelled:
+    def _too_few(self, pooled: Qrels) -> LabelledQueries:
         """They are searched, if no test queries are there to be."""
         if pooled:
             warn(f"{len(pooled)} queries are too few to tune on. It takes {_FEWEST}.")

@@ -15,7 +15,7 @@ LABELS = "labels.json"
 
 
 @dataclass
-class Labelled:
+class LabelledQueries:
     """A query that is still to be judged, or is only to be searched, has no grades."""
 
     texts: dict[str, str] = field(default_factory=dict)
@@ -26,7 +26,7 @@ class Labelled:
     teacher: str | None = None
 
     @classmethod
-    def load(cls, folder: Path, *, made_by: str) -> "Labelled":
+    def load(cls, folder: Path, *, made_by: str) -> "LabelledQueries":
         if not (folder / LABELS).is_file():
             raise InputError(f"{folder} has no {LABELS}. Make the folder with `{made_by}`.")
         return cls(**load_values(folder / LABELS))
@@ -48,8 +48,8 @@ class Labelled:
         }
 
 
-def read_finished_labels(folder: Path) -> Labelled:
-    labelled = Labelled.load(folder, made_by="mlcl clir judge")
+def read_finished_labels(folder: Path) -> LabelledQueries:
+    labelled = LabelledQueries.load(folder, made_by="mlcl clir judge")
     if not (labelled.splits["train"] and all(labelled.splits["train"].values())):
         raise InputError(f"{folder} has queries still to be judged. Run `mlcl clir judge` on it.")
     return labelled

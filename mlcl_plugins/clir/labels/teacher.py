@@ -17,7 +17,7 @@ _LABELLED = 10
 _NEGLIGIBLE = 0.02
 
 
-class Verdict(NamedTuple):
+class SoftLabels(NamedTuple):
     documents: np.ndarray  # the best first
     shares: np.ndarray  # they sum to 1
 
@@ -61,13 +61,13 @@ def cosines(queries: np.ndarray, vectors: np.ndarray, starts: np.ndarray) -> Ite
         )
 
 
-def verdict(dense: np.ndarray, lexical: np.ndarray) -> Verdict:
+def soft_labels(dense: np.ndarray, lexical: np.ndarray) -> SoftLabels:
     """From both sides' scores of the same documents: a softmax over the best of their sum."""
     fused = (1 - _LEXICAL_SHARE) * _scaled(dense) + _LEXICAL_SHARE * _scaled(lexical)
     best = _best(fused, _LABELLED)
     odds = np.exp((fused[best] - fused[best[0]]) / _TEMPERATURE)
     kept = odds >= _NEGLIGIBLE
-    return Verdict(best[kept], odds[kept] / odds[kept].sum())
+    return SoftLabels(best[kept], odds[kept] / odds[kept].sum())
 
 
 def _scaled(scores: np.ndarray) -> np.ndarray:

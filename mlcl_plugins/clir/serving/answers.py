@@ -8,7 +8,7 @@ from mlcl_plugins.clir.serving.bundle import Bundle
 from mlcl_plugins.clir.serving.finders import Finder, Found, OwnIndex
 from mlcl_plugins.clir.serving.opensearch import Engine, EngineAddress
 from mlcl_plugins.clir.serving.snippets import Highlighter
-from mlcl_plugins.clir.serving.translation import QueryTranslator, Share, Translation
+from mlcl_plugins.clir.serving.translation import Contribution, QueryTranslator, Translation
 from mlcl_plugins.clir.tuning.data import PreparedData
 from mlcl_plugins.clir.tuning.model import Model
 from mlcl_plugins.files.errors import InputError, warn
@@ -155,7 +155,7 @@ class SearchBox:
             snippet_matches=snippet.matches,
         )
 
-    def _terms(self, text: str, shares: list[Share]) -> list[Term]:
+    def _terms(self, text: str, shares: list[Contribution]) -> list[Term]:
         """In the order of the query's words, and for each the heaviest first."""
         analyser = self.data.query_analyser
         written = " ".join(analyser.words(text))
@@ -174,7 +174,7 @@ class SearchBox:
         ]
 
 
-def _reasons(found: Found, shares: list[Share], weights: dict[str, float]) -> list[Reason]:
+def _reasons(found: Found, shares: list[Contribution], weights: dict[str, float]) -> list[Reason]:
     """They sum to the hit's score."""
     reasons = [
         Reason(source=source, word=word, score=found.earned[word] * weight / weights[word])

@@ -19,7 +19,7 @@ from mlcl_plugins.clir.translators.lexicon import Lexicon
 from mlcl_plugins.clir.translators.mixture.lookup import Lookup, save_lookup
 from mlcl_plugins.clir.translators.mixture.stored import KIND as MIXTURE
 from mlcl_plugins.clir.translators.mixture.stored import Mixture
-from mlcl_plugins.clir.translators.mixture.usage import save_usage
+from mlcl_plugins.clir.translators.mixture.vocabulary import save_vocabulary
 from mlcl_plugins.clir.tuning.data import PreparedData, Split
 from mlcl_plugins.clir.tuning.model import Model
 from mlcl_plugins.files.errors import InputError
@@ -134,7 +134,7 @@ def save_bundle(
         _save_translator(folder / "translator", data)
         _save_index(folder / "index", data, corpus, with_postings=with_index)
         if corpus and data.is_mixed:
-            save_usage(folder / "translator", Index(folder / "index"))
+            save_vocabulary(folder / "translator", Index(folder / "index"))
         if has_texts and corpus:
             save_texts(folder, corpus)
         elif has_texts and texts_from:

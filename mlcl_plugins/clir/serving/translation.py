@@ -24,11 +24,11 @@ from mlcl_plugins.clir.translators.glossary import Rule
 from mlcl_plugins.clir.translators.lexicon import Lexicon
 from mlcl_plugins.clir.translators.mixture.decoder import MixtureDecoder
 from mlcl_plugins.clir.translators.mixture.stored import Mixture
-from mlcl_plugins.clir.tuning.growth import Alternatives
+from mlcl_plugins.clir.tuning.glossary_filter import GlossaryFilter
+from mlcl_plugins.clir.tuning.growth import GrownLattices
 from mlcl_plugins.clir.tuning.model import Model, Rescorer
 from mlcl_plugins.clir.tuning.pairs import target_terms
 from mlcl_plugins.clir.tuning.queries import MAX_TERMS, strongest_first
-from mlcl_plugins.clir.tuning.rulings import GlossaryFilter
 from mlcl_plugins.clir.tuning.searcher import unsupplied
 from mlcl_plugins.text.analyser import split_sentences
 
@@ -60,7 +60,7 @@ class _Target(NamedTuple):
         return cls(terms, known, tuple(w for w in words if index.analyser.term(w) in lacking))
 
 
-class Share(NamedTuple):
+class Contribution(NamedTuple):
     """What a word of the query adds to the weight of a word of the documents."""
 
     source: str
@@ -90,7 +90,7 @@ class Translation:
         ]
         return known + unseen[: self.max_terms and max(self.max_terms - len(known), 0)]
 
-    def shares(self, words: Words) -> Iterator[Share]:
+    def shares(self, words: Words) -> Iterator[Contribution]:
         """Each word's weight, divided among its sources."""
         counts: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
         for link, count in self.uses:
@@ -100,7 +100,7 @@ class Translation:
             sources = counts[word] or {"": 1.0}
             total = sum(sources.values())
             for source, count in sources.items():
-                yield Share(source, word, weight * count / total)
+                yield Contribution(source, word, weight * count / total)
 
 
 class QueryTranslator:
@@ -197,7 +197,7 @@ class _Memory:
             self.decoder = MixtureDecoder(translator, self.names)
         elif translator:
             self.decoder = Decoder(translator, self.names, model.weights.values)
-        self.alternatives = grown and Alternatives(grown, model.query_analyser, self.names)
+        self.alternatives = grown and GrownLattices(grown, model.query_analyser, self.names)
         self._links: dict[int, Link] = {}
         self._sources: dict[int, list[str]] = {}  # their terms
         self._targets: dict[int, _Target] = {}

@@ -16,7 +16,7 @@ _HYPOTHESES_PER_BATCH, _INPUT_TOKENS_PER_BATCH = 128, 4096  # the latter over al
 _LOGITS_AT_ONCE = 2**24
 
 
-class Translation(NamedTuple):
+class Decoded(NamedTuple):
     hypotheses: list[tuple[str, float]]  # each with its natural-log probability per token
     input_cut: bool
     output_cut: bool  # of any hypothesis
@@ -47,7 +47,7 @@ class PretrainedTranslator:
         self._code_tokens = set(model_codes(self._tokenizer).values())
         self._prefix, self._nbest = prefix, nbest
 
-    def translate(self, sentences: Sequence[str]) -> Iterator[dict[str, Translation]]:
+    def translate(self, sentences: Sequence[str]) -> Iterator[dict[str, Decoded]]:
         """A batch at a time, the longest sentences first."""
         lengths = {
             sentence: len(self._tokenizer(self._prefix + sentence, verbose=False)["input_ids"])
@@ -63,7 +63,7 @@ class PretrainedTranslator:
     @torch.inference_mode()
     def _translate_batch(
         self, sentences: list[str], lengths: Mapping[str, int]
-    ) -> dict[str, Translation]:
+    ) -> dict[str, Decoded]:
         inputs = self._tokenizer(
             [self._prefix + sentence for sentence in sentences],
             return_tensors="pt",
@@ -86,7 +86,7 @@ class PretrainedTranslator:
             own = sequences[row * self._nbest : (row + 1) * self._nbest]
             sizes = self._sizes(own)
             scores = self._scores(encoded[row], inputs["attention_mask"][row], own, sizes)
-            translations[sentence] = Translation(
+            translations[sentence] = Decoded(
                 list(zip(map(self._text, own.tolist()), scores, strict=True)),
                 input_cut=lengths[sentence] > MAX_INPUT_TOKENS,
                 output_cut=int(sizes.max()) >= limit,

@@ -13,7 +13,7 @@ from mlcl_plugins.clir.translators.embedded import Translator
 from mlcl_plugins.clir.translators.mixture.stored import KIND as MIXTURE
 from mlcl_plugins.clir.translators.mixture.stored import Mixture
 from mlcl_plugins.clir.tuning.proxy import Proxy
-from mlcl_plugins.clir.tuning.queries import Judged
+from mlcl_plugins.clir.tuning.queries import Judgements
 from mlcl_plugins.files.errors import InputError
 from mlcl_plugins.files.reading import PathLike
 from mlcl_plugins.files.writing import kind_of, read_manifest
@@ -31,7 +31,7 @@ class Split:
 
     ids: list[str]
     sentences: list[list[str]]
-    judged: list[Judged]
+    judged: list[Judgements]
     has_judgements: bool
     forests: StoredForests
     grown: StoredForests | None
@@ -64,7 +64,7 @@ def read_split(folder: Path, split: str, index: Index, *, drop_self_matches: boo
     stem = folder / stored_name(split)
     ids, sentences, grades = load_values(stem.with_suffix(".json"))
     itself = ids if drop_self_matches else [None] * len(ids)
-    judged = [Judged.of(each, index, key) for each, key in zip(grades, itself, strict=True)]
+    judged = [Judgements.of(each, index, key) for each, key in zip(grades, itself, strict=True)]
     if (targets := stem.with_suffix(".targets")).exists():
         weights = load_values(targets)
         judged = [
@@ -94,7 +94,7 @@ class PreparedData:
         self.drop_self_matches: bool = about["drop_self_matches"]
         self.linked_pairs: str | None = about.get("linked_pairs")  # see `Pairing.linked_flags`
         self.shared_pairs: bool = about.get("shared_pairs", False)  # see `Pairing.has_shares`
-        self.labels: dict[str, dict[str, int]] = about.get("labels", {})  # see `Labelled.counts`
+        self.labels: dict[str, dict[str, int]] = about.get("labels", {})  # by split and origin
         self.teacher: str | None = about.get("teacher")
 
     @functools.cached_property

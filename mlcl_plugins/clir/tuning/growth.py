@@ -16,7 +16,7 @@ from mlcl_plugins.clir.forest.packed import (
 from mlcl_plugins.clir.search.index import Index
 from mlcl_plugins.clir.translators.lexicon import Lexicon, learn_lexicon
 from mlcl_plugins.clir.translators.model_one import Texts
-from mlcl_plugins.clir.tuning.queries import Judged
+from mlcl_plugins.clir.tuning.queries import Judgements
 from mlcl_plugins.text.analyser import Analyser
 from mlcl_plugins.text.function_words import function_words
 
@@ -36,11 +36,11 @@ _DOCUMENTS_PER_QUERY = 5
 _TERMS_PER_DOCUMENT = 100
 
 
-class Growth:
+class LexiconLearner:
     """Each tuning query and one of its relevant documents count as a sentence pair."""
 
     def __init__(
-        self, queries: Sequence[str], judged: Sequence[Judged], index: Index, analyser: Analyser
+        self, queries: Sequence[str], judged: Sequence[Judgements], index: Index, analyser: Analyser
     ) -> None:
         self._terms, self._words = Vocabulary(), Vocabulary()
         pairs = [
@@ -48,7 +48,7 @@ class Growth:
             for number, judgements in enumerate(judged)
             for document in judgements.relevant[:_DOCUMENTS_PER_QUERY].tolist()
         ]
-        self._idle = set(map(analyser.term, function_words(analyser)))
+        self._function_terms = set(map(analyser.term, function_words(analyser)))
         self._queries = np.array([number for number, _ in pairs], np.int64)
         self._source = Texts.of(
             [self._terms[term] for term in dict.fromkeys(analyser.terms(queries[number]))]
@@ -70,7 +70,9 @@ class Growth:
             diagonal=0,
         )
         # Function words stay in the alignment, where they absorb what every document has.
-        entries = {term: rows for term, rows in learned.entries.items() if term not in self._idle}
+        entries = {
+            term: rows for term, rows in learned.entries.items() if term not in self._function_terms
+        }
         return replace(learned, entries=entries)
 
     def _document(self, index: Index, document: int) -> Iterator[int]:
@@ -80,7 +82,7 @@ class Growth:
         return (self._words[index.surfaces[term]] for term in best.tolist())
 
 
-class Alternatives:
+class GrownLattices:
     """For each word of a query, a choice between its grown translations and nothing.
 
     The forest of these choices stands beside any translator's candidates.

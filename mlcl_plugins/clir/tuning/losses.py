@@ -13,7 +13,7 @@ from torch import Tensor
 
 from mlcl_plugins.clir.forest.programme import covariances, edge_scores, feature_totals
 from mlcl_plugins.clir.tuning.proxy import fear, hope, oracle
-from mlcl_plugins.clir.tuning.queries import MAX_TERMS, Batch, Judged
+from mlcl_plugins.clir.tuning.queries import MAX_TERMS, Batch, Judgements
 
 _MAX_RELEVANT = 200  # of one query, in one softmax
 
@@ -39,8 +39,8 @@ def expected_terms(weights: Tensor, batch: Batch) -> Tensor:
     return _ExpectedTerms.apply(weights, batch)
 
 
-def contenders(
-    batch: Batch, slot_weights: np.ndarray, judged: Sequence[Judged], negatives: int
+def documents_to_rank(
+    batch: Batch, slot_weights: np.ndarray, judged: Sequence[Judgements], negatives: int
 ) -> list[np.ndarray]:
     """For each query, its relevant documents and then the best of the others."""
     lists = []
@@ -52,7 +52,10 @@ def contenders(
 
 
 def listwise_loss(
-    slot_weights: Tensor, batch: Batch, judged: Sequence[Judged], documents: Sequence[np.ndarray]
+    slot_weights: Tensor,
+    batch: Batch,
+    judged: Sequence[Judgements],
+    documents: Sequence[np.ndarray],
 ) -> Tensor:
     """−Σ_d p(d) · ln softmax(s)_d, with s_d = Σ_t weight(t) · bm25(t, d).
 
@@ -60,7 +63,7 @@ def listwise_loss(
     among the query's own. Clicks and a teacher give p themselves, and with it a query's weight.
 
     Args:
-        documents: for each query, as `contenders` lists them.
+        documents: for each query, as `documents_to_rank` lists them.
     """
     width = max(1, *map(len, documents))
     cells = np.concatenate([row * width + np.arange(len(d)) for row, d in enumerate(documents)])
@@ -76,7 +79,7 @@ def listwise_loss(
     return -(torch.from_numpy(targets) * scores.view(-1, width).log_softmax(dim=1)).sum()
 
 
-def _targets(judged: Judged) -> np.ndarray:
+def _targets(judged: Judgements) -> np.ndarray:
     if judged.weighted:
         return judged.weighted[1][:_MAX_RELEVANT]
     levels = np.unique(judged.grades[:_MAX_RELEVANT], return_inverse=True)[1]

@@ -18,10 +18,10 @@ from mlcl_plugins.clir.search.index import Index, Query
 from mlcl_plugins.clir.translators.glossary import Rule, overridden
 from mlcl_plugins.clir.translators.lexicon import Lexicon
 from mlcl_plugins.clir.tuning.data import BATCH_SIZE, PreparedData
-from mlcl_plugins.clir.tuning.growth import Alternatives
+from mlcl_plugins.clir.tuning.glossary_filter import GlossaryEffect
+from mlcl_plugins.clir.tuning.growth import GrownLattices
 from mlcl_plugins.clir.tuning.pairs import Pairing, flagged
 from mlcl_plugins.clir.tuning.queries import Batch, Batcher
-from mlcl_plugins.clir.tuning.rulings import GlossaryEffect
 from mlcl_plugins.files.errors import InputError, excerpt, warn
 from mlcl_plugins.text.analyser import Analyser
 from mlcl_plugins.text.versions import warn_of_mixed_versions
@@ -169,7 +169,7 @@ class Featuriser:
         self._pairing = Pairing(analyser, model.document_analyser, self.names, learning=False)
         self._alternatives = None
         if grown := model.grown_lexicon():
-            self._alternatives = Alternatives(grown, analyser, self.names)
+            self._alternatives = GrownLattices(grown, analyser, self.names)
 
     def has_grown(self, word: str) -> bool:
         return bool(self._alternatives and self._alternatives.knows(word))

@@ -12,7 +12,7 @@ import numpy as np
 
 from mlcl_plugins.clir.search.index import Query
 from mlcl_plugins.clir.search.runs import DEPTH, simplex
-from mlcl_plugins.clir.tuning.queries import Batch, Judged
+from mlcl_plugins.clir.tuning.queries import Batch, Judgements
 from mlcl_plugins.files.errors import note
 
 _MAX_LEVELS = 3
@@ -25,7 +25,9 @@ class Proxy:
     lowest_grades: Sequence[int]  # of each relevance level, rising
     omega: Sequence[float]
 
-    def gains(self, batch: Batch, judged: Sequence[Judged], word_penalty: float = 0) -> np.ndarray:
+    def gains(
+        self, batch: Batch, judged: Sequence[Judgements], word_penalty: float = 0
+    ) -> np.ndarray:
         """Each edge's share of S, less a penalty for each index term that it emits."""
         weights = np.concatenate([self._document_weights(each.grades) for each in judged])
         listed, slots, values = batch.matches([each.relevant for each in judged])
@@ -37,7 +39,7 @@ class Proxy:
         return np.array(self.omega)[levels] / np.bincount(levels)[levels]
 
 
-def rival_gains(batch: Batch, scores: np.ndarray, judged: Sequence[Judged]) -> np.ndarray:
+def rival_gains(batch: Batch, scores: np.ndarray, judged: Sequence[Judgements]) -> np.ndarray:
     """Each edge's share of the mean bm25 in the irrelevant documents that now rank highest.
 
     Long relevant documents hold most common words, and S rewards each. But a word ranks them
@@ -68,13 +70,13 @@ def oracle(batch: Batch, scores: np.ndarray, gains: np.ndarray) -> np.ndarray:
 
 
 def oracle_queries(
-    batch: Batch, scores: np.ndarray, proxy: Proxy, judged: Sequence[Judged]
+    batch: Batch, scores: np.ndarray, proxy: Proxy, judged: Sequence[Judgements]
 ) -> list[Query]:
     gains = proxy.gains(batch, judged)
     return batch.queries(batch.term_counts(oracle(batch, scores, gains)))
 
 
-def relevance_levels(judged: Iterable[Judged]) -> list[int]:
+def relevance_levels(judged: Iterable[Judgements]) -> list[int]:
     """The lowest grade of each level. Many grades, such as click counts, are binned into three."""
     grades = np.sort(np.concatenate([each.grades for each in judged]))
     distinct = np.unique(grades).tolist()
@@ -90,7 +92,7 @@ def relevance_levels(judged: Iterable[Judged]) -> list[int]:
 
 
 def choose_omega(
-    lowest_grades: list[int], dev: Iterable[tuple[Batch, np.ndarray, Sequence[Judged]]]
+    lowest_grades: list[int], dev: Iterable[tuple[Batch, np.ndarray, Sequence[Judgements]]]
 ) -> Proxy:
     """The ω whose oracle translations have the best nDCG. `dev` yields edge scores too."""
     grid = [Proxy(lowest_grades, point[::-1]) for point in simplex(len(lowest_grades))]

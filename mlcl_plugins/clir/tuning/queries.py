@@ -21,7 +21,7 @@ _NEGLIGIBLE = 0.003  # of the query's strongest term
 
 
 @dataclass(frozen=True)
-class Judged:
+class Judgements:
     """One query's judgements, in the index's numbering."""
 
     relevant: np.ndarray  # the best grades first
@@ -31,7 +31,7 @@ class Judged:
     weighted: tuple[np.ndarray, np.ndarray] | None = None  # documents, and the loss's targets
 
     @classmethod
-    def of(cls, grades: Mapping[str, int], index: Index, itself: str | None = None) -> "Judged":
+    def of(cls, grades: Mapping[str, int], index: Index, itself: str | None = None) -> "Judgements":
         ids = sorted((key for key in grades if grades[key] >= 1), key=lambda key: -grades[key])
         found = index.find([*ids, itself or ""])
         documents, values = found[:-1], np.array([grades[key] for key in ids], np.int64)
@@ -43,7 +43,7 @@ class Judged:
         top = index.search(query, count + len(self.relevant), without=self.itself).documents
         return top[(top[:, None] != self.relevant).all(axis=1)][:count]
 
-    def with_weights(self, weights: Mapping[str, float], index: Index) -> "Judged":
+    def with_weights(self, weights: Mapping[str, float], index: Index) -> "Judgements":
         ids = sorted(weights, key=lambda key: -weights[key])
         documents, values = index.find(ids), np.array([weights[key] for key in ids], float)
         keep = (documents != ABSENT) & (documents != self.itself)

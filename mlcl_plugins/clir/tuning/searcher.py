@@ -4,17 +4,17 @@ import functools
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from mlcl_plugins.clir.candidates.lists import TOTAL, Reading, text_list
+from mlcl_plugins.clir.candidates.lists import TOTAL, ReaderContext, text_list
 from mlcl_plugins.clir.candidates.reading import read_all_candidates
 from mlcl_plugins.clir.forest.packed import Forest, Names, by_query
 from mlcl_plugins.clir.search.index import ABSENT, Index, Query
 from mlcl_plugins.clir.translators.embedded import Decoder, Translator
 from mlcl_plugins.clir.translators.mixture.decoder import MixtureDecoder
 from mlcl_plugins.clir.translators.mixture.outside import expected_words
-from mlcl_plugins.clir.translators.mixture.stored import Mixture, Outside
+from mlcl_plugins.clir.translators.mixture.stored import CandidateFormat, Mixture
 from mlcl_plugins.clir.tuning.data import PreparedData, Split
+from mlcl_plugins.clir.tuning.glossary_filter import GlossaryFilter
 from mlcl_plugins.clir.tuning.model import Featuriser, Model, Rescorer
-from mlcl_plugins.clir.tuning.rulings import GlossaryFilter
 from mlcl_plugins.files.errors import warn
 from mlcl_plugins.files.reading import PathLike
 from mlcl_plugins.text.analyser import Analyser
@@ -68,9 +68,9 @@ class Searcher:
         format: str | None = None,
         origin: PathLike = "the list of sentences",
     ) -> NamedQueries:
-        outside = self._outside or Outside(self.model.weights, self.data.plf_probabilities)
+        outside = self._outside or CandidateFormat(self.model.weights, self.data.plf_probabilities)
         weights, names = outside.weights, Names() if self._outside else self._featuriser.names
-        reading = Reading(
+        reading = ReaderContext(
             names,
             keep_total=TOTAL in weights.values,
             plf_probabilities=outside.plf_probabilities,
@@ -142,7 +142,7 @@ class Searcher:
         return MixtureDecoder(Mixture.load(self.data.folder / "translator"), self._featuriser.names)
 
     @property
-    def _outside(self) -> Outside | None:
+    def _outside(self) -> CandidateFormat | None:
         """Where outside candidates were one source of a mixture, new ones join it likewise."""
         return self._mixture_decoder.mixture.outside if self.data.is_mixed else None
 

@@ -7,7 +7,7 @@ import pytest
 from commands import mlcl, mlcl_error
 
 from mlcl_plugins.api import read_forests
-from mlcl_plugins.clir.candidates.lists import TOTAL, Reading
+from mlcl_plugins.clir.candidates.lists import TOTAL, ReaderContext
 from mlcl_plugins.clir.candidates.reading import read_candidates
 from mlcl_plugins.clir.candidates.weights import Weights, moses_lines, read_weights
 from mlcl_plugins.clir.forest.kbest import as_list, k_best
@@ -24,7 +24,7 @@ def formats(shared):
 
 
 def read(path):
-    reading = Reading()
+    reading = ReaderContext()
     return dict(read_candidates(path, reading)), reading.names
 
 

@@ -6,7 +6,7 @@ import pytest
 from commands import mlcl, mlcl_error
 
 from mlcl_plugins.api import read_forests
-from mlcl_plugins.clir.candidates.lists import Reading
+from mlcl_plugins.clir.candidates.lists import ReaderContext
 from mlcl_plugins.clir.candidates.reading import read_candidates
 from mlcl_plugins.clir.tuning.pairs import Pairing
 from mlcl_plugins.text.analyser import Analyser
@@ -45,7 +45,7 @@ def test_marians_extra_fields_change_no_score(write, extra):
 
 
 def test_marians_alignments_make_pairs_without_the_ends_of_the_sentences(write):
-    reading = Reading(keep_total=False, sources=["lampe rouge"])
+    reading = ReaderContext(keep_total=False, sources=["lampe rouge"])
     path = write("n", f"0 ||| red lamp ||| 0-1 1-0 2-2 ||| {WORD_SCORES} F0= -1 ||| -1")
     ((_, forest),) = read_candidates(path, reading)
     Pairing(Analyser(), Analyser(), reading.names, learning=True).add(forest, "lampe rouge")

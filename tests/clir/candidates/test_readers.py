@@ -9,7 +9,7 @@ from commands import mlcl, mlcl_error
 
 from mlcl_plugins.api import read_forests
 from mlcl_plugins.clir.candidates import hypergraphs
-from mlcl_plugins.clir.candidates.lists import Reading
+from mlcl_plugins.clir.candidates.lists import ReaderContext
 from mlcl_plugins.clir.candidates.reading import read_candidates
 from mlcl_plugins.clir.candidates.weights import Weights, cdec_lines, moses_lines, read_weights
 from mlcl_plugins.clir.forest import packed
@@ -212,7 +212,7 @@ def test_weights_go_back_as_they_came(write):
     ],
 )  # fmt: skip
 def test_pairs_come_from_alignments_or_else_cooccurrence(write, line, pairs):
-    reading = Reading(keep_total=False, sources=["roter Hund"])
+    reading = ReaderContext(keep_total=False, sources=["roter Hund"])
     ((_, forest),) = read_candidates(write("file", line), reading)
     Pairing(Analyser("de"), Analyser("en"), reading.names, learning=True).add(forest, "roter Hund")
     assert set(reading.names.features) == {f"pair:{pair}" for pair in pairs}

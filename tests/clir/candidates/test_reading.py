@@ -6,12 +6,12 @@ import pytest
 from commands import mlcl
 
 from mlcl_plugins.api import InputError
-from mlcl_plugins.clir.candidates.lists import Reading
+from mlcl_plugins.clir.candidates.lists import ReaderContext
 from mlcl_plugins.clir.candidates.reading import read_all_candidates
 
 
 def translations(path, query_ids):
-    reading = Reading(query_ids=query_ids)
+    reading = ReaderContext(query_ids=query_ids)
     forests = list(read_all_candidates(path, reading, None, ids_path="ids"))
     return [reading.names.text(forest.symbols) for forest in forests]
 

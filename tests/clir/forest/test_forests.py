@@ -24,7 +24,7 @@ from mlcl_plugins.clir.tuning.losses import (
 )
 from mlcl_plugins.clir.tuning.pairs import Pairing
 from mlcl_plugins.clir.tuning.proxy import Proxy, fear, hope, oracle, relevance_levels
-from mlcl_plugins.clir.tuning.queries import Batcher, Judged
+from mlcl_plugins.clir.tuning.queries import Batcher, Judgements
 from mlcl_plugins.text.analyser import Analyser
 
 WORDS = ["", "red", "dog", "cat", "runs", "nowhere"]
@@ -125,7 +125,7 @@ def test_proxy_hope_fear_oracle_and_both_losses(seed, index, bm25):
     proxy = np.array([proxy_of(bm25(words)) for words, _, _ in derivations])
     delta = proxy.max() - proxy
     batch = Batcher(index, make_names().words).batch([[forest]])
-    gains = Proxy([1, 2], [0.3, 0.7]).gains(batch, [Judged.of(GRADES, index)])
+    gains = Proxy([1, 2], [0.3, 0.7]).gains(batch, [Judgements.of(GRADES, index)])
     scores = edge_scores(forest, weights)
 
     assert [gains[edges].sum() for _, _, edges in derivations] == pytest.approx(proxy, abs=1e-5)
@@ -143,7 +143,7 @@ def test_listwise_loss_and_its_gradient(seed, index, bm25):
     cases = [random_forest(seed), random_forest(seed + 100)]
     weights = torch.tensor(cases[0][2], requires_grad=True)
     batch = Batcher(index, make_names().words).batch([[forest] for forest, _, _ in cases])
-    judged = [Judged.of(GRADES, index), Judged.of({"d2": 1}, index)]
+    judged = [Judgements.of(GRADES, index), Judgements.of({"d2": 1}, index)]
     documents = [np.array([0, 1, 3, 2, 4]), np.array([2, 0, 1])]
 
     def loss(weights, factors):
@@ -169,7 +169,7 @@ def test_negatives_are_the_top_results_that_are_not_relevant(index):
     builder.add_edge([WORDS.index("red"), WORDS.index("dog")], {})
     builder.close_node()
     batch = Batcher(index, make_names().words).batch([[builder.finish()]])
-    judged = [Judged.of({"d4": 1, "d0": 2}, index)]
+    judged = [Judgements.of({"d4": 1, "d0": 2}, index)]
     assert contenders(batch, np.ones(2), judged, 1)[0].tolist() == [0, 4, 1]
 
 
@@ -210,4 +210,4 @@ def test_a_lattice_far_deeper_than_any_stack(write, inspect):
 )
 def test_many_grades_become_three_levels(grades, levels):
     grades = np.array(grades)
-    assert relevance_levels([Judged(grades, grades, grades)]) == levels
+    assert relevance_levels([Judgements(grades, grades, grades)]) == levels

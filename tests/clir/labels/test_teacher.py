@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from mlcl_plugins.clir.labels import teacher, vectors
-from mlcl_plugins.clir.labels.teacher import PASSAGE_BYTES, cosines, passages, verdict
+from mlcl_plugins.clir.labels.teacher import PASSAGE_BYTES, cosines, passages, soft_labels
 from mlcl_plugins.clir.labels.vectors import VectorStore, text_key
 
 
@@ -26,10 +26,10 @@ def test_a_document_scores_as_its_nearest_passage(monkeypatch):
 
 def test_words_settle_what_cosines_leave_open_in_any_units():
     dense, lexical = np.array([0.80, 0.81, 0.1, 0.1]), np.array([9.0, 2.0, 10.0, 0.0])
-    best, shares = verdict(dense, lexical)
+    best, shares = soft_labels(dense, lexical)
     assert best[0] == 0 and shares.sum() == pytest.approx(1) and (np.diff(shares) <= 0).all()
-    np.testing.assert_allclose(verdict(dense / 10 + 0.9, lexical * 50).shares, shares)
-    assert verdict(dense, np.zeros(4)).documents[0] == 1
+    np.testing.assert_allclose(soft_labels(dense / 10 + 0.9, lexical * 50).shares, shares)
+    assert soft_labels(dense, np.zeros(4)).documents[0] == 1
 
 
 def test_encoding_goes_on_after_a_kill_and_mends_damage(tmp_path, monkeypatch):

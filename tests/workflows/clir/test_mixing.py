@@ -193,7 +193,7 @@ def test_a_stored_mixture_of_version_1_still_translates(tmp_path):
     """Never regenerate the archive."""
     shutil.unpack_archive(Path(__file__).with_name("mixture-1.zip"), tmp_path)
     decoder = MixtureDecoder(Mixture.load(tmp_path), Names())
-    spans = decoder.spanner.spans("Ölventile Hahn Zürich Quark")
+    spans = decoder.span_finder.spans("Ölventile Hahn Zürich Quark")
     best = [choice.options[0].words for span in spans for choice in span.cuts[0].choices]
     assert best == [("oil",), ("valve",), ("tap",), ("zurich",), ("valve",)]
 

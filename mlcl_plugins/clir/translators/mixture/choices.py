@@ -1,6 +1,6 @@
 """The translations that a mixture offers for a word or a phrase, each with dense features.
 
-p(e|f) = Σ_s say_s(f) · p_s(e|f) / Σ_s say_s(f), over the sources s that know f.
+p(e|f) = Σ_s λ_s(f) · p_s(e|f) / Σ_s λ_s(f), over the sources s that know f.
 """
 
 import functools
@@ -29,7 +29,7 @@ class Option(NamedTuple):
 class Choice(NamedTuple):
     source: str  # the query's words, with blanks between them
     options: list[Option]  # the likeliest first
-    say: float  # of all the sources together; 0 if none knows the words
+    weight: float  # of all the sources together; 0 if none knows the words
 
 
 class _Target(NamedTuple):
@@ -40,11 +40,11 @@ class _Target(NamedTuple):
 
 
 class _SourceDistribution(NamedTuple):
-    say: float
+    weight: float
     scores: dict[str, float]  # by target, in proportion to p_s(e|f)
 
 
-_SILENT = _SourceDistribution(0.0, {})
+_UNKNOWN = _SourceDistribution(0.0, {})
 
 
 class Interpolator:
@@ -63,7 +63,7 @@ class Interpolator:
         """With `encode`, the encoder is asked about words whose neighbours are not stored."""
         headwords = self._mixture.headwords
         key, form = headwords.key(words), headwords.form(words)
-        opinions = {
+        by_source = {
             "Parallel": self._parallel(key, words),
             "Dictionary": self._dictionary(key, form),
             "Encoder": self._encoder(key, form, encode),
@@ -71,27 +71,27 @@ class Interpolator:
             "Name": self._name(form),
         }
         if len(words) == 1 or is_katakana(form):
-            opinions["Sound"] = self._sound(form)
-        return self._blended(" ".join(words), opinions)
+            by_source["Sound"] = self._sound(form)
+        return self._blended(" ".join(words), by_source)
 
-    def _blended(self, source: str, opinions: dict[str, _SourceDistribution]) -> Choice:
-        say = sum(opinion.say for opinion in opinions.values())
-        if not say:  # as it is, for documents that are still to come
+    def _blended(self, source: str, by_source: dict[str, _SourceDistribution]) -> Choice:
+        weight = sum(distribution.weight for distribution in by_source.values())
+        if not weight:  # as it is, for documents that are still to come
             copied = Option(tuple(source.split()), 0.5, {"Copy": 1.0}, 0)
             return Choice(source, [copied, Option((), 0.5, {}, 0)], 0.0)
         # By their terms, so that inflections are one.
         targets: dict[tuple[str, ...], _Target] = {(): _Target((), (), 0, 0.0)}
         votes: dict[tuple[str, ...], dict[str, float]] = defaultdict(lambda: defaultdict(float))
-        for name, opinion in opinions.items():
-            total = sum(opinion.scores.values())
-            for text, score in opinion.scores.items():
+        for name, distribution in by_source.items():
+            total = sum(distribution.scores.values())
+            for text, score in distribution.scores.items():
                 target = self._target(text)
                 targets.setdefault(target.terms, target)
-                votes[target.terms][name] += opinion.say * score / total
+                votes[target.terms][name] += distribution.weight * score / total
         masses = {terms: sum(own.values()) for terms, own in votes.items()}
         masses[()] = masses.get((), 0.0) + self._blend.nothing
         ranked = sorted(masses, key=lambda terms: -masses[terms])
-        likely = [terms for terms in ranked if terms and masses[terms] >= _NEGLIGIBLE * say]
+        likely = [terms for terms in ranked if terms and masses[terms] >= _NEGLIGIBLE * weight]
         kept = {(), *likely[: self._mixture.width]}
         total = sum(masses[terms] for terms in ranked if terms in kept)
         options = [
@@ -104,12 +104,12 @@ class Interpolator:
             for terms in ranked
             if terms in kept
         ]
-        return Choice(source, options, say)
+        return Choice(source, options, weight)
 
     def _parallel(self, key: str, words: tuple[str, ...]) -> _SourceDistribution:
         mixture, blend = self._mixture, self._blend
         if not mixture.parallel or not (rows := mixture.parallel.get(key)):
-            return _SILENT
+            return _UNKNOWN
         own = mixture.headwords.analyser.term(mixture.headwords.form(words))
         _, count, deletion, entries = max(rows, key=lambda row: (row[0] == own, row[1]))
         scores = {
@@ -125,7 +125,7 @@ class Interpolator:
     def _dictionary(self, key: str, form: str) -> _SourceDistribution:
         dictionary, blend = self._mixture.dictionary, self._blend
         if not dictionary or not (rows := dictionary.get(key)):
-            return _SILENT
+            return _UNKNOWN
         scores: dict[str, float] = defaultdict(float)
         for listed, text, weight, backward in rows:
             scores[text] += (
@@ -141,7 +141,7 @@ class Interpolator:
         if not neighbours or not (
             near := neighbours.stored(key) or (encode and neighbours.encode(form))
         ):
-            return _SILENT
+            return _UNKNOWN
         nearest = max(near[0][1], 0.01)
         scores = {
             word: math.exp((cosine - near[0][1]) / blend.temperature)
@@ -155,19 +155,19 @@ class Interpolator:
         text = "".join(words)
         is_code = any(map(str.isdigit, text))
         if len(words) > 1 and not (is_code and text.isascii() and not text.isdigit()):
-            return _SILENT
+            return _UNKNOWN
         if self._target(text).documents or (is_code and len(words) == 1 and text.isdigit()):
             return _SourceDistribution(
                 self._blend.code if is_code else self._blend.copy, {text: 1.0}
             )
-        return _SILENT
+        return _UNKNOWN
 
     def _name(self, form: str) -> _SourceDistribution:
         if not form.isalpha() or len(form) > _LONGEST_NAME:
-            return _SILENT
+            return _UNKNOWN
         scores: dict[str, float] = {}
         for rank, name in enumerate(romanisations(form, self._language), 1):
-            for word in self._mixture.usage.named(name) if len(name) >= _SHORTEST_NAME else ():
+            for word in self._mixture.vocabulary.named(name) if len(name) >= _SHORTEST_NAME else ():
                 if word != form:
                     scores.setdefault(word, 1 / rank)
         return _SourceDistribution(self._blend.name * max(scores.values(), default=0), scores)
@@ -175,9 +175,9 @@ class Interpolator:
     def _sound(self, form: str) -> _SourceDistribution:
         """A loan from the documents' language, in katakana or another script for sounds."""
         if len(form) > _LONGEST_NAME or not is_written_by_sound(form):
-            return _SILENT
+            return _UNKNOWN
         name, *_ = romanisations(form, self._language) or [""]
-        alike = self._mixture.usage.sounding_like(name)
+        alike = self._mixture.vocabulary.sounding_like(name)
         scores = {word: ratio**8 * self._target(word).use ** 0.25 for word, ratio in alike.items()}
         return _SourceDistribution(self._blend.sound * max(alike.values(), default=0), scores)
 
@@ -191,11 +191,11 @@ class Interpolator:
         return use / (use + self._blend.half_sure_usage)
 
     def _analyse_target(self, text: str) -> _Target:
-        analyser, usage = self._mixture.target, self._mixture.usage
+        analyser, vocabulary = self._mixture.target, self._mixture.vocabulary
         words = tuple(word for word in analyser.words(text) if analyser.term(word))
         if not words:  # stop words, which most documents have
-            return _Target((), (), 0, usage.size * self._blend.stop)
+            return _Target((), (), 0, vocabulary.size * self._blend.stop)
         terms = tuple(map(analyser.term, words))
-        documents = min(map(usage.documents, terms))
+        documents = min(map(vocabulary.documents, terms))
         use = (documents or _UNSEEN) * self._blend.further_word ** (len(words) - 1)
         return _Target(words, terms, documents, use)

@@ -41,17 +41,17 @@ class MixtureDecoder:
     """Safe to share between threads, if nothing else adds to `names`."""
 
     def __init__(self, mixture: Mixture, names: Names) -> None:
-        self.mixture, self.spanner = mixture, SpanFinder(mixture)
+        self.mixture, self.span_finder = mixture, SpanFinder(mixture)
         self._names, self._naming = names, threading.Lock()
         self._features = {name: names.features[name] for name in WEIGHTS}
         self._forest = functools.lru_cache(_CACHED_FORESTS)(self._forest_of_span)
 
     def untranslated(self, sentence: str) -> list[str]:
-        return self.spanner.untranslated(sentence)
+        return self.span_finder.untranslated(sentence)
 
     def lattice(self, sentence: str) -> Forest:
         """The spans' forests, and above them a node for each place between words."""
-        spans = self.spanner.spans(sentence)
+        spans = self.span_finder.spans(sentence)
         if not spans:
             return empty_forest()
         places = {words: n for n, words in enumerate(dict.fromkeys(span.words for span in spans))}
@@ -79,7 +79,7 @@ class MixtureDecoder:
         return chain([self.lattice(sentence), offered])
 
     def _forest_of_span(self, words: tuple[str, ...]) -> Forest:
-        builder, cuts = ForestBuilder(" ".join(words)), self.spanner.cuts(words)
+        builder, cuts = ForestBuilder(" ".join(words)), self.span_finder.cuts(words)
         with self._naming:
             children = [
                 [node for choice in cut.choices for node in self._add_choice(builder, choice)]
@@ -112,7 +112,7 @@ class MixtureDecoder:
         return {
             "Mixture": math.log(option.probability),
             **option.shares,
-            "Usage": math.log1p(option.documents) / math.log1p(self.mixture.usage.size),
+            "Usage": math.log1p(option.documents) / math.log1p(self.mixture.vocabulary.size),
             "WordPenalty": len(option.words),
             "Drop": not option.words,
         }

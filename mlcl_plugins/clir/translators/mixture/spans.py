@@ -10,7 +10,7 @@ from mlcl_plugins.clir.translators.mixture.choices import Choice, Interpolator
 from mlcl_plugins.clir.translators.mixture.stored import Mixture
 
 _CACHED_SPANS = 30_000
-_SURE = 0.8  # a word about which the sources have this much say is not split
+_SURE = 0.8  # a word whose sources weigh this much together is not split
 
 
 class Segmentation(NamedTuple):
@@ -31,7 +31,7 @@ class SpanFinder:
     """Safe to share between threads, with caches of a fixed size."""
 
     def __init__(self, mixture: Mixture) -> None:
-        self._mixture, self._chooser = mixture, Interpolator(mixture)
+        self._mixture, self._interpolator = mixture, Interpolator(mixture)
         self.cuts = functools.lru_cache(_CACHED_SPANS)(self._cuts)
         self._part = functools.lru_cache(_CACHED_SPANS)(self._choice_of_part)
 
@@ -62,37 +62,41 @@ class SpanFinder:
 
     def needs_encoder(self, word: str) -> bool:
         """Whether nothing else knows the word, whole or in parts."""
-        return not any(choice.say for cut in self.cuts((word,)) for choice in cut.choices)
+        return not any(choice.weight for cut in self.cuts((word,)) for choice in cut.choices)
 
     def _cuts(self, words: tuple[str, ...]) -> tuple[Segmentation, ...]:
         blend = self._mixture.blend
         if len(words) > 1:
-            phrase = self._chooser.choice(words)
+            phrase = self._interpolator.choice(words)
             return (
-                (Segmentation(math.log(blend.phrase * phrase.say), (phrase,)),)
-                if phrase.say
+                (Segmentation(math.log(blend.phrase * phrase.weight), (phrase,)),)
+                if phrase.weight
                 else ()
             )
         (word,) = words
         if word in self._mixture.headwords.function_words:
             return (Segmentation(0.0, ()),)
-        whole = self._chooser.choice(words)
-        if parts := self._parts(word) if whole.say < _SURE else ():
-            if not whole.say:
+        whole = self._interpolator.choice(words)
+        if parts := self._parts(word) if whole.weight < _SURE else ():
+            if not whole.weight:
                 return (Segmentation(0.0, parts),)
-            share = whole.say / (whole.say + blend.parts)
+            share = whole.weight / (whole.weight + blend.parts)
             return Segmentation(math.log(share), (whole,)), Segmentation(math.log(1 - share), parts)
-        if not whole.say and word.isalpha():
-            whole = self._chooser.choice(words, encode=True)
+        if not whole.weight and word.isalpha():
+            whole = self._interpolator.choice(words, encode=True)
         return (Segmentation(0.0, (whole,)),)
 
     def _parts(self, word: str) -> tuple[Choice, ...]:
         if self._mixture.headwords.analyser.pretokenized:
             return ()
-        parts = split_compound(word, lambda part: choice.say if (choice := self._part(part)) else 0)
-        return tuple(self._part(part) or self._chooser.choice((part,)) for part in parts)
+        parts = split_compound(
+            word, lambda part: choice.weight if (choice := self._part(part)) else 0
+        )
+        return tuple(self._part(part) or self._interpolator.choice((part,)) for part in parts)
 
     def _choice_of_part(self, part: str) -> Choice | None:
-        if part in self._mixture.headwords.function_words or not self._chooser.is_listed((part,)):
+        if part in self._mixture.headwords.function_words or not self._interpolator.is_listed(
+            (part,)
+        ):
             return None
-        return self._chooser.choice((part,))
+        return self._interpolator.choice((part,))

@@ -12,7 +12,7 @@ from mlcl_plugins.clir.translators.headwords import MAX_PHRASE_WORDS, Headwords
 from mlcl_plugins.clir.translators.lexicon import Lexicon
 from mlcl_plugins.clir.translators.mixture.lookup import Lookup, save_lookup
 from mlcl_plugins.clir.translators.mixture.neighbours import Neighbours
-from mlcl_plugins.clir.translators.mixture.usage import Usage
+from mlcl_plugins.clir.translators.mixture.vocabulary import DocumentVocabulary
 from mlcl_plugins.files.writing import read_manifest
 from mlcl_plugins.text.analyser import Analyser
 
@@ -24,7 +24,7 @@ _TRIMMED = 0.3  # the weight of "sich setzen" as an entry for "setzen"
 
 @dataclass(frozen=True, kw_only=True)
 class Blend:
-    """A source's say in a word's translation is its trust here, times its confidence up to 1."""
+    """A source weighs as much as its prior here, times its confidence in a word, up to 1."""
 
     parallel: float = 3.0  # stored times the text's likeness to the documents
     dictionary: float = 1.0
@@ -48,8 +48,8 @@ class Blend:
     other_form: float = 0.3  # the weight of an entry for another inflection or spelling
     further_word: float = 0.3  # what df(e) is multiplied by for each word after the first
     stop: float = 0.1  # df(e) of a stop word, as a share of the documents
-    phrase: float = 2.0  # the odds of a phrase against its words, for each unit of say
-    parts: float = 0.2  # the say of a compound's parts, against that of the whole
+    phrase: float = 2.0  # the odds of a phrase against its words, for each unit of weight
+    parts: float = 0.2  # the weight of a compound's parts, against that of the whole
     extras: int = 4  # the likeliest translations, each of which may be added to the chosen one
     extra: float = 0.3  # the odds of that, over p(e|f)
 
@@ -59,7 +59,7 @@ class Blend:
 
 
 @dataclass(frozen=True)
-class Outside:
+class CandidateFormat:
     """How to read the outside translator's output."""
 
     weights: Weights
@@ -74,11 +74,11 @@ class Mixture:
     target: Analyser
     blend: Blend
     width: int  # translations of a word that stay in the lattice
-    usage: Usage
+    vocabulary: DocumentVocabulary
     parallel: Lookup | None
     dictionary: Lookup | None
     neighbours: Neighbours | None
-    outside: Outside | None
+    outside: CandidateFormat | None
 
     @classmethod
     def load(cls, folder: Path) -> "Mixture":
@@ -93,12 +93,12 @@ class Mixture:
             target=Analyser.from_settings(about["target"]),
             blend=Blend.from_settings(about["blend"]),
             width=about["width"],
-            usage=Usage(folder),
+            vocabulary=DocumentVocabulary(folder),
             parallel=Lookup(folder / "parallel") if about["parallel"] else None,
             dictionary=Lookup(folder / "dictionary") if about["dictionary"] else None,
             neighbours=Neighbours(folder, about["encoder"]) if about["encoder"] else None,
             outside=outside
-            and Outside(Weights(**outside["weights"]), outside["plf_probabilities"]),
+            and CandidateFormat(Weights(**outside["weights"]), outside["plf_probabilities"]),
         )
 
 
@@ -109,7 +109,7 @@ def describe_mixture(
     width: int,
     parallel_likeness: float | None,
     dictionary: bool,
-    outside: Outside | None,
+    outside: CandidateFormat | None,
 ) -> dict[str, Any]:
     """The manifest that `Mixture.load` reads, before any encoder is added."""
     return {

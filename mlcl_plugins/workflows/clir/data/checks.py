@@ -7,12 +7,12 @@ import numpy as np
 from mlcl_plugins.clir.search.collection import Qrels
 from mlcl_plugins.clir.search.index import Index
 from mlcl_plugins.clir.tuning.data import Split
-from mlcl_plugins.clir.tuning.queries import Batch, Judged
+from mlcl_plugins.clir.tuning.queries import Batch, Judgements
 from mlcl_plugins.files.errors import InputError, note, warn
 from mlcl_plugins.workflows.clir.data.queries import nothing_relevant
 
 
-def check_judgements(split: str, qrels: Qrels, judged: dict[str, Judged], index: Index) -> None:
+def check_judgements(split: str, qrels: Qrels, judged: dict[str, Judgements], index: Index) -> None:
     if split == "test" and not any(qrels.values()):
         return
     found = sum(len(each.relevant) for each in judged.values())
@@ -28,7 +28,9 @@ def check_judgements(split: str, qrels: Qrels, judged: dict[str, Judged], index:
 
 
 def check_self_matches(split: str, qrels: Qrels, index: Index) -> None:
-    if not any(len(Judged.of(grades, index, query).relevant) for query, grades in qrels.items()):
+    if not any(
+        len(Judgements.of(grades, index, query).relevant) for query, grades in qrels.items()
+    ):
         raise InputError(
             f"each {split} query's only relevant document has the query's own id, so nothing is "
             "left to find. Leave out --drop-self-matches."

@@ -11,9 +11,9 @@ import numpy as np
 from mlcl_plugins.clir.candidates.reading import write_packed
 from mlcl_plugins.clir.forest.packed import Names
 from mlcl_plugins.clir.labels.gathering import digest
-from mlcl_plugins.clir.labels.labelled import MADE, TEACHER, Labelled
+from mlcl_plugins.clir.labels.labelled import MADE, TEACHER, LabelledQueries
 from mlcl_plugins.clir.labels.made import make_queries
-from mlcl_plugins.clir.labels.teacher import cosines, passages, verdict
+from mlcl_plugins.clir.labels.teacher import cosines, passages, soft_labels
 from mlcl_plugins.clir.labels.vectors import VectorStore, text_key
 from mlcl_plugins.clir.search.collection import (
     SPLITS,
@@ -63,7 +63,7 @@ def judge_queries(
     """
     vectors = vectors or out.resolve().with_name("vectors")
     protect_inputs([out, vectors], [queries, candidates, documents, index, *weights])
-    labelled = Labelled.load(queries, made_by="mlcl clir gather")
+    labelled = LabelledQueries.load(queries, made_by="mlcl clir gather")
     corpus = find_corpus(documents or documents_of(queries))
     with whole_folder(out, kind=_KIND, version=1) as (folder, _):
         if not labelled.splits["train"]:
@@ -127,7 +127,7 @@ def _load_encoder(name: str) -> SentenceEncoder:
 
 
 def _untuned_queries(
-    labelled: Labelled, translations: OutsideCandidates, index: Index
+    labelled: LabelledQueries, translations: OutsideCandidates, index: Index
 ) -> dict[str, Query]:
     """The posterior query of each that the teacher is to judge."""
     terms_of = functools.cache(lambda word: index.query(word).terms.tolist())
@@ -148,7 +148,7 @@ def _untuned_queries(
 
 
 def _teach(
-    labelled: Labelled,
+    labelled: LabelledQueries,
     untuned: dict[str, Query],
     dense: _Dense,
     index: Index,
@@ -163,7 +163,7 @@ def _teach(
     for query, near in zip(untuned, cosines(encoded, vectors, starts), strict=True):
         allowed = documents != index.find([query])[0] if drop_self_matches else slice(None)
         lexical = index.scores(untuned[query])[documents]
-        best, shares = verdict(near[allowed], lexical[allowed])
+        best, shares = soft_labels(near[allowed], lexical[allowed])
         ids = index.ids(documents[allowed][best])
         homes[query][query] = {ids[0]: 1}
         weights = shares if is_alone else _BESIDE_PEOPLE * shares
@@ -184,7 +184,9 @@ def _to_encode(untuned: dict[str, Query], index: Index, retrieved: int | None) -
     return wanted
 
 
-def _add_made_queries(labelled: Labelled, corpus: Path, translator: Path, folder: Path) -> None:
+def _add_made_queries(
+    labelled: LabelledQueries, corpus: Path, translator: Path, folder: Path
+) -> None:
     """They fill train, and dev if it is empty. Their lattices go into `folder`."""
     if kind_of(translator) != stored.KIND:
         raise InputError(

@@ -9,13 +9,13 @@ from pathlib import Path
 import numpy as np
 
 from mlcl_plugins.clir.candidates.features import PAIR
-from mlcl_plugins.clir.candidates.lists import Reading
+from mlcl_plugins.clir.candidates.lists import ReaderContext
 from mlcl_plugins.clir.candidates.reading import beside, candidates_in, read_all_candidates
 from mlcl_plugins.clir.candidates.weights import Weights, read_weights
 from mlcl_plugins.clir.forest.packed import Forest, Names, by_query, chain, empty_forest
 from mlcl_plugins.clir.forest.programme import edge_scores
 from mlcl_plugins.clir.forest.store import StoredForests, save_forests, save_names, save_values
-from mlcl_plugins.clir.labels.labelled import MADE, Labelled, read_finished_labels
+from mlcl_plugins.clir.labels.labelled import MADE, LabelledQueries, read_finished_labels
 from mlcl_plugins.clir.search.collection import (
     SPLITS,
     Collection,
@@ -28,10 +28,10 @@ from mlcl_plugins.clir.search.collection import (
 from mlcl_plugins.clir.search.index import Index
 from mlcl_plugins.clir.translators.lexicon import Lexicon
 from mlcl_plugins.clir.tuning.data import BATCH_SIZE, KIND, VERSION, Split, read_split, stored_name
-from mlcl_plugins.clir.tuning.growth import FOLDS, GROWN_WEIGHTS, Alternatives, Growth
+from mlcl_plugins.clir.tuning.growth import FOLDS, GROWN_WEIGHTS, GrownLattices, LexiconLearner
 from mlcl_plugins.clir.tuning.pairs import Pairing
 from mlcl_plugins.clir.tuning.proxy import Proxy, choose_omega, relevance_levels
-from mlcl_plugins.clir.tuning.queries import Batch, Batcher, Judged
+from mlcl_plugins.clir.tuning.queries import Batch, Batcher, Judgements
 from mlcl_plugins.files.errors import InputError, excerpt, note, warn
 from mlcl_plugins.files.writing import protect_inputs, whole_folder, write_lines
 from mlcl_plugins.text.analyser import Analyser, split_sentences
@@ -138,7 +138,7 @@ def prepare_data(
     note(f"{writer.index.size:,} documents, {len(writer.names.features):,} features; {sizes}.")
 
 
-def _save_labels(folder: Path, labelled: Labelled) -> dict[str, object]:
+def _save_labels(folder: Path, labelled: LabelledQueries) -> dict[str, object]:
     """Returns what the manifest says of them."""
     for split, qrels in labelled.splits.items():
         if weights := {q: labelled.weights[q] for q in qrels if q in labelled.weights}:
@@ -196,12 +196,12 @@ class _Writer:
     ) -> None:
         """Train comes first, and only its word pairs and judgements are learned from."""
         settings, stem = self._settings, self._folder / stored_name(split)
-        judged = {query: Judged.of(grades, self.index) for query, grades in qrels.items()}
+        judged = {query: Judgements.of(grades, self.index) for query, grades in qrels.items()}
         check_judgements(split, qrels, judged, self.index)
         if settings.drop_self_matches and split != "test":
             check_self_matches(split, qrels, self.index)
         path = candidates_in(candidates, split)
-        reading = Reading(
+        reading = ReaderContext(
             self.names,
             keep_total=not settings.weights.origin,
             plf_probabilities=settings.plf_probabilities,
@@ -251,7 +251,7 @@ class _Writer:
         )
         batcher, vector = Batcher(self.index, self.names.words), weights.array(self.names.features)
 
-        def batches(split: Split) -> Iterator[tuple[Batch, np.ndarray, list[Judged]]]:
+        def batches(split: Split) -> Iterator[tuple[Batch, np.ndarray, list[Judgements]]]:
             for begin in range(0, len(split), BATCH_SIZE):
                 numbers = range(len(split))[begin : begin + BATCH_SIZE]
                 batch = batcher.batch([split.query(number, grown=False) for number in numbers])
@@ -267,12 +267,12 @@ class _Writer:
         return self.pairing.add(forest, sentence) if self._settings.pairs else forest
 
     def _alternatives(self, lexicon: Lexicon, queries: list[str]) -> Iterator[Forest]:
-        alternatives = Alternatives(lexicon, self._settings.query_analyser, self.names)
+        alternatives = GrownLattices(lexicon, self._settings.query_analyser, self.names)
         forests = map(alternatives.forest, queries)
         return map(self._grown_pairing.add, forests, queries) if self._settings.pairs else forests
 
-    def _grow(self, queries: list[str], judged: list[Judged]) -> None:
-        growth = Growth(queries, judged, self.index, self._settings.query_analyser)
+    def _grow(self, queries: list[str], judged: list[Judgements]) -> None:
+        growth = LexiconLearner(queries, judged, self.index, self._settings.query_analyser)
         scratch = self._folder / "folds"
         folds = []
         for fold in range(min(FOLDS, len(queries))):

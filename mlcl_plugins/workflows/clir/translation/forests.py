@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mlcl_plugins.clir.candidates.lists import Reading
+from mlcl_plugins.clir.candidates.lists import ReaderContext
 from mlcl_plugins.clir.candidates.reading import detect_format, read_candidates
 from mlcl_plugins.clir.candidates.weights import read_weights
 from mlcl_plugins.clir.forest.kbest import best_texts
@@ -57,7 +57,7 @@ def read_forests(
 ) -> Iterator[ScoredForest]:
     """Stream a translator's output. Without `weights`, its own total scores count."""
     given = read_weights([weights] if isinstance(weights, PathLike) else weights)
-    reading = Reading(keep_total=not weights, plf_probabilities=plf_probabilities)
+    reading = ReaderContext(keep_total=not weights, plf_probabilities=plf_probabilities)
     names, vector = reading.names, given.array([])
     for sentence, forest in read_candidates(path, reading, format):
         if len(vector) < len(names.features):

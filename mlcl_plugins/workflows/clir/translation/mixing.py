@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mlcl_plugins.clir.candidates.lists import Reading
+from mlcl_plugins.clir.candidates.lists import ReaderContext
 from mlcl_plugins.clir.candidates.reading import beside, candidates_in, read_all_candidates
 from mlcl_plugins.clir.candidates.weights import read_weights
 from mlcl_plugins.clir.search.collection import read_ids
@@ -21,8 +21,12 @@ from mlcl_plugins.clir.translators.mixture import stored
 from mlcl_plugins.clir.translators.mixture.neighbours import save_neighbours
 from mlcl_plugins.clir.translators.mixture.outside import expected_words
 from mlcl_plugins.clir.translators.mixture.spans import SpanFinder
-from mlcl_plugins.clir.translators.mixture.stored import Mixture, Outside
-from mlcl_plugins.clir.translators.mixture.usage import commonest_words, likeness, save_usage
+from mlcl_plugins.clir.translators.mixture.stored import CandidateFormat, Mixture
+from mlcl_plugins.clir.translators.mixture.vocabulary import (
+    commonest_words,
+    likeness,
+    save_vocabulary,
+)
 from mlcl_plugins.clir.translators.phrases import phrase_lexicons
 from mlcl_plugins.clir.translators.training import ParallelText
 from mlcl_plugins.files.errors import InputError, excerpt, note, warn
@@ -39,7 +43,7 @@ class Sources(NamedTuple):
     parallel: Sequence[tuple[Path, Path]]
     dictionaries: Sequence[Path]
     encoder: str | None
-    outside: Outside | None
+    outside: CandidateFormat | None
 
 
 class OutsideCandidates:
@@ -52,13 +56,13 @@ class OutsideCandidates:
             weights = [folder / "weights"]
         self._folder, self._format = folder, format
         self._weights = read_weights(weights)
-        self.reading = Outside(replace(self._weights, origin=""), plf_probabilities)
+        self.reading = CandidateFormat(replace(self._weights, origin=""), plf_probabilities)
 
     def expected_words(self, split: str, ids: list[str]) -> Iterator[Mapping[str, float]]:
         """For each of `ids`. A query's first sentence gets all, however the translator split it."""
         path = candidates_in(self._folder, split)
         ids_path = beside(path, ".ids")
-        reading = Reading(
+        reading = ReaderContext(
             keep_total=not self._weights.origin,
             plf_probabilities=self.reading.plf_probabilities,
             query_ids=read_ids(ids_path),
@@ -96,7 +100,7 @@ def build_mixture(
         if entries:
             count = stored.save_dictionary(folder, itertools.chain(*entries), headwords)
             note(f"The dictionary has {count:,} translations of words and short phrases.")
-        save_usage(folder, index)
+        save_vocabulary(folder, index)
         common: list[str] = []
         alike = None
         if sources.parallel:
@@ -133,13 +137,13 @@ def _words_to_encode(
     without_encoder: Mixture, sentences: Mapping[str, Sequence[str]], common: list[str]
 ) -> dict[str, str]:
     """The commonest form of each key. Dev and test queries get only what a new query would."""
-    headwords, spanner = without_encoder.headwords, SpanFinder(without_encoder)
+    headwords, span_finder = without_encoder.headwords, SpanFinder(without_encoder)
     counts = {
         split: Counter(word for sentence in own for word in headwords.analyser.words(sentence))
         for split, own in sentences.items()
     }
     words = [word for word, _ in counts.pop("train", Counter()).most_common(_MAX_QUERY_WORDS)]
     words += common
-    words += [word for own in counts.values() for word in own if spanner.needs_encoder(word)]
+    words += [word for own in counts.values() for word in own if span_finder.needs_encoder(word)]
     useful = (word for word in words if word.isalpha() and word not in headwords.function_words)
     return {headwords.key([word]): word for word in reversed(list(useful))}

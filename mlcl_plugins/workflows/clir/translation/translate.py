@@ -9,8 +9,8 @@ from tqdm import tqdm
 from mlcl_plugins.clir.search.collection import write_sentences
 from mlcl_plugins.clir.translators.huggingface import (
     MAX_INPUT_TOKENS,
+    Decoded,
     PretrainedTranslator,
-    Translation,
 )
 from mlcl_plugins.files.errors import excerpt, note, warn
 from mlcl_plugins.files.writing import protect_inputs, require_own_folder, whole_folder, write_lines
@@ -56,17 +56,17 @@ class _Progress:
 
     def __init__(self, out: Path, settings: list[object]) -> None:
         self.path = out.resolve().with_name(f".{out.resolve().name}.progress")
-        self.done: dict[str, Translation] = {}
+        self.done: dict[str, Decoded] = {}
         heading = json.dumps(settings)
         # What follows the last line break was cut short.
         *lines, _ = self.path.read_text("ascii").split("\n") if self.path.exists() else [""]
         if lines[:1] != [heading]:
             lines = [heading]
         for batch in map(json.loads, lines[1:]):
-            self.done |= {sentence: Translation(*found) for sentence, found in batch.items()}
+            self.done |= {sentence: Decoded(*found) for sentence, found in batch.items()}
         write_lines(self.path, lines)
 
-    def add(self, batch: Mapping[str, Translation]) -> None:
+    def add(self, batch: Mapping[str, Decoded]) -> None:
         with open(self.path, "a", encoding="ascii") as stream:
             stream.write(json.dumps(batch) + "\n")
         self.done |= batch
@@ -77,7 +77,7 @@ def _saved_at(model: str) -> int:
     return max((file.stat().st_mtime_ns for file in Path(model).glob("*")), default=0)
 
 
-def _report_cuts(translations: Mapping[str, Translation]) -> None:
+def _report_cuts(translations: Mapping[str, Decoded]) -> None:
     if long := [sentence for sentence, found in translations.items() if found.input_cut]:
         warn(
             f"{len(long):,} sentence(s), such as {excerpt(long[0])}, were cut to "
@@ -90,7 +90,7 @@ def _report_cuts(translations: Mapping[str, Translation]) -> None:
         )
 
 
-def _json_lines(sentences: list[str], translations: Mapping[str, Translation]) -> Iterator[str]:
+def _json_lines(sentences: list[str], translations: Mapping[str, Decoded]) -> Iterator[str]:
     for number, sentence in enumerate(sentences):
         for text, score in translations[sentence].hypotheses:
             yield json.dumps({"id": number, "text": text, "score": score}, ensure_ascii=False)

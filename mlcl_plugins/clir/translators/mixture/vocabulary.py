@@ -17,7 +17,7 @@ _MAX_ALIKE = 20
 _LEAST_OVERLAP = 0.3
 
 
-def save_usage(folder: Path, index: Index) -> None:
+def save_vocabulary(folder: Path, index: Index) -> None:
     """Saved again from another index, it fits a stored mixture to those documents."""
     counts = np.diff(index.by_term.start)
     names, sounds = defaultdict(list), defaultdict(list)
@@ -53,7 +53,7 @@ def commonest_words(index: Index) -> list[str]:
     return [index.surfaces[term] for term in order.tolist()]
 
 
-class Usage:
+class DocumentVocabulary:
     def __init__(self, folder: Path) -> None:
         self._counts, self._names, self._sounds = (
             Lookup(folder / name) for name in ("usage", "names", "sounds")
