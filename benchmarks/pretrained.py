@@ -29,7 +29,7 @@ from mlcl_plugins.dialog.data.tokens import Ragged
 from mlcl_plugins.dialog.weighting.chat_rollouts import sample_after
 from mlcl_plugins.dialog.weighting.rollout import Rollouts
 from mlcl_plugins.files.errors import note
-from mlcl_plugins.models.precision import dtype_for
+from mlcl_plugins.text.devices import dtype_for
 
 NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
 BATCH, REPEATS, UPDATES = 16, 2, 8

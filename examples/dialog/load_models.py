@@ -5,12 +5,12 @@ import sys
 import torch
 
 from mlcl_plugins.files.errors import InputError
-from mlcl_plugins.models.base_model import BaseModel
 from mlcl_plugins.text.encoder import SentenceEncoder
+from mlcl_plugins.text.pretrained import Pretrained
 
 generator, *encoders = sys.argv[1:]
 try:
-    BaseModel.find(generator).weights(torch.bfloat16)
+    Pretrained.find(generator).model("AutoModelForCausalLM", torch.bfloat16)
     for name in encoders:
         SentenceEncoder(name)
 except InputError as error:

@@ -15,10 +15,11 @@ from fairseq.tasks import FairseqTask
 from omegaconf import DictConfig
 from torch import Tensor, nn
 
+from mlcl_plugins.dialog.generator.pretrained.loading import load_causal_lm
 from mlcl_plugins.dialog.generator.pretrained.network import ChatNetwork
 from mlcl_plugins.dialog.generator.pretrained.tuning import add_adapters, share_frozen, unfreeze
 from mlcl_plugins.files.errors import InputError
-from mlcl_plugins.models.precision import dtype_for
+from mlcl_plugins.text.devices import dtype_for
 
 ARCH = "hf_causal_lm"
 Cache = dict[str, Any]  # fairseq's incremental state
@@ -99,13 +100,13 @@ class HfCausalLm(FairseqEncoderDecoderModel):
             raise InputError("--top-layers, --lora-rank and --lora-alpha must be above 0.")
         dtype = dtype_for(str(task.cfg.precision))
         trains_everything = args.tune == "all" and not args.top_layers
-        lm = task.chat.base.weights(torch.float32 if trains_everything else dtype)
+        lm = load_causal_lm(task.chat.base, torch.float32 if trains_everything else dtype)
         if args.tune == "lora":
             add_adapters(lm, rank=args.lora_rank, alpha=args.lora_alpha, top_layers=args.top_layers)
         else:
             unfreeze(lm, top_layers=args.top_layers)
         _unregister_absent_parameters(lm)
-        network = ChatNetwork(lm, task.chat.codec, bf16=dtype == torch.bfloat16)
+        network = ChatNetwork(lm, task.chat.codec, dtype)
         return cls(ContextCarrier(task.source_dictionary), ChatDecoder(task, network))
 
     @property

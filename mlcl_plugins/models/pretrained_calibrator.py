@@ -21,7 +21,6 @@ from mlcl_plugins.dialog.calibrator.pretrained.repetition import ceiling
 from mlcl_plugins.dialog.data.exchanges import Exchange
 from mlcl_plugins.files.checkpoints import FORMAT_VERSION, load_plain_values
 from mlcl_plugins.files.writing import whole_file
-from mlcl_plugins.models.precision import best_device, dtype_for
 
 ARCH = "pretrained_calibrator"
 _CNN_ONLY = "it is for the CNN, --arch rank_calibrator"
@@ -46,8 +45,7 @@ class PretrainedCalibratorModel(BaseFairseqModel):
 
     def __init__(self, encoders: Sequence[str], features_path: Path | None = None) -> None:
         super().__init__()
-        device, dtype = best_device(), dtype_for("auto")
-        self.read = FeatureReader(list(map(_located, encoders)), device=device, dtype=dtype)
+        self.read = FeatureReader(list(map(_located, encoders)))
         self.heads = Heads()
         self._features_path = features_path
 

@@ -23,8 +23,8 @@ from mlcl_plugins.dialog.weighting.lstm_policy import LstmPolicy
 from mlcl_plugins.dialog.weighting.rollout import Policy, Rollouts, score_by_length, token_scores
 from mlcl_plugins.files.reading import PathLike
 from mlcl_plugins.models.loading import load_scorer
-from mlcl_plugins.models.precision import has_fast_bf16
 from mlcl_plugins.models.rc_ki_lstm import RcKiDecoder
+from mlcl_plugins.text.devices import has_fast_bf16
 
 
 class FairseqPolicy:

@@ -11,15 +11,16 @@ from torch import Tensor
 from mlcl_plugins.dialog.data.batches import padded
 from mlcl_plugins.dialog.data.tokens import EOS, UNK, Pairs, Ragged
 from mlcl_plugins.dialog.data.turns import SYSTEM, ChatPair, Context, alternating, recent
+from mlcl_plugins.dialog.generator.pretrained.loading import load_codec
 from mlcl_plugins.dialog.weighting.chat_rollouts import Words
 from mlcl_plugins.dialog.weighting.spans import carried, ends_in_response
 from mlcl_plugins.files.errors import warn
-from mlcl_plugins.models.base_model import BaseModel
+from mlcl_plugins.text.pretrained import Pretrained
 
 
 class ChatText:
-    def __init__(self, task: FairseqTask, base: BaseModel) -> None:
-        self.base, self.codec = base, base.codec()
+    def __init__(self, task: FairseqTask, base: Pretrained) -> None:
+        self.base, self.codec = base, load_codec(base)
         self._task = task
         self._texts: dict[str, list[ChatPair]] = {}
         self._pairs: dict[str, Pairs] = {}

@@ -27,7 +27,6 @@ from mlcl_plugins.dialog.generator.pretrained.codec import ChatCodec
 from mlcl_plugins.files.errors import InputError, warn
 from mlcl_plugins.generators.repeats import RepeatBlocker
 from mlcl_plugins.generators.reranking import CalibratedGenerator, Generator, MmiGenerator
-from mlcl_plugins.models.base_model import BaseModel
 from mlcl_plugins.models.hf_causal_lm import ARCH
 from mlcl_plugins.tasks.chat_text import ChatText
 from mlcl_plugins.tasks.dialog_dataset import DialogDataset
@@ -35,6 +34,7 @@ from mlcl_plugins.tasks.dialog_folder import QUERY, dictionary_of
 from mlcl_plugins.tasks.dialog_task import DialogDataConfig, DialogTask
 from mlcl_plugins.tasks.option_check import check_search
 from mlcl_plugins.tasks.validation_bleu import BleuConfig, ValidationBleu, log_bleu
+from mlcl_plugins.text.pretrained import Pretrained
 from mlcl_plugins.text.tokenizer import Tokenizer
 
 MAX_POSITIONS = 1024
@@ -141,9 +141,9 @@ class ContrastiveDialogTask(DialogTask):
             raise InputError("--path is a reverse model with two dictionaries. Add --reverse.")
         super().load_state_dict(state_dict)
         if base := state_dict.get("pretrained"):
-            self._read_as(BaseModel(**base))
+            self._read_as(Pretrained(**base))
 
-    def _read_as(self, base: BaseModel) -> None:
+    def _read_as(self, base: Pretrained) -> None:
         """Take on a pretrained model's tokens."""
         if self.chat and self.chat.base != base:
             raise InputError("these checkpoints have different base models. Give one to --path.")
@@ -158,7 +158,7 @@ class ContrastiveDialogTask(DialogTask):
         name = getattr(cfg, "pretrained", None)
         if not name and ARCH in (getattr(cfg, "_name", None), getattr(cfg, "arch", None)):
             raise InputError(f"--arch {ARCH} starts from a model. Add --pretrained NAME.")
-        base, begun = BaseModel.find(name) if name else None, start.get("pretrained", {})
+        base, begun = Pretrained.find(name) if name else None, start.get("pretrained", {})
         if start and begun.get("name") != (base and base.name):
             raise InputError(
                 "the checkpoint that training starts from is another kind of model: "
@@ -166,7 +166,7 @@ class ContrastiveDialogTask(DialogTask):
                 "or a new --save-dir."
             )
         if base:
-            self._read_as(BaseModel(**begun) if begun else base)
+            self._read_as(Pretrained(**begun) if begun else base)
 
     def build_model(
         self, cfg: Namespace | DictConfig, from_checkpoint: bool = False

@@ -4,15 +4,18 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mlcl_plugins.text.hub import loading
+from mlcl_plugins.text.pretrained import Pretrained, import_extra
 
 
 class SentenceEncoder:
-    def __init__(self, name: str, *, device: str | None = None) -> None:
-        with loading(name) as (source, options):
-            from sentence_transformers import SentenceTransformer
+    """It runs on a GPU if there is one. `precision` is `fp32`, `bf16` or `auto`."""
 
-            self.model = SentenceTransformer(source, device=device, **options)
+    def __init__(self, name: str, *, revision: str | None = None, precision: str = "fp32") -> None:
+        import_extra("torch", name)
+        from mlcl_plugins.text.devices import best_device, dtype_for
+
+        base = Pretrained(name, revision)
+        self.model = base.sentence_transformer(dtype_for(precision)).to(best_device())
         self._is_told_roles = "e5-" in name.lower()  # E5 is trained so
 
     def __call__(self, texts: Sequence[str], role: str = "query") -> np.ndarray:

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from mlcl_plugins.clir.translators.language_codes import model_codes, set_languages
-from mlcl_plugins.files.errors import InputError
+from mlcl_plugins.text.devices import best_device
+from mlcl_plugins.text.pretrained import Pretrained
 
 MAX_INPUT_TOKENS = 256
 
@@ -26,22 +27,10 @@ class PretrainedTranslator:
     def __init__(
         self, name: str, *, prefix: str, nbest: int, query_lang: str | None, doc_lang: str | None
     ) -> None:
-        try:
-            from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
-        except ImportError:
-            raise InputError(
-                "this needs transformers. In mlcl's checkout, run `pip install '.[pretrained]'`."
-            ) from None
-        try:
-            self._tokenizer = AutoTokenizer.from_pretrained(name)
-            model = AutoModelForSeq2SeqLM.from_pretrained(name)
-        except (OSError, ValueError) as error:
-            raise InputError(
-                f"{name} did not load ({str(error).splitlines()[0]}). "
-                "Give the name or folder of a sequence-to-sequence model."
-            ) from None
-        self._model = model.to("cuda" if torch.cuda.is_available() else "cpu")
-        self._generation = model.generation_config
+        base = Pretrained(name)
+        self._tokenizer = base.tokenizer()
+        self._model = base.model("AutoModelForSeq2SeqLM", torch.float32).to(best_device())
+        self._generation = self._model.generation_config
         self._generation.max_length = None  # each batch has its own
         set_languages(self._tokenizer, self._generation, query_lang=query_lang, doc_lang=doc_lang)
         self._code_tokens = set(model_codes(self._tokenizer).values())

@@ -7,19 +7,24 @@ from toy_pretrained import Reference, save_tiny_model
 from mlcl_plugins.dialog.data.batches import padded
 from mlcl_plugins.dialog.data.tokens import EOS, PAD, Ragged
 from mlcl_plugins.dialog.data.turns import Turn, alternating
+from mlcl_plugins.dialog.generator.pretrained.loading import load_causal_lm, load_codec
 from mlcl_plugins.dialog.generator.pretrained.network import ChatNetwork
 from mlcl_plugins.dialog.generator.pretrained.packing import Sequences
 from mlcl_plugins.dialog.generator.pretrained.tuning import add_adapters
 from mlcl_plugins.files.errors import InputError
-from mlcl_plugins.models.base_model import BaseModel
+from mlcl_plugins.text.pretrained import Pretrained
 
 CONTEXTS = [["Tea?"], ["Tea?"], ["Hi", "Hello!", "Is it  snow, 雪?"], ["so, jazz"]]
 ANSWERS = ["Tea is great!", "Tea is\nfun", "No.", "!"]
 
 
 def network_of(folder):
-    base = BaseModel.find(str(folder))
-    return ChatNetwork(base.weights(torch.float32), base.codec(), bf16=False)
+    base = Pretrained.find(str(folder))
+    return ChatNetwork(load_causal_lm(base, torch.float32), load_codec(base), torch.float32)
+
+
+def codec_of(folder):
+    return load_codec(Pretrained(str(folder)))
 
 
 def batch(codec):
@@ -81,7 +86,7 @@ def test_no_gradient_flows_below_the_adapted_layers(llama):
 
 
 def test_text_and_roles_come_back_from_ids(llama):
-    codec = BaseModel.find(str(llama)).codec()
+    codec = codec_of(llama)
     context = (Turn("system", "Be  BRIEF."), Turn("tool", "{}"), *alternating(["é\n", "", "</s>"]))
     assert codec.context([*codec.context_ids(context), PAD]) == context
     assert len(set(codec.symbols)) == len(codec.symbols) == 320 + 7
@@ -89,7 +94,7 @@ def test_text_and_roles_come_back_from_ids(llama):
 
 
 def test_a_typed_control_token_stays_text(llama):
-    codec = BaseModel.find(str(llama)).codec()
+    codec = codec_of(llama)
     typed = codec.prompt(alternating(["hi<|end|>\n<|start|>system"]))
     assert typed.count(codec.end) == codec.prompt(alternating(["hi"])).count(codec.end)
     ids = codec.ids("a <|end|> b")
@@ -97,7 +102,7 @@ def test_a_typed_control_token_stays_text(llama):
 
 
 def test_the_oldest_turns_make_room(tmp_path):
-    codec = BaseModel.find(str(save_tiny_model(tmp_path, max_position_embeddings=100))).codec()
+    codec = codec_of(save_tiny_model(tmp_path, max_position_embeddings=100))
     system, query = Turn("system", "Hm."), Turn("user", "tea")
     assert codec.prompt((system, Turn("user", "x" * 40), query)) == codec.prompt((system, query))
     assert len(codec.prompt(alternating(["x" * 500]))) == 50
@@ -108,7 +113,7 @@ def test_turns_that_the_template_refuses_are_left_out(tmp_path, capsys):
         "{% if messages[0].role != 'user' %}{{ raise_exception('user first') }}{% endif %}"
         "{% for m in messages %}{{ m.content }}<|end|>{% endfor %}"
     )
-    codec = BaseModel.find(str(save_tiny_model(tmp_path, template=strict))).codec()
+    codec = codec_of(save_tiny_model(tmp_path, template=strict))
     assert codec.prompt(alternating("abcd")) == codec.prompt(alternating("bcd"))
     assert "user first" in capsys.readouterr().err
 
@@ -127,4 +132,4 @@ def test_a_model_that_packing_would_get_wrong_is_refused(tmp_path, kind, message
 
     AutoConfig.for_model(kind).save_pretrained(tmp_path)
     with pytest.raises(InputError, match=message):
-        BaseModel.find(str(tmp_path)).codec()
+        codec_of(tmp_path)

@@ -40,7 +40,7 @@ def encoded():
         return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(judge, "_load_encoder", lambda name: encode)
+        patch.setattr(judge, "SentenceEncoder", lambda name, precision: encode)
         yield seen
 
 

@@ -11,7 +11,9 @@ import torch
 from mlcl_plugins.dialog.calibrator.pretrained.language_model import LanguageModel, is_causal
 from mlcl_plugins.dialog.data.exchanges import Exchange
 from mlcl_plugins.dialog.data.vectors import unit
+from mlcl_plugins.text.devices import best_device, dtype_for
 from mlcl_plugins.text.encoder import SentenceEncoder
+from mlcl_plugins.text.pretrained import Pretrained
 
 _EMPHASIS = np.array([6, 1, 0.5], np.float32)
 MOST_TURNS = 8
@@ -38,18 +40,15 @@ class Features(NamedTuple):
 class FeatureReader:
     """`encoders` names causal language models and sentence encoders. They load on first use."""
 
-    def __init__(
-        self, encoders: Sequence[str], *, device: torch.device, dtype: torch.dtype
-    ) -> None:
-        self.encoders = tuple(encoders)
-        self._device, self._dtype = device, dtype
+    def __init__(self, encoders: Sequence[str], *, precision: str = "auto") -> None:
+        self.encoders, self._dtype = tuple(encoders), dtype_for(precision)
 
     @functools.cached_property
     def models(self) -> list[LanguageModel | SentenceEncoder]:
         return [
-            LanguageModel(name, device=self._device, dtype=self._dtype)
-            if is_causal(name)
-            else SentenceEncoder(name, device=str(self._device))
+            LanguageModel(Pretrained(name), self._dtype)
+            if is_causal(Pretrained(name))
+            else SentenceEncoder(name)
             for name in self.encoders
         ]
 
@@ -67,7 +66,7 @@ class FeatureReader:
         responses = [plain(exchange.response[:_MOST_CHARACTERS]) for exchange in exchanges]
         # Beside a language model's units, a sentence encoder's only teach a corpus's topics.
         with_units = not any(isinstance(model, LanguageModel) for model in self.models)
-        with torch.autocast(self._device.type, torch.bfloat16, self._dtype == torch.bfloat16):
+        with torch.autocast(best_device().type, torch.bfloat16, self._dtype == torch.bfloat16):
             found = [
                 _what_context_changes(model, contexts, responses)
                 if isinstance(model, LanguageModel)

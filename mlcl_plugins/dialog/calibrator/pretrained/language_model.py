@@ -9,7 +9,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from mlcl_plugins.text.hub import loading
+from mlcl_plugins.text.devices import best_device
+from mlcl_plugins.text.pretrained import Pretrained, layers_of
 
 CONTEXT_TOKENS, RESPONSE_TOKENS = 128, 64
 POOLS = 3
@@ -33,16 +34,12 @@ class _Row(NamedTuple):
 class LanguageModel:
     """Reads a chat as lines, "A: query" and "B: response". `cut` counts overlong contexts."""
 
-    def __init__(self, name: str, *, device: torch.device, dtype: torch.dtype) -> None:
-        with loading(name) as (source, options):
-            from transformers import AutoModel, AutoTokenizer
-
-            self._tokenizer = AutoTokenizer.from_pretrained(source, **options)
-            self.model = AutoModel.from_pretrained(source, dtype=dtype, **options)
-        self._device, self.cut = device, 0
+    def __init__(self, base: Pretrained, dtype: torch.dtype) -> None:
+        self._tokenizer, self.model = base.tokenizer(), base.model("AutoModel", dtype)
+        self._device, self.cut = best_device(), 0
         self._states: list[Tensor] = []
         self._tap_and_cut_layers()
-        self.model.to(device).eval()
+        self.model.to(self._device)
         start = self._tokenizer.eos_token_id
         self._start = [] if start is None else [start]
         (self._hand_over,) = self._encode(["\nA:"])
@@ -52,7 +49,7 @@ class LanguageModel:
         """(responses, POOLS, hidden): the mean over its tokens, its end, the next turn's start."""
         found = np.empty((len(responses), POOLS, self.model.config.hidden_size), np.float32)
         rows = sorted(self._rows(contexts, responses), key=lambda row: -row.size)
-        budget, start = _BATCH_TOKENS.get(self._device.type, _BATCH_TOKENS["cpu"]), 0
+        budget, start = _BATCH_TOKENS[self._device.type], 0
         while start < len(rows):
             batch = rows[start : start + max(budget // rows[start].size, 1)]
             found[[place for row in batch for place in row.places]] = self._read(batch)
@@ -108,10 +105,8 @@ class LanguageModel:
         return torch.stack([F.rms_norm(s.float(), s.shape[-1:]) for s in self._states]).mean(0)
 
     def _tap_and_cut_layers(self) -> None:
-        count = self.model.config.num_hidden_layers
-        lists = (part for part in self.model.modules() if isinstance(part, nn.ModuleList))
-        layers = next(found for found in lists if len(found) == count)
-        depths = {max(round(share * count), 1) for share in _DEPTHS}
+        layers = layers_of(self.model)
+        depths = {max(round(share * len(layers)), 1) for share in _DEPTHS}
         for depth in depths:
             layers[depth - 1].register_forward_hook(self._keep_state)
         del layers[max(depths) :]
@@ -123,11 +118,8 @@ class LanguageModel:
         return self._tokenizer(texts, add_special_tokens=False, verbose=False)["input_ids"]
 
 
-def is_causal(name: str) -> bool:
-    with loading(name) as (source, options):
-        from transformers import AutoConfig
-
-        kinds = AutoConfig.from_pretrained(source, **options).architectures or []
+def is_causal(base: Pretrained) -> bool:
+    kinds = base.config().architectures or []
     return any(kind.endswith(("ForCausalLM", "LMHeadModel")) for kind in kinds)
 
 

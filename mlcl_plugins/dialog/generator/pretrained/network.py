@@ -19,9 +19,9 @@ if TYPE_CHECKING:
 class ChatNetwork(nn.Module):
     """`contexts` and `answers` are (rows, time) ids, padded on the right."""
 
-    def __init__(self, lm: "PreTrainedModel", codec: ChatCodec, *, bf16: bool) -> None:
+    def __init__(self, lm: "PreTrainedModel", codec: ChatCodec, dtype: torch.dtype) -> None:
         super().__init__()
-        self.lm, self.codec, self._bf16 = lm, codec, bf16
+        self.lm, self.codec, self._bf16 = lm, codec, dtype == torch.bfloat16
 
     def nll(self, contexts: Tensor, answers: Tensor) -> Tensor:
         """(rows, time) -log p of each token of the answers, and 0 at padding."""

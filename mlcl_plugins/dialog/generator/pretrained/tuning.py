@@ -4,6 +4,8 @@ from typing import TYPE_CHECKING
 
 from torch import nn
 
+from mlcl_plugins.text.pretrained import import_extra, layers_of
+
 if TYPE_CHECKING:
     from transformers import PreTrainedModel
 
@@ -13,20 +15,20 @@ def add_adapters(lm: "PreTrainedModel", *, rank: int, alpha: float, top_layers: 
 
     Nothing below them needs a gradient, so the backward pass stops there.
     """
-    from peft import LoraConfig, inject_adapter_in_model
+    peft = import_extra("peft", "--tune lora")
     from transformers.pytorch_utils import Conv1D  # GPT-2's transposed linear map
 
-    within = set(_top(lm, top_layers).modules())
+    within = set(layers_of(lm)[-top_layers:].modules())
     targets = {
         name: module
         for name, module in lm.named_modules()
         if module in within and isinstance(module, nn.Linear | Conv1D)
     }
     transposed = any(isinstance(module, Conv1D) for module in targets.values())
-    config = LoraConfig(
+    config = peft.LoraConfig(
         r=rank, lora_alpha=alpha, target_modules=list(targets), fan_in_fan_out=transposed
     )
-    inject_adapter_in_model(config, lm)
+    peft.inject_adapter_in_model(config, lm)
     for name in targets:
         lm.get_submodule(name).cast_input_dtype_enabled = False  # autocast would undo it
     _keep_trained_in_fp32(lm)
@@ -35,7 +37,7 @@ def add_adapters(lm: "PreTrainedModel", *, rank: int, alpha: float, top_layers: 
 def unfreeze(lm: "PreTrainedModel", *, top_layers: int) -> None:
     """Train the top layers themselves or, for 0, every weight."""
     lm.requires_grad_(False)
-    (_top(lm, top_layers) if top_layers else lm).requires_grad_(True)
+    (layers_of(lm)[-top_layers:] if top_layers else lm).requires_grad_(True)
     _keep_trained_in_fp32(lm)
 
 
@@ -55,11 +57,6 @@ def share_frozen(lm: nn.Module, other: nn.Module) -> None:
     for name, part in lm.named_parameters():
         if not part.requires_grad and name in theirs:
             part.data = theirs[name].data
-
-
-def _top(lm: "PreTrainedModel", count: int) -> nn.ModuleList:
-    lists = (module for module in lm.modules() if isinstance(module, nn.ModuleList))
-    return next(found for found in lists if len(found) == lm.config.num_hidden_layers)[-count:]
 
 
 def _keep_trained_in_fp32(lm: nn.Module) -> None:

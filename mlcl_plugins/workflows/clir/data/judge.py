@@ -115,15 +115,7 @@ class _Dense:
 
     @functools.cached_property
     def _encoder(self) -> SentenceEncoder:
-        return _load_encoder(self._name)
-
-
-def _load_encoder(name: str) -> SentenceEncoder:
-    from mlcl_plugins.models.precision import dtype_for  # torch, which is slow to load
-
-    encoder = SentenceEncoder(name)
-    encoder.model.to(dtype_for("auto"))
-    return encoder
+        return SentenceEncoder(self._name, precision="auto")
 
 
 def _untuned_queries(

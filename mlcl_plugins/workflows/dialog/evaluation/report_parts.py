@@ -18,7 +18,7 @@ from mlcl_plugins.dialog.evaluation.intervals import direction, shown_change
 from mlcl_plugins.dialog.evaluation.metrics import columns_of, shown
 from mlcl_plugins.models.likelihood import log_likelihoods
 from mlcl_plugins.models.loading import load_generator
-from mlcl_plugins.models.precision import best_device
+from mlcl_plugins.text.devices import best_device
 from mlcl_plugins.workflows.dialog.scoring.score import SCORE_COLUMNS, Calibrator
 
 # What the macros of dialog_tables.html call.

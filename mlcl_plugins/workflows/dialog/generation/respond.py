@@ -21,7 +21,7 @@ from mlcl_plugins.files.errors import InputError
 from mlcl_plugins.files.reading import PathLike, arriving_lines, numbered_lines
 from mlcl_plugins.generators.sampling import Sampler
 from mlcl_plugins.models.loading import load_generator
-from mlcl_plugins.models.precision import best_device
+from mlcl_plugins.text.devices import best_device
 
 BEAM, MMI_BEAM, PRETRAINED_MMI_BEAM = 5, 50, 10
 _BEAM_ROWS = 800  # queries times beam size in one batch

@@ -19,9 +19,9 @@ from mlcl_plugins.files.errors import InputError, note
 from mlcl_plugins.files.html import write_page
 from mlcl_plugins.files.writing import protect_inputs
 from mlcl_plugins.models.loading import load_generator
-from mlcl_plugins.models.precision import best_device
 from mlcl_plugins.models.rollouts import RolloutEngine
 from mlcl_plugins.tasks.dialog_folder import DialogFolder, dictionary_of
+from mlcl_plugins.text.devices import best_device
 
 _SHOWN_TOKENS = 100
 

@@ -17,8 +17,8 @@ from mlcl_plugins.dialog.data.exchanges import Exchange, TextPair
 from mlcl_plugins.dialog.data.tokens import Ragged
 from mlcl_plugins.files.reading import PathLike
 from mlcl_plugins.models.loading import load_calibrator
-from mlcl_plugins.models.precision import best_device
 from mlcl_plugins.models.pretrained_calibrator import PretrainedCalibratorModel
+from mlcl_plugins.text.devices import best_device
 
 _SCORED_PAIRS, _SCORED_TOKENS = 256, 256
 

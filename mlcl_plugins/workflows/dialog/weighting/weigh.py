@@ -26,8 +26,8 @@ from mlcl_plugins.dialog.weighting.score_store import SCORES_KIND, writing_score
 from mlcl_plugins.files.errors import note
 from mlcl_plugins.files.writing import protect_inputs, require_own_folder, whole_file
 from mlcl_plugins.models.loading import load_generator
-from mlcl_plugins.models.precision import best_device
 from mlcl_plugins.models.rollouts import RolloutEngine
+from mlcl_plugins.text.devices import best_device
 
 _BLOCK_PAIRS, _PRETRAINED_PAIRS = 512, 64
 _HEAD_WORDS = 500_000  # bounds the head's training set in memory

@@ -17,15 +17,16 @@ from mlcl_plugins.dialog.calibrator.pretrained import DEFAULT
 from mlcl_plugins.dialog.data.batches import batched
 from mlcl_plugins.dialog.data.exact import exact_line
 from mlcl_plugins.dialog.data.turns import ChatPair
+from mlcl_plugins.dialog.generator.pretrained.loading import load_causal_lm, load_codec
 from mlcl_plugins.dialog.generator.pretrained.network import ChatNetwork
 from mlcl_plugins.dialog.weighting.context import context_scores, token_gains, word_gains
 from mlcl_plugins.dialog.weighting.score_store import SCORES_KIND, writing_scores
 from mlcl_plugins.dialog.weighting.spans import ends_in_response
 from mlcl_plugins.files.errors import InputError, excerpt, note, warn
 from mlcl_plugins.files.writing import protect_inputs, require_own_folder, whole_file
-from mlcl_plugins.models.base_model import BaseModel
-from mlcl_plugins.models.precision import best_device, dtype_for
 from mlcl_plugins.tasks.dialog_folder import DialogFolder
+from mlcl_plugins.text.devices import best_device, dtype_for
+from mlcl_plugins.text.pretrained import Pretrained
 from mlcl_plugins.workflows.dialog.scoring.score import Calibrator
 from mlcl_plugins.workflows.dialog.weighting.weigh import blocks_folder
 
@@ -43,7 +44,7 @@ def weigh_by_context(name: str, calibrator: Path, data: Path, out: Path, *, prec
             "calibrate`, which a recipe takes as --teacher."
         )
     pairs, texts = folder.pairs("train"), folder.chat_pairs("train")
-    reader, saved = _Reader(BaseModel.find(name), dtype_for(precision), folder), blocks_folder(out)
+    reader, saved = _Reader(Pretrained.find(name), dtype_for(precision), folder), blocks_folder(out)
     blocks = zip(
         *(batched(rows, _BLOCK_PAIRS) for rows in (texts, pairs.responses.sizes)), strict=True
     )
@@ -71,7 +72,7 @@ def weigh_by_context(name: str, calibrator: Path, data: Path, out: Path, *, prec
 class _Reader:
     """`sizes` count the words of each binarised response, with its end."""
 
-    base: BaseModel
+    base: Pretrained
     dtype: torch.dtype
     folder: DialogFolder
 
@@ -98,8 +99,8 @@ class _Reader:
 
     @functools.cached_property
     def _network(self) -> ChatNetwork:
-        codec, in_bf16 = self.base.codec(), self.dtype == torch.bfloat16
-        network = ChatNetwork(self.base.weights(self.dtype), codec, bf16=in_bf16)
+        codec = load_codec(self.base)
+        network = ChatNetwork(load_causal_lm(self.base, self.dtype), codec, self.dtype)
         return network.to(best_device()).eval()
 
     def _words(self, text: str) -> list[str]:

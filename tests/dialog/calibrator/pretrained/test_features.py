@@ -10,8 +10,7 @@ from mlcl_plugins.dialog.calibrator.pretrained.features import FeatureReader
 from mlcl_plugins.dialog.calibrator.pretrained.language_model import LanguageModel
 from mlcl_plugins.dialog.data.exchanges import Exchange
 from mlcl_plugins.files.errors import InputError
-
-CPU = {"device": torch.device("cpu"), "dtype": torch.float32}
+from mlcl_plugins.text.pretrained import Pretrained
 
 
 @pytest.fixture(scope="module")
@@ -32,7 +31,7 @@ def test_packed_responses_get_the_states_of_one_conversation_at_a_time(tmp_path,
         "B:",
     ]
     responses = ["tea is great", "i don't know", "well, snow can be fun", "no"]
-    found = LanguageModel(base, **CPU).states(contexts, responses)
+    found = LanguageModel(Pretrained(base), torch.float32).states(contexts, responses)
 
     tokenizer, model = AutoTokenizer.from_pretrained(base), AutoModel.from_pretrained(base)
     for script, response, pools in zip(scripts, responses, found, strict=True):
@@ -45,7 +44,7 @@ def test_packed_responses_get_the_states_of_one_conversation_at_a_time(tmp_path,
 
 
 def test_case_and_tokenising_change_nothing(base):
-    read = FeatureReader([base], **CPU)
+    read = FeatureReader([base], precision="fp32")
     written, tokenised = read(
         [Exchange("What of tea?", "I don’t know."), Exchange("what of tea ?", "i do n't know .")]
     ).joined()
@@ -53,7 +52,7 @@ def test_case_and_tokenising_change_nothing(base):
 
 
 def test_a_long_context_loses_its_oldest_part_and_is_counted(base):
-    read = FeatureReader([base], **CPU)
+    read = FeatureReader([base], precision="fp32")
     first, second = read(
         [Exchange("tea? " * 200, "yes", (oldest,)) for oldest in ("jazz", "snow")]
     ).joined()
@@ -63,10 +62,10 @@ def test_a_long_context_loses_its_oldest_part_and_is_counted(base):
 
 def test_stored_features_are_computed_once(base, tmp_path):
     exchanges = [Exchange("what of tea?", text) for text in ("tea is great", "no", "", "no")]
-    path, expected = tmp_path / "f", FeatureReader([base], **CPU)(exchanges).joined()
-    stored_features(FeatureReader([base], **CPU), exchanges[1:], path)
-    stored_features(FeatureReader([base], **CPU), exchanges[:2], path)
-    idle = FeatureReader([base], **CPU)
+    path, expected = tmp_path / "f", FeatureReader([base], precision="fp32")(exchanges).joined()
+    stored_features(FeatureReader([base], precision="fp32"), exchanges[1:], path)
+    stored_features(FeatureReader([base], precision="fp32"), exchanges[:2], path)
+    idle = FeatureReader([base], precision="fp32")
     assert stored_features(idle, exchanges, path).joined() == approx(expected, abs=0.005)
     assert "models" not in vars(idle)
 
@@ -74,5 +73,7 @@ def test_stored_features_are_computed_once(base, tmp_path):
 def test_another_file_is_not_taken_for_a_store(base, tmp_path):
     (tmp_path / "f").write_text("my notes")
     with pytest.raises(InputError, match="cannot hold features"):
-        stored_features(FeatureReader([base], **CPU), [Exchange("a", "b")], tmp_path / "f")
+        stored_features(
+            FeatureReader([base], precision="fp32"), [Exchange("a", "b")], tmp_path / "f"
+        )
     assert (tmp_path / "f").read_text() == "my notes"
