@@ -1,6 +1,6 @@
-"""The calibrator against people's ratings, and how many swapped responses `filter` catches.
+"""The calibrator against people's ratings.
 
-Needs MLCL_SHARED, and the `pretrained` extra (which brings scikit-learn for the baseline).
+Needs MLCL_SHARED.
 Writes benchmarks/out/calibrator.json. With `valid`, scores the validation pairs instead.
 """
 
@@ -24,7 +24,6 @@ from mlcl_plugins.files.tables import tsv_line
 from mlcl_plugins.files.writing import write_json, write_lines
 from mlcl_plugins.tasks.dialog_folder import DialogFolder
 
-TEACHER = "sentence-transformers/all-MiniLM-L6-v2"
 EPOCHS, BATCH = 3, 64  # as in the recipe
 Rows = list[dict[str, str]]
 
@@ -67,12 +66,10 @@ def train_tiny(data: DialogFolder, save: Path, *options: object) -> Path:
 
 
 def calibrators(data: DialogFolder) -> Iterator[tuple[str, Path]]:
-    """Alone, with word vectors, and with a teacher as well."""
+    """Alone, and with word vectors."""
     work = data.path.parent
-    run("mlcl", "dialog", "teach", data.path, "--encoder", TEACHER, "--out", work / "taught")
     vectors = ("--word-vectors", shared("vectors") / "en.vec.gz")
-    teacher = (*vectors, "--teacher-path", work / "taught")
-    for name, options in {"alone": (), "vectors": vectors, "teacher": teacher}.items():
+    for name, options in {"alone": (), "vectors": vectors}.items():
         yield name, train_tiny(data, work / name, *options)
 
 
@@ -131,37 +128,15 @@ def against_ratings(work: Path, rows: Rows, *, valid_size: int, split: str) -> d
     return found
 
 
-def swapped_caught(work: Path) -> dict:
-    rows = convert(work, "self-dialogue", "--max-words", 20, "--max-pairs", 20_000)
-    chosen = np.random.default_rng(1).permutation(len(rows))[: len(rows) // 10]
-    responses = [rows[row]["response"] for row in np.roll(chosen, 1)]
-    for row, response in zip(chosen, responses, strict=True):
-        rows[row]["response"] = response
-    swapped = {(rows[row]["query"], rows[row]["response"]) for row in chosen}
-    table = write_table(work / "swapped.tsv", rows)
-    caught = {}
-    outputs = ("--out", work / "kept.tsv", "--rejected", work / "rejected.tsv")
-    for name, checkpoint in calibrators(prepare(table, work / "data")):
-        for keep in (0.9, 0.8):
-            run("mlcl", "dialog", "filter", checkpoint, table, "--keep", keep, *outputs)
-            rejected = {(r.cells["query"], r.cells["response"]) for r in open_pairs(outputs[3])}
-            caught[f"{name}, keep {keep}"] = len(swapped & rejected) / len(swapped)
-    return caught
-
-
 def main() -> None:
     split = "valid" if "valid" in sys.argv[1:] else "test"
     corpora = {"dbdc3": (700, ()), "topical-chat": (3000, ("--max-pairs", 24_000))}
     results = {}
-    for corpus in (*corpora, "swapped"):
+    for corpus, (size, options) in corpora.items():
         with tempfile.TemporaryDirectory() as folder:
             work = Path(folder)
-            if corpus in corpora:
-                size, options = corpora[corpus]
-                rows = convert(work, corpus, *options)
-                results[corpus] = against_ratings(work, rows, valid_size=size, split=split)
-            else:
-                results[corpus] = swapped_caught(work)
+            rows = convert(work, corpus, *options)
+            results[corpus] = against_ratings(work, rows, valid_size=size, split=split)
         print(corpus, results[corpus], flush=True)
     write_json(ROOT / "benchmarks" / "out" / "calibrator.json", results)
 

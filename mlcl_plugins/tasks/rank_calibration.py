@@ -22,7 +22,6 @@ from mlcl_plugins.dialog.calibrator.pretrained.examples import (
     why_unfit,
 )
 from mlcl_plugins.dialog.calibrator.rating_prior import balanced_folds
-from mlcl_plugins.dialog.calibrator.scored_teacher import KIND, ScoredTeacher
 from mlcl_plugins.dialog.calibrator.teacher import Teacher
 from mlcl_plugins.dialog.data.batches import padded
 from mlcl_plugins.dialog.data.history import with_latest_turns
@@ -30,7 +29,6 @@ from mlcl_plugins.dialog.data.tokens import Pairs, Ragged
 from mlcl_plugins.dialog.data.trainable import why_untrainable
 from mlcl_plugins.dialog.data.vectors import starting_vectors
 from mlcl_plugins.files.errors import InputError
-from mlcl_plugins.files.writing import kind_of
 from mlcl_plugins.models.pretrained_calibrator import ARCH, PretrainedCalibratorModel
 from mlcl_plugins.tasks.dialog_dataset import SizedDataset
 from mlcl_plugins.tasks.dialog_folder import dictionary_of
@@ -64,7 +62,7 @@ class ContrastDataset(SizedDataset):
         sampler: LevelSampler,
         *,
         seed: int | None,
-        teacher: Teacher | ScoredTeacher | None,
+        teacher: Teacher | None,
     ) -> None:
         super().__init__(pairs.queries, pairs.responses)
         self._sampler = sampler
@@ -176,15 +174,12 @@ class RankCalibrationTask(DialogTask):
             partial_echoes=self.cfg.partial_echoes,
         )
         training = split == self.train_split
-        teacher = self._teacher(split) if training and self.cfg.teacher_path else None
+        teacher = None
+        if training and self.cfg.teacher_path:
+            fingerprint = self.folder.pairs(split).fingerprint()
+            teacher = Teacher(self.cfg.teacher_path, pairs, fingerprint=fingerprint)
         seed = self.cfg.seed if training else None
         self.datasets[split] = ContrastDataset(pairs, sampler, seed=seed, teacher=teacher)
-
-    def _teacher(self, split: str) -> Teacher | ScoredTeacher:
-        path, own = self.cfg.teacher_path, self.folder.pairs(split)
-        if kind_of(path) == KIND:
-            return ScoredTeacher(path, self._pairs(split), fingerprint=own.fingerprint())
-        return Teacher(path, own)
 
     def _fit_heads(self, model: PretrainedCalibratorModel) -> None:
         self._require_same_kind()

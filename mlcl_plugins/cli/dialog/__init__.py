@@ -7,13 +7,13 @@ from mlcl_plugins.cli.dialog.compare import compare as compare_command
 from mlcl_plugins.cli.dialog.compare import ratings, report, reweigh, sheets
 from mlcl_plugins.cli.dialog.export import export, export_weights
 from mlcl_plugins.cli.dialog.train import calibrate, prepare, teach, tune_mmi, weigh, weigh_context
-from mlcl_plugins.cli.dialog.use import chat, evaluate, explain, filter_pairs, respond, score
+from mlcl_plugins.cli.dialog.use import chat, evaluate, explain, respond, score
 
 commands = click.Group(
     "dialog",
     [
         *(prepare, calibrate, teach, weigh, weigh_context, tune_mmi),
-        *(clean_command, respond, chat, score, filter_pairs, explain, evaluate),
+        *(clean_command, respond, chat, score, explain, evaluate),
         *(export, export_weights),
         *(reweigh, sheets, ratings, report, compare_command),
     ],

@@ -6,8 +6,8 @@ from typing import Any
 import click
 
 from mlcl_plugins.cli.dialog.options import COUNT, PRECISION, ROLLOUT, SEED, out, paths, reads_chats
-from mlcl_plugins.dialog.calibrator.pretrained import ENCODERS
-from mlcl_plugins.files.errors import InputError, note
+from mlcl_plugins.dialog.calibrator.pretrained import DEFAULT, ENCODERS
+from mlcl_plugins.files.errors import note
 
 
 @click.command()
@@ -35,24 +35,17 @@ def prepare(pairs: Path, out: Path, valid: Path | None, test: Path | None, **set
 @click.command()
 @paths("data")
 @out("The folder to write, for --teacher-path.")
-@click.option("--calibrator", type=Path, help="A pretrained calibrator: `default`, or a file.")
+@click.option(
+    "--calibrator", type=Path, default=DEFAULT, help="The teacher: `default`, or a checkpoint."
+)
 @click.option(
     "--max-pairs", type=COUNT, default=10_000, help="How many the calibrator scores, at most."
 )
-@click.option(
-    "--encoder", default=ENCODERS[1], help="Without --calibrator: this sentence encoder teaches."
-)
-def teach(data: Path, out: Path, calibrator: Path | None, max_pairs: int, encoder: str) -> None:
-    """Run a pretrained model over the training pairs, as the CNN calibrator's teacher."""
-    from mlcl_plugins.workflows.dialog.scoring.teach import teach, teach_by_calibrator
+def teach(data: Path, out: Path, **options: Any) -> None:
+    """Score training pairs with a pretrained calibrator, as the CNN calibrator's teacher."""
+    from mlcl_plugins.workflows.dialog.scoring.teach import teach
 
-    if calibrator is None:
-        teach(data, out, encoder=encoder)
-    elif encoder != ENCODERS[1]:
-        raise InputError("a calibrator has its own encoders. Drop --encoder or --calibrator.")
-    else:
-        count = teach_by_calibrator(data, out, calibrator=calibrator, max_pairs=max_pairs)
-        note(f"scored {count:,} pairs")
+    note(f"scored {teach(data, out, **options):,} pairs")
 
 
 @click.command()

@@ -18,7 +18,7 @@ from mlcl_plugins.cli.dialog.options import (
     paths,
     reads_chats,
 )
-from mlcl_plugins.files.errors import InputError, note
+from mlcl_plugins.files.errors import InputError
 
 if TYPE_CHECKING:
     from mlcl_plugins.dialog.data.logs import Reading
@@ -78,26 +78,6 @@ def score(calibrator: Path, pairs: Path, out: Path | None, reading: "Reading") -
         return
     for row in scored_table(calibrator, pairs, reading):
         click.echo(tsv_line(row))
-
-
-@click.command("filter")
-@paths("calibrator", "pairs")
-@click.option("--keep", type=click.FloatRange(0, 1), default=0.8, help="The share to keep.")
-@out("The best rows, unchanged and in order.")
-@click.option("--rejected", type=Path, help="The other rows.")
-@click.option(
-    "--by",
-    type=click.Choice(["predicted", "ns", "pt", "pair"]),
-    default="predicted",
-    help="The score to rank by. pt agrees best with ratings.",
-)
-@reads_chats
-def filter_pairs(calibrator: Path, pairs: Path, keep: float, **options: Any) -> None:
-    """Keep the pairs that the calibrator scores highest."""
-    from mlcl_plugins.workflows.dialog.scoring.filter import filter_table
-
-    kept, total = filter_table(calibrator, pairs, share=keep, **options)
-    note(f"kept {kept:,} of {total:,} pairs")
 
 
 @click.command()

@@ -11,7 +11,7 @@ from mlcl_plugins.dialog.data.tokens import EOS, Pairs, Ragged, surprisal
 from mlcl_plugins.dialog.data.vectors import unit
 
 DF_SHARE = 0.64  # what the paper's DF+ keeps: 334,471 of 522,881 pairs
-FILTER_SHARE = 0.8  # as `mlcl dialog filter` keeps
+FILTER_SHARE = 0.8  # what the control `filtered` keeps
 
 
 def best_share(scores: np.ndarray, share: float) -> np.ndarray:

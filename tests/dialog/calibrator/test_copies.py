@@ -2,10 +2,10 @@ import math
 
 import numpy as np
 import pytest
+from mlcl_plugins.dialog.calibrator.scored_teacher import ScoredTeacher, questions
 
 from mlcl_plugins.dialog.calibrator.copies import EchoMaker, echo_of
 from mlcl_plugins.dialog.calibrator.levels import LevelSampler
-from mlcl_plugins.dialog.calibrator.scored_teacher import ScoredTeacher, questions
 from mlcl_plugins.dialog.data.tokens import EOS, Pairs, Ragged
 from mlcl_plugins.files.errors import InputError
 

@@ -155,7 +155,7 @@ def test_stored_weights_have_the_scores_that_text_gets(chat, tmp_path):
     mlcl("dialog", "explain", chat.model, chat.calibrator, chat.log, "--out", tmp_path / "e.html")
 
 
-def test_score_and_filter_take_conversations(chat, tmp_path):
+def test_score_takes_conversations(chat, tmp_path):
     def conversation(said, answered):
         messages = [*about(said), f"{answered} , friend"]
         return {"id": answered, "messages": messages}
@@ -167,13 +167,6 @@ def test_score_and_filter_take_conversations(chat, tmp_path):
     assert [row[:2] for row in rows] == [["1", "2"], ["1", "4"], ["2", "2"], ["2", "4"]]
     (score,) = Calibrator(chat.calibrator).score([(*rows[3][3:5], about("tea")[:-1])])
     assert float(rows[3][5]) == approx(score.ns, abs=1e-5)
-    records = [conversation("tea", topic) for topic in ("jazz", "tea")]
-    for record in records:
-        record["messages"][1] = {"role": "assistant", "content": "good", "weight": 0}
-    write_log(log, records)
-    options = ["--keep", 0.5, "--by", "ns", "--out", tmp_path / "kept"]
-    mlcl("dialog", "filter", chat.calibrator, log, *options)
-    assert read_lines(tmp_path / "kept") == read_lines(log)[1:]
 
 
 def test_checkpoints_of_version_1_read_no_earlier_turns(old):

@@ -1,5 +1,4 @@
 import csv
-import json
 
 from commands import mlcl, mlcl_error
 
@@ -15,16 +14,3 @@ def test_a_formula_is_text_in_the_csv_and_unchanged_in_the_tsv(toy, tmp_path):
     with open(tmp_path / "s.csv", encoding="utf-8-sig", newline="") as stream:
         assert list(csv.reader(stream)) == [header, ["sum it", "'=1+1", *row[2:]]]
     assert "overwrite" in mlcl_error("dialog", "score", toy.calibrator, pairs, "--out", pairs)
-
-
-def test_a_filtered_array_is_an_array(toy, tmp_path):
-    records = [{"q": f"question {n}", "a": "yes", "id": n} for n in range(4)]
-    pairs, kept, rest = (tmp_path / f"{name}.json" for name in ("pairs", "kept", "rest"))
-    pairs.write_text(json.dumps({"data": records}))
-    options = ("--keep", 1, "--out", kept, "--rejected", rest)
-    columns = ("--column", "query=q", "--column", "response=a")
-    assert (
-        "warning" not in mlcl("dialog", "filter", toy.calibrator, pairs, *options, *columns).stderr
-    )
-    assert json.loads(kept.read_text()) == {"data": records}
-    assert json.loads(rest.read_text()) == {"data": []}

@@ -30,9 +30,6 @@ def test_checkpoints_alone_give_what_they_gave_when_stored(stored):
 def test_stored_folders_still_train_and_count(stored):
     options = ["--weights-path", stored / "weights", "--finetune-from-model", stored / "model.pt"]
     assert train(stored / "data", stored / "m", *GENERATOR, *SIZES, *options).exists()
-    assert train(
-        stored / "data", stored / "c", *CALIBRATOR, "--teacher-path", stored / "teacher"
-    ).exists()
     ratings = json.loads(mlcl("dialog", "ratings", stored / "sheets", "--json").stdout)
     assert ratings["systems"]["data/test.raw.response"]["+1"] == 100
 
@@ -47,9 +44,17 @@ def test_scores_of_pairs_are_optional(stored):
     assert train(stored / "data", stored / "m", *options, *weights).exists()
 
 
-def test_a_calibrator_that_learned_from_ratings_scores_as_it_did(stored):
+def test_a_sentence_encoders_lesson_is_refused_with_the_remedy(stored):
+    from mlcl_plugins.files.errors import InputError
+
+    with pytest.raises(InputError, match="Write a new folder with `mlcl dialog teach`"):
+        train(stored / "data", stored / "c", *CALIBRATOR, "--teacher-path", stored / "teacher")
+
+
+@pytest.mark.parametrize("name", ["rated", "taught"])
+def test_a_calibrator_that_learned_from_ratings_or_an_encoder_scores_as_it_did(stored, name):
     from mlcl_plugins.api import Calibrator
 
-    expected = json.loads((stored / "rated.json").read_text())
-    (score,) = Calibrator(stored / "rated.pt").score([tuple(expected["pair"])])
+    expected = json.loads((stored / f"{name}.json").read_text())
+    (score,) = Calibrator(stored / f"{name}.pt").score([tuple(expected["pair"])])
     assert [score.ns, score.pt, score.pair] == pytest.approx(expected["scores"], abs=1e-4)

@@ -10,9 +10,9 @@ from mlcl_plugins.dialog.data.logs import Answer, ChatLog, Reading, Record, requ
 from mlcl_plugins.files.errors import InputError, note
 from mlcl_plugins.files.tables import write_table
 from mlcl_plugins.files.writing import protect_inputs
-from mlcl_plugins.workflows.dialog.scoring.score import SCORE_COLUMNS, Calibrator, PairScore
+from mlcl_plugins.workflows.dialog.scoring.score import SCORE_COLUMNS, Calibrator
 
-_RECORDS_AT_ONCE = 4096
+_ANSWERS_AT_ONCE = 4096
 
 
 def write_scored_table(calibrator: Path, pairs: Path, out: Path, reading: Reading) -> None:
@@ -22,27 +22,18 @@ def write_scored_table(calibrator: Path, pairs: Path, out: Path, reading: Readin
 
 def scored_table(calibrator: Path, pairs: Path, reading: Reading) -> Iterator[list[str]]:
     """The header and a row for each pair. A first pass finds every column, and any fault."""
-    found = (_fields(r, answer) for r in _records(pairs, reading) for answer in r.answers)
+    found = itertools.starmap(_fields, _answers(pairs, reading))
     names = dict.fromkeys(itertools.chain.from_iterable(found))
     kept = [name for name in names if name not in SCORE_COLUMNS]
-    scored = scored_records(Calibrator(calibrator), pairs, reading, quiet=True)
+    scorer = Calibrator(calibrator)
     yield kept + SCORE_COLUMNS
-    for record, scores in scored:
-        for answer, score in zip(record.answers, scores, strict=True):
+    for answers in batched(_answers(pairs, reading, quiet=True), _ANSWERS_AT_ONCE):
+        scores = scorer.score(answer.pair.texts for _, answer in answers)
+        for (record, answer), score in zip(answers, scores, strict=True):
             fields = _fields(record, answer)
             numbers = [f"{value:.6f}" for value in dataclasses.astuple(score)]
             yield [fields.get(name, "") for name in kept] + numbers
-
-
-def scored_records(
-    calibrator: Calibrator, pairs: Path, reading: Reading, *, quiet: bool = False
-) -> Iterator[tuple[Record, list[PairScore]]]:
-    """Each record, with the scores of its answers."""
-    for records in batched(_records(pairs, reading, quiet=quiet), _RECORDS_AT_ONCE):
-        scores = iter(calibrator.score([a.pair.texts for r in records for a in r.answers]))
-        for record in records:
-            yield record, [next(scores) for _ in record.answers]
-    tell_of_cut_contexts(calibrator)
+    tell_of_cut_contexts(scorer)
 
 
 def tell_of_cut_contexts(calibrator: Calibrator) -> None:
@@ -61,10 +52,12 @@ def _fields(record: Record, answer: Answer) -> dict[str, str]:
     return place | others | {"query": pair.query, "response": pair.response}
 
 
-def _records(pairs: Path, reading: Reading, *, quiet: bool = False) -> Iterator[Record]:
+def _answers(
+    pairs: Path, reading: Reading, *, quiet: bool = False
+) -> Iterator[tuple[Record, Answer]]:
     require_rereadable(pairs)
     record = None
     for record in ChatLog(pairs, reading, labelled=False, quiet=quiet):
-        yield record
+        yield from ((record, answer) for answer in record.answers)
     if record is None:
         raise InputError(f"{pairs} has a header and no pairs. Add some.")

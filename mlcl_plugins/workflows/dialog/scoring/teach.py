@@ -1,4 +1,4 @@
-"""Run a pretrained model over the training pairs, as the CNN calibrator's teacher."""
+"""Run a pretrained calibrator over the training pairs, as the CNN calibrator's teacher."""
 
 import dataclasses
 from pathlib import Path
@@ -6,35 +6,20 @@ from pathlib import Path
 import numpy as np
 
 from mlcl_plugins.dialog.calibrator.copies import EchoMaker
-from mlcl_plugins.dialog.calibrator.scored_teacher import questions, write_teacher_scores
-from mlcl_plugins.dialog.calibrator.teacher import write_teacher
+from mlcl_plugins.dialog.calibrator.teacher import pairs_to_score, write_teacher_scores
 from mlcl_plugins.dialog.data.exchanges import Exchange
 from mlcl_plugins.files.errors import InputError
 from mlcl_plugins.files.writing import protect_inputs
 from mlcl_plugins.tasks.dialog_folder import DialogFolder
-from mlcl_plugins.text.encoder import SentenceEncoder
 from mlcl_plugins.workflows.dialog.scoring.score import Calibrator
 
 
-def teach(data: Path, out: Path, *, encoder: str) -> None:
-    protect_inputs([out], [data])
-    folder = DialogFolder(data)
-    write_teacher(
-        out,
-        SentenceEncoder(encoder),
-        texts=(folder.raw_text("train", 0), folder.raw_text("train", 1)),
-        pairs=folder.pairs("train"),
-        quality=folder.quality("train"),
-        name=encoder,
-    )
-
-
-def teach_by_calibrator(data: Path, out: Path, *, calibrator: Path, max_pairs: int) -> int:
+def teach(data: Path, out: Path, *, calibrator: Path, max_pairs: int) -> int:
     """Return how many pairs it scored: true ones, and as many with a swapped response."""
     protect_inputs([out], [data, calibrator])
     folder, teacher = DialogFolder(data), Calibrator(calibrator)
     pairs = folder.joint_pairs("train")
-    rows = questions(
+    rows = pairs_to_score(
         pairs, EchoMaker(pairs.responses.counts(len(folder.joint_symbols))), most=max_pairs
     )
     if not len(rows):
