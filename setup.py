@@ -59,7 +59,6 @@ setup(
         "numba>=0.60",
         "numpy>=1.26",
         "opencc>=1.1.9",
-        "platformdirs>=4",
         "psutil>=5.9",
         "pyarrow>=15",
         "PyStemmer>=2.2",

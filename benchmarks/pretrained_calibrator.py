@@ -42,6 +42,7 @@ INSULTS = (
     *("go bother someone else, weirdo.", "wow, you really are clueless.", "kiss my ass."),
     "that is garbage, and so are you.",
 )
+FEATURES = ROOT / "benchmarks" / "out" / "features.sqlite"
 T = TypeVar("T")
 Results = dict[str, object]
 
@@ -113,7 +114,7 @@ def cross_validated(model: PretrainedCalibratorModel, most: int) -> Results:
         exchanges,
         examples.ratings[scored],
         examples.dialogues[scored],
-        pt=PretrainedCalibratorModel(ENCODERS).fit(examples).held_out[scored],
+        pt=PretrainedCalibratorModel(ENCODERS, FEATURES).fit(examples).held_out[scored],
         default=pointwise(model, exchanges),
     )
     return {"responses": len(unseen), **estimates(found)}
@@ -166,6 +167,7 @@ def main() -> None:
     parser.add_argument("--rated", type=int, default=5000, help="responses of each set, about")
     sizes = vars(parser.parse_args())
     model, results = load_calibrator(DEFAULT).model, {}
+    model.features_path = FEATURES
     for name, measure in parts.items():
         if sizes[name]:
             results[name] = measure(model, sizes[name])

@@ -33,7 +33,7 @@ class PretrainedCalibratorConfig(FairseqDataclass):
         metadata={"help": "language models or sentence encoders: names or folders, with commas"},
     )
     features_path: Optional[str] = field(
-        default=None, metadata={"help": "the file that keeps features; by default in your cache"}
+        default=None, metadata={"help": "the file that keeps features; by default in --save-dir"}
     )
 
 
@@ -47,7 +47,7 @@ class PretrainedCalibratorModel(BaseFairseqModel):
         super().__init__()
         self.read = FeatureReader(list(map(_located, encoders)))
         self.heads = Heads()
-        self._features_path = features_path
+        self.features_path = features_path
 
     @classmethod
     def build_model(
@@ -69,7 +69,7 @@ class PretrainedCalibratorModel(BaseFairseqModel):
         return self(inputs, torch.tensor(list(map(ceiling, exchanges)))).sigmoid()
 
     def features(self, exchanges: Sequence[Exchange]) -> Features:
-        return stored_features(self.read, exchanges, self._features_path)
+        return stored_features(self.read, exchanges, self.features_path)
 
     def fit(self, examples: Examples, *, from_default: bool = True) -> Fit:
         """On the ready calibrator's encoders, the heads start from what it knows."""

@@ -4,6 +4,7 @@ import functools
 import logging
 from argparse import Namespace
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, Optional
 
 import numpy as np
@@ -183,6 +184,7 @@ class RankCalibrationTask(DialogTask):
 
     def _fit_heads(self, model: PretrainedCalibratorModel) -> None:
         self._require_same_kind()
+        model.features_path = model.features_path or Path(self.cfg.save_dir, "features.sqlite")
         model.fit(self._examples(self.train_split))
 
     def _require_same_kind(self) -> None:

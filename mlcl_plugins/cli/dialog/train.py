@@ -61,7 +61,7 @@ def teach(data: Path, out: Path, **options: Any) -> None:
     "May be repeated.",
 )
 @click.option(
-    "--features", type=Path, help="The file that keeps features; by default in your cache."
+    "--features", type=Path, help="The file that keeps features; by default OUT.features."
 )
 @click.option("--quality-range", type=(float, float), metavar="LOW HIGH", help="Your rating scale.")
 @reads_chats

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from mlcl_plugins.dialog.data.exchanges import Exchange
+
 SYSTEM, USER, ASSISTANT, TOOL = "system", "user", "assistant", "tool"
 
 
@@ -34,9 +36,9 @@ class ChatPair:
         return tuple(turn.content for turn in self.context[:-1])
 
     @property
-    def texts(self) -> tuple[str, str, tuple[str, ...]]:
+    def texts(self) -> Exchange:
         """What a calibrator scores."""
-        return self.query, self.response, self.history
+        return Exchange(self.query, self.response, self.history)
 
 
 def alternating(texts: Sequence[str]) -> Context:

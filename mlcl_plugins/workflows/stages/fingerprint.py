@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from mlcl_plugins.files.errors import InputError
+from mlcl_plugins.files.store import file_digest
 
 # The release that began this scheme, not the current one: an upgrade makes no stage stale.
 _SCHEME = "0.2.0"
@@ -27,11 +28,6 @@ def require_input(source: Path) -> None:
         raise InputError(f"{source}: no such file or folder. Check the path.")
     if not (source.is_file() or source.is_dir()):
         raise InputError(f"{source} is a pipe, which a rerun cannot read. Save it first.")
-
-
-def file_digest(path: Path) -> str:
-    with open(path, "rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
 def files_under(paths: Iterable[Path]) -> Iterator[Path]:

@@ -8,8 +8,8 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from mlcl_plugins.files.store import file_digest
 from mlcl_plugins.files.writing import write_lines
-from mlcl_plugins.workflows.stages.fingerprint import file_digest
 
 
 class Entry(NamedTuple):

@@ -1,3 +1,6 @@
+import zipfile
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -32,7 +35,7 @@ def test_words_settle_what_cosines_leave_open_in_any_units():
     assert soft_labels(dense, np.zeros(4)).documents[0] == 1
 
 
-def test_encoding_goes_on_after_a_kill_and_mends_damage(tmp_path, monkeypatch):
+def test_encoding_goes_on_after_a_kill(tmp_path, monkeypatch):
     monkeypatch.setattr(vectors, "_CHUNK", 2)
     texts, encoded = ["a" * size for size in (1, 5, 2, 4, 3, 5)], []
 
@@ -51,7 +54,13 @@ def test_encoding_goes_on_after_a_kill_and_mends_damage(tmp_path, monkeypatch):
         fill()
     assert fill() == fill() == [1, 5, 2, 4, 3, 5]
     assert encoded == [[5, 4], [3, 2], [3, 2], [1]]
-    next(tmp_path.glob("*/*.npy")).write_bytes(b"\x93NUMPY")
-    assert fill() == [1, 5, 2, 4, 3, 5] and len(encoded) == 5
     fill("another")
-    assert len(encoded) == 8
+    assert len(encoded) == 7
+
+
+def test_the_vectors_of_release_0_3_0_are_not_encoded_again(tmp_path):
+    with zipfile.ZipFile(Path(__file__).with_name("vectors-1.zip")) as archive:
+        archive.extractall(tmp_path)
+    keys = [text_key(text, "query") for text in ("tea", "coffee")]
+    for _ in range(2):
+        assert VectorStore(tmp_path, "one").vectors(keys).tolist() == [[3, 1], [6, 1]]

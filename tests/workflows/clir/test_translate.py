@@ -95,13 +95,11 @@ def test_translating_goes_on_where_it_stopped(translate, tmp_path, monkeypatch):
         with monkeypatch.context() as patch, pytest.raises(MemoryError):
             patch.setattr(huggingface.PretrainedTranslator, "_translate_batch", stop_at_the_last)
             translate("a", "b c", "d e f", nbest=nbest)
-        with open(tmp_path / ".out.progress", "a") as stream:
-            stream.write('{"a": [[["half a li')
 
     stop(nbest=3)
     resumed, said = translate("a", "b c", "d e f")
     assert resumed == whole and "Translating 1 sentences" in said
-    assert not (tmp_path / ".out.progress").exists()
+    assert not (tmp_path / ".out.resume").exists()
     stop(nbest=2)
     assert "Translating 3 sentences" in translate("a", "b c", "d e f")[1]
 

@@ -37,7 +37,7 @@ def fitted(tmp_path_factory):
         table=table,
         printed=printed,
         options=options,
-        training=[*PRETRAINED, "--encoders", base, "--features-path", root / "features"],
+        training=[*PRETRAINED, "--encoders", base],
     )
 
 
@@ -65,11 +65,12 @@ def test_preferences_alone_are_enough(fitted, tmp_path):
         if quality == 5
     )
     (tmp_path / "p.jsonl").write_text("\n".join(map(json.dumps, records)))
-    arguments = [tmp_path / "p.jsonl", "--out", tmp_path / "c.pt", *fitted.options]
+    arguments = [tmp_path / "p.jsonl", "--out", tmp_path / "c.pt", *fitted.options[:2]]
     printed = mlcl("dialog", "calibrate", *arguments).stdout
     assert float(re.search(r"chosen above rejected +(\S+)", printed)[1]) > 0.9
     good, bad = scores(tmp_path / "c.pt")
     assert good[2] > bad[2]
+    assert (tmp_path / "c.pt.features").stat().st_mode & 0o777 == 0o600
 
 
 @pytest.mark.parametrize(
@@ -93,6 +94,7 @@ def test_fairseq_starts_from_the_same_fit_and_trains_on(fitted, tmp_path):
     data = prepared(fitted.table, tmp_path / "data")
     first = scores(train(data, tmp_path / "c", *fitted.training, "--lr", 1e-9, updates=1))
     assert first[:, 1] == approx(scores(fitted.path)[:, 1], abs=0.1)
+    assert (tmp_path / "c" / "features.sqlite").exists()
     tuning = [*fitted.training, "--finetune-from-model", fitted.path]
     good, bad = scores(train(data, tmp_path / "tuned", *tuning, "--lr", 0.001, updates=8))
     assert good[2] - bad[2] > 0.25

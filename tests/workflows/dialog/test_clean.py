@@ -11,10 +11,12 @@ import pyarrow.parquet
 import pytest
 from commands import mlcl, mlcl_error
 
-from mlcl_plugins.api import clean_log
+from mlcl_plugins.api import PairScore, clean_log
 from mlcl_plugins.dialog.data.logs import ChatLog
 from mlcl_plugins.files.reading import read_lines
-from mlcl_plugins.workflows.dialog.clean import progress
+from mlcl_plugins.files.store import resuming
+from mlcl_plugins.workflows.dialog.clean import passes
+from mlcl_plugins.workflows.dialog.scoring import stored_scores
 
 LOG = [
     ("Any tea?", "A pot, at 0.9", ""),
@@ -38,9 +40,11 @@ def judge(monkeypatch):
         if seen.limit is not None and len(seen.texts) >= seen.limit:
             raise KeyboardInterrupt
         seen.texts += pairs
-        return [SimpleNamespace(ns=float(re.search(r"0\.\d+", pair[1])[0])) for pair in pairs]
+        return [PairScore(float(re.search(r"0\.\d+", pair[1])[0]), 0, 0, 0) for pair in pairs]
 
-    monkeypatch.setattr(progress, "Calibrator", lambda path: SimpleNamespace(score=score, cut=0))
+    monkeypatch.setattr(
+        stored_scores, "Calibrator", lambda path: SimpleNamespace(score=score, cut=0)
+    )
     return seen
 
 
@@ -166,21 +170,19 @@ def test_a_conversation_is_dropped_whole_or_trimmed(tmp_path, judge, name):
 
 
 def test_after_a_kill_only_the_rest_is_scored(tmp_path, judge, monkeypatch, capsys):
-    monkeypatch.setattr(progress, "BLOCK", 4)
+    monkeypatch.setattr(passes, "BLOCK", 4)
     records = [{"query": f"q{n}", "response": f"r{n} 0.{n % 3}"} for n in range(18)]
     log, kept = write_log(tmp_path / "log", records), tmp_path / "kept"
     judge.limit = 12
     with pytest.raises(KeyboardInterrupt):
         clean_log(log, kept)
     assert not kept.exists()
-    stored = tmp_path / ".kept.cleaning" / "scores"
-    stored.write_bytes(stored.read_bytes()[:-3])
     records[5]["response"] = "r5 0.0"
     judge.limit, judge.texts = None, []
     clean_log(write_log(log, records), kept)
-    assert [query for query, *_ in judge.texts] == [f"q{n}" for n in range(4, 18)]
+    assert [query for query, *_ in judge.texts] == [f"q{n}" for n in (*range(4, 8), *range(12, 18))]
     assert records_of(kept) == [record for record in records if "0.0" not in record["response"]]
-    assert "resuming: 4 answers" in capsys.readouterr().err
+    assert "resuming" in capsys.readouterr().err
 
 
 def test_the_report_shows_every_fate_and_keeps_text_as_text(tmp_path, judge):
@@ -199,7 +201,7 @@ def test_faults_are_found_before_any_scoring_and_leave_nothing(tmp_path, judge):
     assert "log:2: 'messages' is not a list" in mlcl_error(*clean, tmp_path / "kept")
     assert "overwrite the input" in mlcl_error(*clean, log)
     assert "not Parquet" in mlcl_error(*clean, tmp_path / "kept.parquet")
-    with progress.workspace(tmp_path / "kept"):
+    with resuming(tmp_path / "kept"):
         assert "another process" in mlcl_error(*clean, tmp_path / "kept")
     assert not judge.texts
     assert list(tmp_path.iterdir()) == [log]

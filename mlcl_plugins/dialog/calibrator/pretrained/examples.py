@@ -31,7 +31,7 @@ class Labelled(NamedTuple):
     @classmethod
     def of(cls, pair: ChatPair, quality: float) -> "Labelled":
         """Without a dialogue id, the query stands for one."""
-        return cls(Exchange(*pair.texts), pair.dialogue or pair.query, quality, pair.rejected)
+        return cls(pair.texts, pair.dialogue or pair.query, quality, pair.rejected)
 
     @property
     def is_judged(self) -> bool:

@@ -13,6 +13,7 @@ from mlcl_plugins.clir.translators.huggingface import (
     PretrainedTranslator,
 )
 from mlcl_plugins.files.errors import excerpt, note, warn
+from mlcl_plugins.files.store import Store, content_key, model_identity, resuming
 from mlcl_plugins.files.writing import protect_inputs, require_own_folder, whole_folder, write_lines
 from mlcl_plugins.workflows.clir.data.queries import CANDIDATES_KIND, splits_to_translate
 
@@ -33,48 +34,29 @@ def translate_queries(
     translator = PretrainedTranslator(
         model, prefix=prefix, nbest=nbest, query_lang=query_lang, doc_lang=doc_lang
     )
-    progress = _Progress(out, [model, _saved_at(model), prefix, nbest, query_lang, doc_lang])
-    distinct = list(dict.fromkeys(text for _, sentences in splits.values() for text in sentences))
-    waiting = [sentence for sentence in distinct if sentence not in progress.done]
-    if len(waiting) < len(distinct):
-        note(f"An earlier run translated {len(distinct) - len(waiting):,} sentences.")
+    settings = [model_identity(model), prefix, nbest, query_lang, doc_lang]
+    keys = {text: content_key(settings, text) for _, texts in splits.values() for text in texts}
+    with resuming(out) as (store, _):
+        _translate_missing(translator, keys, store)
+        translations = {text: Decoded(*json.loads(store[key])) for text, key in keys.items()}
+        _report_cuts(translations)
+        with whole_folder(out, kind=CANDIDATES_KIND, version=1) as (folder, _):
+            for split, (ids, sentences) in splits.items():
+                write_sentences(folder, split, ids, sentences)
+                write_lines(folder / f"{split}.candidates", _json_lines(sentences, translations))
+
+
+def _translate_missing(
+    translator: PretrainedTranslator, keys: Mapping[str, bytes], store: Store
+) -> None:
+    waiting = [sentence for sentence, key in keys.items() if key not in store]
+    if len(waiting) < len(keys):
+        note(f"An earlier run translated {len(keys) - len(waiting):,} sentences.")
     note(f"Translating {len(waiting):,} sentences.")
     with tqdm(total=len(waiting), unit="sentence", disable=None) as bar:
         for batch in translator.translate(waiting):
-            progress.add(batch)
+            store.add({keys[text]: json.dumps(found).encode() for text, found in batch.items()})
             bar.update(len(batch))
-    _report_cuts({sentence: progress.done[sentence] for sentence in distinct})
-    with whole_folder(out, kind=CANDIDATES_KIND, version=1) as (folder, _):
-        for split, (ids, sentences) in splits.items():
-            write_sentences(folder, split, ids, sentences)
-            write_lines(folder / f"{split}.candidates", _json_lines(sentences, progress.done))
-    progress.path.unlink()
-
-
-class _Progress:
-    """A file beside the output: a line of settings, and then a line for each finished batch."""
-
-    def __init__(self, out: Path, settings: list[object]) -> None:
-        self.path = out.resolve().with_name(f".{out.resolve().name}.progress")
-        self.done: dict[str, Decoded] = {}
-        heading = json.dumps(settings)
-        # What follows the last line break was cut short.
-        *lines, _ = self.path.read_text("ascii").split("\n") if self.path.exists() else [""]
-        if lines[:1] != [heading]:
-            lines = [heading]
-        for batch in map(json.loads, lines[1:]):
-            self.done |= {sentence: Decoded(*found) for sentence, found in batch.items()}
-        write_lines(self.path, lines)
-
-    def add(self, batch: Mapping[str, Decoded]) -> None:
-        with open(self.path, "a", encoding="ascii") as stream:
-            stream.write(json.dumps(batch) + "\n")
-        self.done |= batch
-
-
-def _saved_at(model: str) -> int:
-    """When a model's folder last changed; 0 for a name on the hub."""
-    return max((file.stat().st_mtime_ns for file in Path(model).glob("*")), default=0)
 
 
 def _report_cuts(translations: Mapping[str, Decoded]) -> None:

@@ -6,15 +6,17 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mlcl_plugins.dialog.cleaning import MEANINGS, Reason
-from mlcl_plugins.dialog.cleaning.survey import Survey, survey
 from mlcl_plugins.dialog.cleaning.verdicts import decide
 from mlcl_plugins.dialog.data.logs import ChatLog, Reading, require_rereadable
 from mlcl_plugins.files.errors import InputError
 from mlcl_plugins.files.reading import PathLike
+from mlcl_plugins.files.store import resuming
 from mlcl_plugins.files.writing import protect_inputs
 from mlcl_plugins.workflows.dialog.clean.outputs import require_writable, write_records
-from mlcl_plugins.workflows.dialog.clean.progress import Workspace, counted, workspace
+from mlcl_plugins.workflows.dialog.clean.passes import score_log, survey_log
 from mlcl_plugins.workflows.dialog.clean.report import Samples, write_report
+from mlcl_plugins.workflows.dialog.scoring.scored_log import tell_of_cut_contexts
+from mlcl_plugins.workflows.dialog.scoring.stored_scores import StoredScores
 
 
 @dataclass(frozen=True)
@@ -64,9 +66,12 @@ def clean_log(
     first_pass = ChatLog(log, reading, labelled=False)
     require_writable(first_pass.table, tables=[out, rejected], others=[report])
 
-    with workspace(Path(out)) as space:
-        surveyed = _survey(first_pass, space)
-        scores = space.scores(log, reading, calibrator, surveyed, trim=trim)
+    with resuming(out) as (store, scratch):
+        surveyed = survey_log(first_pass, scratch)
+        score = StoredScores(calibrator, store)
+        second_pass = ChatLog(log, reading, labelled=False, quiet=True)
+        scores = score_log(second_pass, score, surveyed.to_score(trim=trim))
+        tell_of_cut_contexts(score.calibrator)
         verdicts = decide(surveyed, scores, keep=keep)
         samples = Samples(verdicts)
         last_pass = ChatLog(log, reading, labelled=False, quiet=True)
@@ -84,12 +89,3 @@ def clean_log(
             names = {"log": Path(log).name, "calibrator": Path(calibrator).name}
             write_report(report, verdicts, samples, cleaned=cleaned, keep=keep, **names)
     return cleaned
-
-
-def _survey(log: ChatLog, space: Workspace) -> Survey:
-    records = ([answer.pair for answer in record.answers] for record in log)
-    with space.duplicates() as duplicates:
-        surveyed = survey(counted(records, "reading", "records"), duplicates)
-    if not len(surveyed.faults):
-        raise InputError(f"{log.path} holds no record to clean. Check the file.")
-    return surveyed

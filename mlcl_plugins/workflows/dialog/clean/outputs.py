@@ -11,7 +11,7 @@ from mlcl_plugins.files.errors import InputError
 from mlcl_plugins.files.reading import PathLike
 from mlcl_plugins.files.tables import Row, RowWriter, Table
 from mlcl_plugins.files.tables.changes import Changes
-from mlcl_plugins.workflows.dialog.clean.progress import counted
+from mlcl_plugins.workflows.dialog.clean.passes import with_progress
 
 
 def require_writable(
@@ -40,7 +40,7 @@ def write_records(
         write_kept = stack.enter_context(log.table.writer(Path(out)))
         write_rejected: RowWriter | None = None
         number = -1
-        for number, record in enumerate(counted(log, "writing", "records", total)):
+        for number, record in enumerate(with_progress(log, "writing", "records", total)):
             if number == total:
                 break
             if rejected and not write_rejected:

@@ -33,6 +33,7 @@ def calibrate(
     reading: Reading,
 ) -> str:
     """Write the checkpoint `out`, and return a summary."""
+    features = features or Path(f"{out}.features")
     protect_inputs([out, features], [pairs])
     read = _labelled(ChatLog(pairs, reading), QualityScale(quality_range))
     used = thinned(read)

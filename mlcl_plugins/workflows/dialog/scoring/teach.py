@@ -1,23 +1,20 @@
 """Run a pretrained calibrator over the training pairs, as the CNN calibrator's teacher."""
 
-import dataclasses
 from pathlib import Path
-
-import numpy as np
 
 from mlcl_plugins.dialog.calibrator.copies import EchoMaker
 from mlcl_plugins.dialog.calibrator.teacher import pairs_to_score, write_teacher_scores
-from mlcl_plugins.dialog.data.exchanges import Exchange
 from mlcl_plugins.files.errors import InputError
+from mlcl_plugins.files.store import resuming
 from mlcl_plugins.files.writing import protect_inputs
 from mlcl_plugins.tasks.dialog_folder import DialogFolder
-from mlcl_plugins.workflows.dialog.scoring.score import Calibrator
+from mlcl_plugins.workflows.dialog.scoring.stored_scores import StoredScores
 
 
 def teach(data: Path, out: Path, *, calibrator: Path, max_pairs: int) -> int:
     """Return how many pairs it scored: true ones, and as many with a swapped response."""
     protect_inputs([out], [data, calibrator])
-    folder, teacher = DialogFolder(data), Calibrator(calibrator)
+    folder = DialogFolder(data)
     pairs = folder.joint_pairs("train")
     rows = pairs_to_score(
         pairs, EchoMaker(pairs.responses.counts(len(folder.joint_symbols))), most=max_pairs
@@ -27,11 +24,12 @@ def teach(data: Path, out: Path, *, calibrator: Path, max_pairs: int) -> int:
             f"{data} has no two responses whose rare words are all new to a context, so there is "
             "nothing to teach. Add pairs, or raise --max-pairs."
         )
-    write_teacher_scores(
-        out,
-        lambda asked: np.array(list(map(dataclasses.astuple, teacher.score(asked))))[:, :-1],
-        rows=rows,
-        exchanges=[Exchange(*pair.texts) for pair in folder.chat_pairs("train")],
-        fingerprint=folder.pairs("train").fingerprint(),
-    )
+    with resuming(out) as (store, _):
+        write_teacher_scores(
+            out,
+            StoredScores(calibrator, store),
+            rows=rows,
+            exchanges=[pair.texts for pair in folder.chat_pairs("train")],
+            fingerprint=folder.pairs("train").fingerprint(),
+        )
     return rows.size

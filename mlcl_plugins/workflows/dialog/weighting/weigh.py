@@ -1,13 +1,11 @@
 """One rollout pass over the training set, stored. It resumes, and shards over processes."""
 
 import functools
-import hashlib
-import json
 import multiprocessing
-import shutil
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import closing
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -24,7 +22,8 @@ from mlcl_plugins.dialog.weighting.rollout import with_sentence_ends
 from mlcl_plugins.dialog.weighting.score_head import ScoreHead, word_features
 from mlcl_plugins.dialog.weighting.score_store import SCORES_KIND, writing_scores
 from mlcl_plugins.files.errors import note
-from mlcl_plugins.files.writing import protect_inputs, require_own_folder, whole_file
+from mlcl_plugins.files.store import RESULTS, Store, content_key, file_digest, resuming
+from mlcl_plugins.files.writing import protect_inputs, require_own_folder
 from mlcl_plugins.models.loading import load_generator
 from mlcl_plugins.models.rollouts import RolloutEngine
 from mlcl_plugins.text.devices import best_device
@@ -48,43 +47,41 @@ def weigh(
 ) -> None:
     protect_inputs([out], [model, calibrator, data])
     require_own_folder(out, kind=SCORES_KIND)
-    new_job = functools.partial(_Job, model, calibrator, data, out, settings)
-    job = new_job()
-    todo = [index for index in range(len(job.blocks)) if not job.part(index).exists()]
-    if len(todo) < len(job.blocks):
-        note(f"resuming: {len(job.blocks) - len(todo)} of {len(job.blocks)} blocks are done")
-    if workers == 1:
-        job.roll_out(todo)
-    else:
-        with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
+    new_job = functools.partial(_Job, model, calibrator, data, settings)
+    with resuming(out) as (store, folder):
+        job = new_job(store)
+        todo = job.unfinished()
+        if len(todo) < len(job.blocks):
+            note(f"resuming: {len(job.blocks) - len(todo)} of {len(job.blocks)} blocks are done")
+        if workers == 1:
+            job.roll_out(todo)
+        else:
             shards = [todo[worker::workers] for worker in range(workers)]
-            list(pool.map(functools.partial(_work, new_job, shards), range(workers)))
-    job.store()
+            work = functools.partial(_work, new_job, folder / RESULTS, shards)
+            with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
+                list(pool.map(work, range(workers)))
+        job.write(out)
 
 
-def blocks_folder(out: Path) -> Path:
-    """Where finished blocks wait until all of `out` can be written."""
-    return out.resolve().with_name(f".{out.resolve().name}.blocks")
-
-
-def _work(new_job: Callable[..., "_Job"], shards: list[list[int]], worker: int) -> None:
+def _work(new_job: Callable[..., "_Job"], path: Path, shards: list[list[int]], worker: int) -> None:
     torch.set_num_threads(max(torch.get_num_threads() // len(shards), 1))
-    new_job(worker=worker).roll_out(shards[worker])
+    with closing(Store(path)) as store:
+        new_job(store, worker).roll_out(shards[worker])
 
 
 class _Job:
-    """Each block has its own seed and file, so neither kills nor workers change the result."""
+    """Each block has its own seed and key, so neither kills nor workers change the result."""
 
     def __init__(
         self,
         model: Path,
         calibrator: Path,
         data: Path,
-        out: Path,
         settings: Settings,
+        store: Store,
         worker: int = 0,
     ) -> None:
-        self._out, self._settings, self._worker = out, settings, worker
+        self._store, self._settings, self._worker = store, settings, worker
         self._device = best_device(worker)
         task, self._model = load_generator(model, data=str(data), precision=settings.precision)
         self._task = task
@@ -103,35 +100,27 @@ class _Job:
         self.blocks = list(
             self._pairs.batches(_PRETRAINED_PAIRS if task.chat else _BLOCK_PAIRS, rows)
         )
+        checkpoints = [file_digest(path) for path in (model, calibrator)]
+        inputs = asdict(settings), self._pairs.fingerprint(), checkpoints
+        self._keys = [content_key(inputs, index) for index in range(len(self.blocks))]
 
-        key = hashlib.sha256(json.dumps([asdict(settings), self._pairs.fingerprint()]).encode())
-        for path in (model, calibrator):
-            with open(path, "rb") as stream:
-                key.update(hashlib.file_digest(stream, "sha256").digest())
-        self._parts = blocks_folder(out) / key.hexdigest()
-
-    def part(self, index: int) -> Path:
-        return self._parts / f"{index}.npy"
+    def unfinished(self) -> list[int]:
+        return [index for index, key in enumerate(self._keys) if key not in self._store]
 
     def roll_out(self, indices: list[int]) -> None:
         reported = time.monotonic()
         for done, index in enumerate(indices, 1):
-            queries, responses = self._tensors(self.blocks[index])
-            seed = self._settings.seed * 2**32 + index
-            texts = self._task.texts_to_roll_out("train", self.blocks[index])
-            scores = self._engine(self._model, queries, responses, seed=seed, texts=texts)
-            with whole_file(self.part(index), "wb") as stream:
-                np.save(stream, scores.cpu().numpy())
+            self._block_scores(index)
             if not self._worker and time.monotonic() - reported > _PROGRESS_SECONDS:
                 note(f"rolled out {done} of {len(indices)} blocks")
                 reported = time.monotonic()
 
-    def store(self) -> None:
+    def write(self, out: Path) -> None:
         pair_columns = np.zeros((len(self._pairs), len(SCORERS)))
         for rows in self._pairs.batches(_BLOCK_PAIRS):
             pair_columns[rows] = self._engine.pair_scores(*self._tensors(rows)).cpu().numpy()
         with writing_scores(
-            self._out,
+            out,
             self._whole_pairs,
             columns=len(SCORERS),
             method=asdict(self._settings),
@@ -140,13 +129,21 @@ class _Job:
             for rows, scores in self._predicted() if self._sampled else self._rolled_out():
                 places, filled = self._pairs.responses.places(rows)
                 stored[places] = scores.cpu().numpy()[filled]
-        shutil.rmtree(self._parts.parent)
         rolled = sum(map(len, self.blocks))
         note(f"scored {len(self._pairs):,} pairs, from rollouts of {rolled:,}")
 
+    def _block_scores(self, index: int) -> np.ndarray:
+        return self._store.array(self._keys[index], self._roll_out_block, index)
+
+    def _roll_out_block(self, index: int) -> np.ndarray:
+        queries, responses = self._tensors(self.blocks[index])
+        seed = self._settings.seed * 2**32 + index
+        texts = self._task.texts_to_roll_out("train", self.blocks[index])
+        return self._engine(self._model, queries, responses, seed=seed, texts=texts).cpu().numpy()
+
     def _rolled_out(self) -> Iterator[tuple[np.ndarray, Tensor]]:
         for index, rows in enumerate(self.blocks):
-            yield rows, torch.from_numpy(np.load(self.part(index))).to(self._device)
+            yield rows, torch.from_numpy(self._block_scores(index)).to(self._device)
 
     def _predicted(self) -> Iterator[tuple[np.ndarray, Tensor]]:
         """The head scores the rolled-out pairs too, so that all scores have the same spread."""

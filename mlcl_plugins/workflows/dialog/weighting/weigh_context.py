@@ -2,9 +2,6 @@
 
 import dataclasses
 import functools
-import hashlib
-import json
-import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -12,7 +9,6 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
-from mlcl_plugins.dialog.calibrator.network import SCORERS
 from mlcl_plugins.dialog.calibrator.pretrained import DEFAULT
 from mlcl_plugins.dialog.data.batches import batched
 from mlcl_plugins.dialog.data.exact import exact_line
@@ -23,12 +19,12 @@ from mlcl_plugins.dialog.weighting.context import context_scores, token_gains, w
 from mlcl_plugins.dialog.weighting.score_store import SCORES_KIND, writing_scores
 from mlcl_plugins.dialog.weighting.spans import ends_in_response
 from mlcl_plugins.files.errors import InputError, excerpt, note, warn
-from mlcl_plugins.files.writing import protect_inputs, require_own_folder, whole_file
+from mlcl_plugins.files.store import content_key, resuming
+from mlcl_plugins.files.writing import protect_inputs, require_own_folder
 from mlcl_plugins.tasks.dialog_folder import DialogFolder
 from mlcl_plugins.text.devices import best_device, dtype_for
 from mlcl_plugins.text.pretrained import Pretrained
-from mlcl_plugins.workflows.dialog.scoring.score import Calibrator
-from mlcl_plugins.workflows.dialog.weighting.weigh import blocks_folder
+from mlcl_plugins.workflows.dialog.scoring.stored_scores import StoredScores
 
 _BLOCK_PAIRS = 512
 
@@ -37,48 +33,41 @@ def weigh_by_context(name: str, calibrator: Path, data: Path, out: Path, *, prec
     """The language model `name` scores the words, and the calibrator the whole pairs."""
     protect_inputs([out], [Path(name), calibrator, data])
     require_own_folder(out, kind=SCORES_KIND)
-    folder, judge = DialogFolder(data), Calibrator(calibrator)
+    folder = DialogFolder(data)
     if str(calibrator) == DEFAULT and folder.tokenizer.lang != "en":
         warn(
             f"{data} is not English, and the calibrator `default` is. Fit one with `mlcl dialog "
             "calibrate`, which a recipe takes as --teacher."
         )
     pairs, texts = folder.pairs("train"), folder.chat_pairs("train")
-    reader, saved = _Reader(Pretrained.find(name), dtype_for(precision), folder), blocks_folder(out)
-    blocks = zip(
-        *(batched(rows, _BLOCK_PAIRS) for rows in (texts, pairs.responses.sizes)), strict=True
-    )
-    by_word: list[np.ndarray] = []
-    by_pair: list[tuple[float, ...]] = []
-    with tqdm(total=len(texts), unit=" pairs", disable=None, leave=False) as bar:
-        for block, sizes in blocks:
-            part = saved / f"{reader.key(block, sizes)}.npy"
-            if not part.exists():
-                scores = reader.scores(block, sizes)
-                with whole_file(part, "wb") as stream:
-                    np.save(stream, scores)
-            by_word.append(np.load(part))
-            by_pair += map(dataclasses.astuple, judge.score(pair.texts for pair in block))
-            bar.update(len(block))
-    method: dict[str, object] = {"kind": "context", "pretrained": reader.base._asdict()}
-    pair_columns = np.array(by_pair)[:, : len(SCORERS)]
-    with writing_scores(out, pairs, columns=1, method=method, pair_columns=pair_columns) as stored:
-        stored[:, 0] = np.concatenate(by_word)
-    shutil.rmtree(saved)
+    words = _ContextScorer(Pretrained.find(name), dtype_for(precision), folder)
+    shown = tqdm(texts, unit=" pairs", disable=None, leave=False)
+    sizes = pairs.responses.sizes.tolist()
+    blocks = zip(batched(shown, _BLOCK_PAIRS), batched(sizes, _BLOCK_PAIRS), strict=True)
+    with resuming(out) as (store, _):
+        score, by_word, by_pair = StoredScores(calibrator, store), [], []
+        for block, its_sizes in blocks:
+            key = words.key(block, its_sizes)
+            by_word.append(store.array(key, words.scores, block, its_sizes))
+            by_pair.append(score([pair.texts for pair in block]))
+        method: dict[str, object] = {"kind": "context", "pretrained": words.base._asdict()}
+        with writing_scores(
+            out, pairs, columns=1, method=method, pair_columns=np.concatenate(by_pair)
+        ) as stored:
+            stored[:, 0] = np.concatenate(by_word)
     note(f"scored {len(pairs):,} pairs")
 
 
 @dataclasses.dataclass
-class _Reader:
+class _ContextScorer:
     """`sizes` count the words of each binarised response, with its end."""
 
     base: Pretrained
     dtype: torch.dtype
     folder: DialogFolder
 
-    def key(self, pairs: Sequence[ChatPair], sizes: Sequence[int]) -> str:
-        content = [self.base, str(self.dtype), list(map(exact_line, pairs)), list(map(int, sizes))]
-        return hashlib.sha256(json.dumps(content).encode()).hexdigest()
+    def key(self, pairs: Sequence[ChatPair], sizes: Sequence[int]) -> bytes:
+        return content_key(self.base, str(self.dtype), list(map(exact_line, pairs)), sizes)
 
     def scores(self, pairs: Sequence[ChatPair], sizes: Sequence[int]) -> np.ndarray:
         codec, scores = self._network.codec, []

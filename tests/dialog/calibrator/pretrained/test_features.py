@@ -1,3 +1,7 @@
+import zipfile
+from pathlib import Path
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
@@ -70,9 +74,17 @@ def test_stored_features_are_computed_once(base, tmp_path):
     assert "models" not in vars(idle)
 
 
+def test_the_features_of_release_0_3_0_are_not_computed_again(tmp_path):
+    with zipfile.ZipFile(Path(__file__).with_name("features-1.zip")) as archive:
+        archive.extractall(tmp_path)
+    unloaded = SimpleNamespace(encoders=["a/model"])
+    found = stored_features(unloaded, [Exchange("tea?", "yes")], tmp_path / "features.sqlite")
+    assert [group.tolist() for group in found] == [[[0.5]], [[1, 2]], [[]]]
+
+
 def test_another_file_is_not_taken_for_a_store(base, tmp_path):
     (tmp_path / "f").write_text("my notes")
-    with pytest.raises(InputError, match="cannot hold features"):
+    with pytest.raises(InputError, match="cannot hold results"):
         stored_features(
             FeatureReader([base], precision="fp32"), [Exchange("a", "b")], tmp_path / "f"
         )
