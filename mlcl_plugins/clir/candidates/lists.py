@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from mlcl_plugins.clir.candidates.subwords import has_subwords, whole_words
+from mlcl_plugins.clir.candidates.subwords import has_subwords, is_control_token, whole_words
 from mlcl_plugins.clir.forest.packed import UNALIGNED, Forest, ForestBuilder, Names, empty_forest
 from mlcl_plugins.files.errors import InputError, excerpt, warn
 from mlcl_plugins.files.reading import (
@@ -252,7 +252,9 @@ def _add_entry(
     sources = None
     if source and (spans := _spans(rest[1:]) or spans):
         sources = _aligned_sources(spans, source, len(words), reading)
-    builder.add_edge([names.words[word] for word in words], features, sources)
+    kept = [not is_control_token(word) for word in words]  # alignments count those tokens too
+    symbols = [names.words[word] for word in itertools.compress(words, kept)]
+    builder.add_edge(symbols, features, sources and list(itertools.compress(sources, kept)))
 
 
 def _in_moses_order(fields: list[str], source_length: int) -> list[str]:

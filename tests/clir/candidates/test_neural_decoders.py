@@ -109,6 +109,10 @@ def test_costs_in_json_lines_are_reported(write, scores, warns):
     ("pieces", "words"),
     [
         ("▁k <0xC3> <0xA4> se ▁ <0xE4> <0xB8> <0xAD>", "käse 中"),
+        ("▁blue ▁door </s>", "blue door"),
+        ("<pad> eng_Latn ▁blue <unk> ▁door</s> <pad>", "blue door"),
+        ("<s> blue door </s>", "blue door"),
+        ("__en__ bl@@ ue en_US <|endoftext|>", "blue en_US"),
         ("der k<0xC3><0xA4>se", "der käse"),
         ("▁a <0xC3>", "a\ufffd"),
         ("kä ￭se und￭ o", "käse undo"),
