@@ -6,8 +6,10 @@ from pathlib import Path
 
 from mlcl_plugins.clir.search.collection import opaque_id
 from mlcl_plugins.files.errors import InputError
+from mlcl_plugins.files.options import current_reading
 from mlcl_plugins.files.reading import is_number, numbered_lines
 from mlcl_plugins.files.tables import Shape, Table, is_parquet
+from mlcl_plugins.files.tables.quoting import split
 
 _TEXT_NAMES = ("text", "query", "queries", "query text", "question", "search", "search term", "q")
 _ALIASES = dict.fromkeys(_TEXT_NAMES, "text") | dict.fromkeys(("query id", "qid", "topic"), "id")
@@ -28,19 +30,23 @@ def read_log(path: Path) -> list[tuple[str | None, str]]:
 
 
 def _is_table(path: Path) -> bool:
-    if is_parquet(path) or {".csv", ".json"} & {suffix.lower() for suffix in path.suffixes}:
+    if is_parquet(path) or _has_suffix(path, ".json"):
         return True
     lines = [line.strip() for _, line in numbered_lines(path) if line.strip()]
     first = lines[0].casefold() if lines else ""
 
+    if any(theirs.casefold() == first for _, theirs in current_reading().options.columns):
+        return True
+
     def is_in_most(separator: str) -> bool:
-        return 2 * sum(separator in line for line in lines) > len(lines)
+        return 2 * sum(len(_cells(line, separator)) > 1 for line in lines) > len(lines)
 
     def is_in_header(separator: str) -> bool:  # queries have commas too
         names = [name.strip(' "').replace("_", " ") for name in first.split(separator)]
         return len(names) > 1 and not set(names).isdisjoint(_TEXT_NAMES)
 
-    is_delimited = any(is_in_header(sign) and is_in_most(sign) for sign in ",;")
+    is_csv = _has_suffix(path, ".csv")
+    is_delimited = any((is_csv or is_in_header(sign)) and is_in_most(sign) for sign in ",;|")
     return first.startswith('{"') or is_in_most("\t") or is_in_header("\t") or is_delimited
 
 
@@ -52,6 +58,20 @@ def _rows(path: Path) -> Iterator[tuple[str | None, str]]:
 
 
 def _lines(path: Path) -> Iterator[tuple[None, str]]:
+    """A spreadsheet quotes some queries of its one column, and may add empty columns."""
+    is_csv = _has_suffix(path, ".csv")
     for number, line in numbered_lines(path):
-        if number > 1 or line.strip().casefold() not in _TEXT_NAMES:
-            yield None, line.strip()
+        query = line.strip()
+        if is_csv and len(cells := _cells(query.rstrip(",;"), ",")) == 1:
+            query = cells[0]
+        if number > 1 or query.casefold().replace("_", " ") not in _TEXT_NAMES:
+            yield None, query
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    """Those that are filled."""
+    return [cell.strip() for cell in split(line, separator) if cell.strip()]
+
+
+def _has_suffix(path: Path, suffix: str) -> bool:
+    return suffix in map(str.lower, path.suffixes)

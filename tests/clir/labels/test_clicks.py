@@ -77,6 +77,10 @@ def test_clicks_on_unknown_documents(documents, write, capsys):
     [
         ("log.txt", ["Hahn, groß", "", "???", '"Zange" 12']),
         ("log.txt", ["Query", "Hahn, groß", '"Zange" 12']),
+        ("log.csv", ["Hahn, groß", '"""Zange"" 12"']),
+        ("log.csv", ['"Hahn, groß";;', '"""Zange"" 12";;']),
+        ("log.csv", ["Query", '"Hahn, groß"', '"Zange" 12']),
+        ("log.csv", ['q1,"Hahn, groß"', 'q2,"""Zange"" 12"']),
         ("log.tsv", ["q1\tHahn, groß", 'q2\t"""Zange"" 12"']),
         ("log.csv", ["time,Search term", '1,"Hahn, groß"', '2,"""Zange"" 12"']),
         ("log.tsv", ["id;query", "q1;Hahn, groß", 'q2;"""Zange"" 12"']),
