@@ -1,6 +1,5 @@
 """A user's rules for terms: always this translation, never that one, or none at all."""
 
-import itertools
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -69,12 +68,12 @@ class Glossary:
                     f"{rule.place}: the source {excerpt(rule.source)} has {len(words)} words. "
                     f"Give a term of 1 to {MAX_SOURCE_WORDS}."
                 )
-            earlier = self._rules[self._headwords.key(words)][self._headwords.form(words)]
-            for other in earlier:
-                self._refuse_contradiction(other, rule)
-            earlier.append(rule)
+            self._rules[self._headwords.key(words)][self._headwords.form(words)].append(rule)
             # In running text, a segmenter may cut a term into more words than it does alone.
             self._longest = max(self._longest, len(words) + 2 * self._headwords.is_unspaced)
+        for by_form in self._rules.values():
+            for own in by_form.values():
+                self._refuse_contradictions(own)
 
     def matches(self, words: Sequence[str]) -> Iterator[Match]:
         """Every ban, and those pins and keeps that overlap no longer one."""
@@ -93,12 +92,16 @@ class Glossary:
             return []
         return by_form.get(self._headwords.form(words)) or next(iter(by_form.values()))
 
-    def _refuse_contradiction(self, first: Rule, second: Rule) -> None:
-        terms = {rule: set(self._target.terms(rule.target)) for rule in (first, second)}
-        for one, other in itertools.permutations((first, second)):
-            if other.kind == BAN:
-                continue
-            if terms[one] <= terms[other] if one.kind == BAN else terms[one] != terms[other]:
+    def _refuse_contradictions(self, rules: list[Rule]) -> None:
+        """Of one source. Bans agree with each other, so each rule meets only the first pin."""
+        pin = next((rule for rule in rules if rule.kind != BAN), None)
+        if not pin or len(rules) == 1:
+            return
+        pinned = set(self._target.terms(pin.target))
+        for rule in rules:
+            terms = set(self._target.terms(rule.target))
+            if terms <= pinned if rule.kind == BAN else terms != pinned:
+                first, second = sorted((pin, rule), key=rules.index)
                 raise InputError(
                     f"{second.place}: {_spell(second)} contradicts {first.place}, {_spell(first)}. "
                     "Remove one. To search for several translations, put them in one target."

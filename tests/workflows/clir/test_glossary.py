@@ -6,6 +6,8 @@ import pytest
 from commands import mlcl, mlcl_error
 
 from mlcl_plugins.api import Retriever
+from mlcl_plugins.clir.translators.glossary import Glossary, Rule
+from mlcl_plugins.text.analyser import Analyser
 
 HEADER = "source\ttarget\trule"
 
@@ -97,3 +99,11 @@ def test_faults_name_their_lines(write, row, message):
 def test_rules_that_agree_pass(write):
     path = write("g.tsv", HEADER, "Hahn\ttap\tpin", "hahn\tTaps\tpin", "Hahn\trooster\tban")
     assert mlcl("clir", "glossary", path).stdout == "2 pin, 1 ban, 0 keep\n"
+
+
+def test_each_of_many_bans_on_one_word_is_analysed_once(monkeypatch):
+    analysed, terms = [], Analyser.terms
+    monkeypatch.setattr(Analyser, "terms", lambda *args: analysed.append(1) or terms(*args))
+    rules = [Rule("Bank", f"word{n}", "ban", f"g:{n}") for n in range(500)]
+    glossary = Glossary([*rules, Rule("Bank", "bench", "pin", "g")], Analyser("de"), Analyser("en"))
+    assert len(glossary.rules_for(["bank"])) == 501 and len(analysed) <= 502
