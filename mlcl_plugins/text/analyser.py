@@ -22,7 +22,7 @@ _WORD = regex.compile(r"[\p{L}\p{N}][\p{L}\p{M}\p{N}]*")
 # コンピューター is also spelled コンピュータ. Short words keep the sign, as in Lucene.
 _FINAL_LONG_VOWEL = regex.compile(r"(?<=^[\p{Katakana}ー]{3,})ー$")
 _SENTENCE_END = regex.compile(r"[\n\r]|(?<=\w{3}[.!?])\s+(?=\p{Lu})|(?<=[。！？])(?=\w)")
-_STOP_LISTS = {
+STOP_LISTS = {
     "da": "DANISH",
     "de": "GERMAN",
     "en": "EN",
@@ -70,9 +70,9 @@ class Analyser:
 
     def with_usual_stopwords(self) -> "Analyser":
         """With the list that bm25s has for the language. For English that is Lucene's."""
-        if self.pretokenized or self.language not in _STOP_LISTS:
+        if self.pretokenized or self.language not in STOP_LISTS:
             return self
-        listed = _stop_lists()[f"STOPWORDS_{_STOP_LISTS[self.language]}"]
+        listed = _stop_lists()[f"STOPWORDS_{STOP_LISTS[self.language]}"]
         return replace(self, stopwords=sorted(listed))
 
     @property

@@ -4,8 +4,11 @@ import gzip
 
 import pytest
 
+from mlcl_plugins.clir.search.index import Index, build_index
 from mlcl_plugins.clir.translators.dictionaries import read_dictionary
+from mlcl_plugins.clir.translators.dictionaries.direction import oriented_entries
 from mlcl_plugins.files.errors import InputError
+from mlcl_plugins.text.analyser import Analyser
 
 DING = """# Version :: 1
 Ventil {n} [techn.] | Ventile {pl} | Ist es zu? :: valve; vent (a (gas) tank) | valves | Shut?
@@ -101,3 +104,128 @@ def test_a_malformed_row_gets_its_line_and_cause(write, content, message):
     with pytest.raises(InputError) as error:
         list(read_dictionary(path))
     assert f"{path}{message}" in str(error.value)
+
+
+PREFACE = """00-database-dictfmt-1.13.0
+Some FreeDict Dictionary
+Maintainer: Nobody <nobody@example.org>
+Changelog:
+ * 0.1 first words
+Some FreeDict Dictionary ver. 0.1
+http://example.org/
+"""
+LAYOUTS = {
+    "a translation on the line of a note": (
+        """ [ichi1]  [nf07]  猫 /(en)tʃaɪ(ja)letə/,  () ネコ /neko/
+1. (noun (common) (futsuumeishi))
+ (intransitive verb)
+cat (esp. a small one)
+2. {猫車}
+         Note: word usually written using kana alone
+         Note: abbreviationbarrow
+栓 /sen/
+(noun (common) (futsuumeishi))
+         Note: obscure term [Kansai-ben] to plug
+弁 /ben/
+{バルブ・1}valve
+""",
+        "猫=cat 猫=barrow ネコ=cat ネコ=barrow 栓=plug 弁=valve",
+    ),
+    "definitions, several sounds and marks of stress": (
+        """tap //tæp// /[tʰæp]/ <n>
+кра\u0301н 2.
+a valve on a pipe
+ 3.
+a spout
+ion /a<sup>j</sup>on/ <n>
+1. йон
+a charged atom
+2. частица
+""",
+        "tap=кран ion=йон ion=частица",
+    ),
+    "no sounds": (
+        "pump <n>\npumpa\n\nvalve\n [tech] ventil (parní)\n   Note: old\ntap\nkohoutek\n",
+        "pump=pumpa valve=ventil tap=kohoutek",
+    ),
+    "word classes, idioms and phrasal verbs": (
+        """tap /tæp/
+I.  <N> 1.  kran
+ 2.  on tap (:on :tap)
+ - z beczki
+II.  <V Phras>tap in  1.  wbijać
+ 2.  wpisywać
+III.  <V>  [palcem]  stukać (on - w)
+pump
+  pompa
+""",
+        "tap=kran tap=stukać pump=pompa",
+    ),
+    "an entry without a translation, an abbreviation, and idioms after a full stop": (
+        """hose /houz/
+
+Druck /drʊk/ <masc>
+pressure <n>press.,  /prɛs/
+valve /vælv/
+1. vana, supap. safety valve emniyet supabı.
+mabomba /mabomba/ <n>
+
+ Plural of {bomba}: pipe
+""",
+        "Druck=pressure valve=vana valve=supap mabomba=pipe",
+    ),
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_the_layouts_of_freedict(write, layout):
+    body, pairs = LAYOUTS[layout]
+    entries = read_dictionary(write("some.dict", PREFACE + body))
+    assert [f"{entry.source}={entry.target}" for entry in entries] == pairs.split()
+
+
+@pytest.fixture
+def index(write, tmp_path):
+    corpus = write("corpus.tsv", "id\ttext", "1\tA valve for the pump.", "2\tTaps and a bank.")
+    build_index(corpus, tmp_path / "index", Analyser("en").with_usual_stopwords())
+    return Index(tmp_path / "index")
+
+
+@pytest.mark.parametrize("turned", [False, True])
+@pytest.mark.parametrize(
+    ("language", "pairs"),
+    [
+        ("de", "Ventil=valve Hahn=tap Bank=bench Verdichter=pumps Zange=pliers Rohr=pipe"),
+        ("und", "Ventil=valve Hahn=tap"),
+        ("ru", "шланг=hose"),
+        ("ja", "ホース=hose CD=CD"),
+        ("sr", "ventil=valve pumpa=pump"),
+    ],
+)
+def test_a_table_is_read_in_the_direction_of_the_search(write, index, language, pairs, turned):
+    rows = ["\t".join(pair.split("=")[:: -1 if turned else 1]) for pair in pairs.split()]
+    entries = oriented_entries(write("terms.tsv", *rows), language, index)
+    assert [f"{entry.source}={entry.target}" for entry in entries] == pairs.split()
+
+
+def test_freedict_is_turned_round_by_its_name(write, index, capsys):
+    path = write("freedict-eng-fra.dict", PREFACE + "hose /houz/\ntuyau\n")
+    assert list(oriented_entries(path, "fr", index)) == [("tuyau", "hose", 1)]
+    assert "the other way round" in capsys.readouterr().err
+
+
+FRENCH = "avec dans elle leur mais même nous pour sur une vous notre votre ces aux que qui"
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("freedict-fra-eng.dict", PREFACE + "tuyau /tyijo/\nhose\n"),
+        ("edict", EDICT),
+        ("terms.tsv", "Schlauch\tшланг"),
+        ("terms.tsv", "\n".join(f"{word}\tgloss" for word in FRENCH.split())),
+    ],
+)
+def test_a_dictionary_of_other_languages_is_refused(write, index, name, content):
+    with pytest.raises(InputError, match=f"{name} is no dictionary between de and en"):
+        oriented_entries(write(name, content), "de", index)

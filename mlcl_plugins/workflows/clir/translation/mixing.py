@@ -14,7 +14,7 @@ from mlcl_plugins.clir.candidates.reading import beside, candidates_in, read_all
 from mlcl_plugins.clir.candidates.weights import read_weights
 from mlcl_plugins.clir.search.collection import read_ids
 from mlcl_plugins.clir.search.index import Index
-from mlcl_plugins.clir.translators.dictionaries import read_dictionary
+from mlcl_plugins.clir.translators.dictionaries.direction import oriented_entries
 from mlcl_plugins.clir.translators.headwords import Headwords
 from mlcl_plugins.clir.translators.lexicon import Lexicon
 from mlcl_plugins.clir.translators.mixture import stored
@@ -94,7 +94,7 @@ def build_mixture(
     if source.language == "und" and not source.pretokenized:
         warn("without --query-lang, inflected words and function words are not recognised.")
     headwords, target = Headwords(source, function_words(source)), index.analyser
-    entries = [read_dictionary(path) for path in sources.dictionaries]
+    entries = [oriented_entries(path, source.language, index) for path in sources.dictionaries]
     encoder = SentenceEncoder(sources.encoder) if sources.encoder else None
     with whole_folder(out, kind=stored.KIND, version=stored.VERSION) as (folder, manifest):
         if entries:

@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 from xml.etree import ElementTree
 
+from mlcl_plugins.clir.translators.dictionaries.freedict import freedict_entries
+from mlcl_plugins.clir.translators.dictionaries.remarks import without_placeholders, without_remarks
 from mlcl_plugins.files.decoding import Text, open_bytes
 from mlcl_plugins.files.errors import InputError, excerpt
 from mlcl_plugins.files.reading import lines_of, parse_number
@@ -16,15 +18,12 @@ _ALIASES = dict.fromkeys(("term", "word", "headword", "source term", "src"), "so
 _ALIASES |= dict.fromkeys(("translation", "target term", "tgt", "trg"), "target")
 _ALIASES |= dict.fromkeys(("probability", "count", "frequency", "score"), "weight")
 
-_REMARK = re.compile(r"\([^()]*\)|\{[^{}]*\}|\[[^\[\]]*\]|<[^<>]*>")
-_BETWEEN_SLASHES = re.compile(r"(?<!\S)/[^/\s][^/]*/(?![^\s,;])")  # an abbreviation, or sounds
-_PLACEHOLDER = re.compile(r"\b(?:sb|sth|etw|jd[mns]?)\.(?:[’']s)?/?|^to (?=\w)")
-_PERSONS = re.compile(r"\b(?:ich|er|sie|es|I|he|she|it)(?:/(?:er|sie|es|he|she|it))+ ")
 _EDICT = re.compile(r"(\S+) (?:\[(\S+)\] )?/(.*)")
 _EDICT_HEADER = "　？？？".encode("euc-jp")
 _CEDICT = re.compile(r"(\S+) (\S+) \[[^\]]*\]+ /(.*)/")
 _CROSS_REFERENCE = re.compile(r"CL:|(also )?pr\. |Taiwan pr\. |.*[\u3400-\u9fff]")
 _COMMON = 3.0  # the weight of the entries that EDICT marks as common
+_COMMON_TAG = re.compile(r"\[(?:ichi|news|spec|gai)1\]")  # the same mark in FreeDict's copy
 
 
 class Entry(NamedTuple):
@@ -87,7 +86,8 @@ def _table(path: Path) -> Iterator[Entry]:
         if weight < 0:
             raise InputError(f"{place}: the weight {weight:g} is negative. Give one from 0.")
         if weight:
-            sources, targets = (_plain(cells[side]) or cells[side] for side in ("source", "target"))
+            sides = cells["source"], cells["target"]
+            sources, targets = (without_remarks(side) or side for side in sides)
             yield from _pairs(sources.split(";"), targets.split(";"), weight)
 
 
@@ -104,7 +104,9 @@ def _ding(path: Path) -> Iterator[Entry]:
             )
         for sources, targets in zip(german, english, strict=True):
             if not targets.rstrip().endswith(("?", "!")):
-                yield from _pairs(_plain(sources).split(";"), _plain(targets).split(";"))
+                yield from _pairs(
+                    without_remarks(sources).split(";"), without_remarks(targets).split(";")
+                )
 
 
 def _edict(path: Path) -> Iterator[Entry]:
@@ -117,8 +119,12 @@ def _edict(path: Path) -> Iterator[Entry]:
         spellings, readings, glosses = entry.groups()
         if readings and "(uk)" in glosses:  # usually written in kana
             spellings += f";{readings}"
-        targets = [gloss for gloss in _plain(glosses).split("/") if not gloss.startswith("EntL")]
-        yield from _pairs(_plain(spellings).split(";"), targets, _COMMON if "(P)" in line else 1)
+        targets = [
+            gloss for gloss in without_remarks(glosses).split("/") if not gloss.startswith("EntL")
+        ]
+        yield from _pairs(
+            without_remarks(spellings).split(";"), targets, _COMMON if "(P)" in line else 1
+        )
 
 
 def _cedict(path: Path) -> Iterator[Entry]:
@@ -126,28 +132,16 @@ def _cedict(path: Path) -> Iterator[Entry]:
     for number, line in _records(path):
         if not (entry := _CEDICT.fullmatch(line)):
             raise _malformed(path, number, line, "TRADITIONAL SIMPLIFIED [PINYIN] /TRANSLATION/")
-        glosses = (gloss.partition(",")[0] for gloss in re.split("[/;]", _plain(entry[3])))
+        glosses = (gloss.partition(",")[0] for gloss in re.split("[/;]", without_remarks(entry[3])))
         targets = [gloss for gloss in glosses if not _CROSS_REFERENCE.match(gloss.strip())]
         yield from _pairs(dict.fromkeys(entry.group(2, 1)), targets)
 
 
 def _dictd(path: Path) -> Iterator[Entry]:
-    """A line of headwords with their sounds or grammar, then a translation or numbered senses.
-
-    Indented lines are notes and examples, and an unnumbered second line is a definition.
-    """
-    sources: list[str] = []
-    awaited = False
-    for _, line in _lines(path):
-        if line.startswith(("  ", " see:")):
-            continue
-        sense = re.match(r"\d+\. ", line)
-        is_heading = _BETWEEN_SLASHES.search(line) or re.fullmatch(r"[^<]+ <[^>]+>", line)
-        if is_heading and not awaited and not sense:
-            sources, awaited = _plain(line).split(","), True
-        elif (awaited or sense) and (text := _plain(re.sub(r"^\d+\. | \d+\.$", "", line))):
-            awaited = False
-            yield from _pairs(sources, re.split("[,;]", text))
+    for heading, senses in freedict_entries(line for _, line in _lines(path)):
+        targets = re.split("[,;،、]", ",".join(senses))
+        weight = _COMMON if _COMMON_TAG.search(heading) else 1
+        yield from _pairs(without_remarks(heading).split(","), targets, weight)
 
 
 def _tei(path: Path) -> Iterator[Entry]:
@@ -159,9 +153,11 @@ def _tei(path: Path) -> Iterator[Entry]:
                     continue
                 for example in element.findall(".//{*}cit[@type='example']"):
                     example.clear()
-                sources = [_plain(orth.text or "") for orth in element.findall(".//{*}orth")]
+                sources = [
+                    without_remarks(orth.text or "") for orth in element.findall(".//{*}orth")
+                ]
                 quotes = (quote for place in translations for quote in element.findall(place))
-                yield from _pairs(sources, [_plain(quote.text or "") for quote in quotes])
+                yield from _pairs(sources, [without_remarks(quote.text or "") for quote in quotes])
                 element.clear()
         except ElementTree.ParseError as error:
             raise InputError(
@@ -169,25 +165,9 @@ def _tei(path: Path) -> Iterator[Entry]:
             ) from None
 
 
-def _plain(text: str) -> str:
-    """Without remarks on grammar, usage and sound, which may nest."""
-    text, removed = _BETWEEN_SLASHES.sub("", text) if " /" in text else text, 1
-    while removed:
-        text, removed = _REMARK.subn("", text)
-    return text.strip()
-
-
 def _pairs(sources: Iterable[str], targets: Iterable[str], weight: float = 1) -> Iterator[Entry]:
     """Each source with each target. Dictionaries list the usual translation first."""
-    listed = list(filter(None, map(_bare, targets)))
-    for source in filter(None, map(_bare, sources)):
+    listed = list(filter(None, map(without_placeholders, targets)))
+    for source in filter(None, map(without_placeholders, sources)):
         for place, target in enumerate(listed):
             yield Entry(source, target, weight / (1 + place))
-
-
-def _bare(phrase: str) -> str:
-    """`run` for `to run`, and `läuft` for `er/sie läuft`."""
-    phrase = phrase.strip()
-    if " " not in phrase:
-        return phrase
-    return _PLACEHOLDER.sub("", _PERSONS.sub("", phrase)).strip()
