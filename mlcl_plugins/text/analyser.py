@@ -4,7 +4,7 @@ import functools
 import runpy
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, replace
 from importlib.metadata import distribution
 from typing import Any
 
@@ -16,7 +16,7 @@ from mlcl_plugins.text import version1
 from mlcl_plugins.text.characters import fold, lower, standardise
 from mlcl_plugins.text.languages import LANGUAGE_TAG, UNSPACED, language_code
 from mlcl_plugins.text.segmenters import separate_korean_stems, separate_words
-from mlcl_plugins.text.versions import stored_version, version_for_new_work, version_setting
+from mlcl_plugins.text.versions import NEWEST, stored_version
 
 _WORD = regex.compile(r"[\p{L}\p{N}][\p{L}\p{M}\p{N}]*")
 # コンピューター is also spelled コンピュータ. Short words keep the sign, as in Lucene.
@@ -46,7 +46,7 @@ class Analyser:
     language: str = "und"  # an ISO 639 code, which picks the Snowball stemmer or the segmenter
     pretokenized: bool = False  # split on blanks, and change nothing
     stopwords: Sequence[str] = ()
-    version: int = field(default_factory=version_for_new_work)
+    version: int = NEWEST
 
     def __post_init__(self) -> None:
         if not LANGUAGE_TAG.fullmatch(self.language):
@@ -61,12 +61,7 @@ class Analyser:
         return cls(**{**settings, "version": stored_version(settings)})
 
     def settings(self) -> dict[str, Any]:
-        return {
-            "language": self.language,
-            "pretokenized": self.pretokenized,
-            "stopwords": list(self.stopwords),
-            **version_setting(self.version),
-        }
+        return asdict(self) | {"stopwords": list(self.stopwords)}
 
     def with_usual_stopwords(self) -> "Analyser":
         """With the list that bm25s has for the language. For English that is Lucene's."""
@@ -78,8 +73,7 @@ class Analyser:
     @property
     def is_known(self) -> bool:
         """Whether the language has a stemmer or a segmenter, or was left undetermined."""
-        segmented = ("zh", "ja") if self.version == 1 else (*UNSPACED, "ko")
-        return self.language in ("und", *segmented) or _stemmer(self.language) is not None
+        return self.language in ("und", "ko", *UNSPACED) or _stemmer(self.language) is not None
 
     @property
     def is_stemmed(self) -> bool:

@@ -6,7 +6,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import regex
@@ -16,7 +16,7 @@ from mlcl_plugins.text import moses, version1
 from mlcl_plugins.text.characters import lower, tidy
 from mlcl_plugins.text.languages import UNSPACED, guess_language, language_code
 from mlcl_plugins.text.segmenters import UNSPACED_LETTER, chinese_words, separate_words
-from mlcl_plugins.text.versions import stored_version, version_for_new_work, version_setting
+from mlcl_plugins.text.versions import NEWEST, stored_version
 
 _WORD = regex.compile(r"\p{L}[\p{L}\p{M}\p{Join_Control}]*")
 _SPACED_LETTER = rf"(?!{UNSPACED_LETTER})[\p{{L}}\p{{M}}\p{{Nd}}]"
@@ -36,13 +36,12 @@ class Tokenizer:
     lang: str | None = None
     lowercase: bool = False
     bpe_codes: str | None = None
-    version: int = field(default_factory=version_for_new_work)
+    version: int = NEWEST
 
     @classmethod
     def for_texts(cls, sample: Iterable[str], lang: str | None, *, lowercase: bool) -> "Tokenizer":
         """A new tokeniser. Without `lang`, the sample's script decides."""
-        guess = version1.guess_language if version_for_new_work() == 1 else guess_language
-        guessed = guess(sample)
+        guessed = guess_language(sample)
         if lang and guessed in UNSPACED and language_code(lang) != guessed:
             warn(f"the text looks {UNSPACED[guessed]}, and --lang is {lang}. Give {guessed}.")
         return cls(lang or guessed, lowercase)
@@ -54,8 +53,7 @@ class Tokenizer:
 
     def settings(self) -> dict[str, Any]:
         """Plain values, which a checkpoint can carry."""
-        named = {"lang": self.lang, "lowercase": self.lowercase, "bpe_codes": self.bpe_codes}
-        return {**named, **version_setting(self.version)}
+        return asdict(self)
 
     def words(self, text: str) -> list[str]:
         if self.lang is None:

@@ -4,7 +4,6 @@ import functools
 import re
 import threading
 import unicodedata
-from collections.abc import Iterable
 from typing import Any
 
 import regex
@@ -20,7 +19,6 @@ _THREE_LETTERS = {
     **{"ger": "de", "ita": "it", "jpn": "ja", "nld": "nl", "nor": "no", "por": "pt", "rus": "ru"},
     **{"spa": "es", "swe": "sv", "tur": "tr", "zho": "zh"},
 }
-_HAN_OR_KANA = re.compile("[\u3040-\u30ff\u3400-\u9fff]")
 _BLANK_BESIDE_NON_WORD = re.compile(r"(?<![A-Za-z0-9]) | (?![A-Za-z0-9])")
 _CONTROL = re.compile("\x1b\\[[0-9;]*m|[\x00-\x1f\x7f-\x9f\u200b\ufeff]")
 _JANOME_LOCK = threading.Lock()
@@ -29,11 +27,6 @@ _JANOME_LOCK = threading.Lock()
 def language_code(tag: str) -> str:
     code = re.split("[-_]", tag.lower())[0]
     return _THREE_LETTERS.get(code, code)
-
-
-def guess_language(texts: Iterable[str]) -> str:
-    sample = "".join(texts)
-    return "zh" if len(_HAN_OR_KANA.findall(sample)) > 0.2 * sum(map(str.isalpha, sample)) else "en"
 
 
 def search_words(text: str, language: str) -> list[str]:

@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from commands import ROOT, mlcl, mlcl_error
+from commands import ROOT, mlcl
 from toy_dialog import toy_pairs, write_table
 
 from mlcl_plugins.api import Responder, Retriever
@@ -34,7 +34,7 @@ def manifest(folder):
 def test_tokeniser_settings_without_a_version_keep_the_faults_of_version_1(lang, text, tokens):
     settings = {"lang": lang, "lowercase": True, "bpe_codes": None}
     assert Tokenizer.from_settings(settings).encode(text) == tokens
-    assert Tokenizer.from_settings(settings).settings() == settings
+    assert Tokenizer.from_settings(settings).settings() == settings | {"version": 1}
 
 
 @pytest.mark.parametrize(
@@ -50,7 +50,7 @@ def test_tokeniser_settings_without_a_version_keep_the_faults_of_version_1(lang,
 def test_analyser_settings_without_a_version_keep_the_faults_of_version_1(language, text, terms):
     settings = {"language": language, "pretokenized": False, "stopwords": []}
     assert Analyser.from_settings(settings).terms(text) == terms.split()
-    assert Analyser.from_settings(settings).settings() == settings
+    assert Analyser.from_settings(settings).settings() == settings | {"version": 1}
 
 
 def test_no_code_opens_settings_as_if_they_were_new():
@@ -58,26 +58,19 @@ def test_no_code_opens_settings_as_if_they_were_new():
         assert not re.search(r"\b(Analyser|Tokenizer)\(\*\*", path.read_text("utf-8")), path
 
 
-def test_an_unknown_version_is_refused(monkeypatch):
+def test_an_unknown_version_is_refused():
     with pytest.raises(InputError, match="Upgrade"):
         Analyser.from_settings({"language": "en", "version": 99})
-    monkeypatch.setenv("MLCL_TEXT_VERSION", "old")
-    assert "MLCL_TEXT_VERSION" in mlcl_error("clir", "prepare", "c", "--doc-lang", "de")
 
 
-@pytest.mark.parametrize(("asked", "version"), [("", 2), ("1", 1)])
-def test_the_environment_picks_the_version_of_new_work(tmp_path, monkeypatch, tiny, asked, version):
-    monkeypatch.setenv("MLCL_TEXT_VERSION", asked)
+def test_new_work_has_the_newest_version(tmp_path, tiny):
     pairs = write_table(tmp_path / "pairs", toy_pairs())
     mlcl("dialog", "prepare", pairs, "--out", tmp_path / "chat")
     tiny({"a": "um\xadbrella"}, ["umbrella"])
-    monkeypatch.setenv("MLCL_TEXT_VERSION", str(3 - version))  # which opening must ignore
-
-    assert manifest(tmp_path / "chat")["tokenizer"].get("version", 1) == version
-    assert len(Index(tmp_path / "data/index").query("umbrella").terms) == version - 1
-    if version == 2:  # an mlcl that knows only version 1 refuses these
-        for folder in ("chat", "data", "data/index"):
-            assert manifest(tmp_path / folder)["format_version"] > 1
+    assert manifest(tmp_path / "chat")["tokenizer"]["version"] == 2
+    assert len(Index(tmp_path / "data/index").query("umbrella").terms) == 1
+    for folder in ("chat", "data", "data/index"):  # an mlcl that knows only version 1 refuses these
+        assert manifest(tmp_path / folder)["format_version"] > 1
 
 
 def test_files_of_version_2_still_open(tmp_path):
@@ -94,7 +87,7 @@ def test_a_model_of_version_1_searches_a_new_index_with_a_warning(tmp_path, tiny
     tiny({"a": "a nut", "b": "a mother"}, ["nut"])
     retriever = Retriever(tmp_path / "data", tmp_path / "old/model.pt")
     assert retriever.search("Mutter", translation="nut")[0][0] == "a"
-    assert "MLCL_TEXT_VERSION=1" in capsys.readouterr().err
+    assert "has text version 1" in capsys.readouterr().err
 
 
 def test_a_calibrator_of_version_1_reads_new_data_with_a_warning(tmp_path, capsys):
@@ -103,4 +96,4 @@ def test_a_calibrator_of_version_1_reads_new_data_with_a_warning(tmp_path, capsy
     assert task.tokenizer.version == 1
     task.tokenizer = Tokenizer.from_settings(task.tokenizer.settings() | {"version": 2})
     load_scorer(tmp_path / "calibrator.pt", task)
-    assert "MLCL_TEXT_VERSION=1" in capsys.readouterr().err
+    assert "has text version 1" in capsys.readouterr().err

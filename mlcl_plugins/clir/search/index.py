@@ -22,7 +22,6 @@ from mlcl_plugins.clir.search.skipping import contenders
 from mlcl_plugins.files.errors import InputError, excerpt, warn
 from mlcl_plugins.files.writing import read_manifest, whole_folder
 from mlcl_plugins.text.analyser import Analyser
-from mlcl_plugins.text.versions import folder_version
 
 ABSENT = -1
 
@@ -166,8 +165,7 @@ class Index:
 
 def build_index(corpus: Path, out: Path, analyser: Analyser, bm25: Bm25 = LUCENES) -> None:
     """Stream the corpus once. Postings go straight to disk, so they may exceed the memory."""
-    version = folder_version(_VERSION, analyser.version)
-    with whole_folder(out, kind=_KIND, version=version) as (folder, manifest):
+    with whole_folder(out, kind=_KIND, version=_VERSION) as (folder, manifest):
         counter, digest = _TermCounter(analyser), hashlib.sha256()
         ids, lengths, widths = [], [], []
         with (

@@ -22,7 +22,6 @@ from mlcl_plugins.clir.translators.bigrams import BOUNDARY, UNKNOWN, Bigrams, lo
 from mlcl_plugins.clir.translators.lexicon import Lexicon
 from mlcl_plugins.files.writing import read_manifest, whole_folder
 from mlcl_plugins.text.analyser import Analyser
-from mlcl_plugins.text.versions import folder_version
 
 # An option has all of these but the last, which belongs to the step between two options.
 FEATURES = ("Forward", "Backward", "WordPenalty", "PassThrough", "LanguageModel")
@@ -42,8 +41,7 @@ class Translator:
     width: int  # translations of a word that stay in the lattice
 
     def save(self, path: Path) -> None:
-        version = folder_version(_VERSION, self.source.version)
-        with whole_folder(path, kind=_KIND, version=version) as (folder, manifest):
+        with whole_folder(path, kind=_KIND, version=_VERSION) as (folder, manifest):
             save_values(folder / "lexicon.json", [vars(self.lexicon), self.words.strings])
             arrays = self.bigrams._asdict()
             for name, values in arrays.items():

@@ -31,7 +31,6 @@ from mlcl_plugins.dialog.data.trainable import why_untrainable
 from mlcl_plugins.files.errors import InputError, warn
 from mlcl_plugins.files.writing import protect_inputs, whole_folder
 from mlcl_plugins.text.tokenizer import Tokenizer, learn_bpe
-from mlcl_plugins.text.versions import folder_version, version_for_new_work
 
 _SUFFIXES = ("query", "response", "quality", "keywords", "raw.query", "raw.response", EXACT_SUFFIX)
 _HISTORY_LENGTHS = 2  # the earlier turns together may be this many times --max-length
@@ -67,8 +66,7 @@ def prepare(
     """Write the folder `out`, and return the lines of a summary."""
     protect_inputs([out], [pairs, valid, test])
     files = {split: path for split, path in enumerate((pairs, valid, test)) if path}
-    version = folder_version(PLAIN_DATA_VERSION, version_for_new_work())
-    with whole_folder(out, kind=DATA_KIND, version=version) as (folder, manifest):
+    with whole_folder(out, kind=DATA_KIND, version=PLAIN_DATA_VERSION) as (folder, manifest):
         corpus = _Corpus(folder / "spool", files, settings)
         _warn_if_untrainable(corpus, pairs)
         tokenizer, merges = corpus.tokenizer, 0

@@ -1,7 +1,6 @@
 """RUN as a whole: whose it is, who works in it now, and what it keeps."""
 
 import itertools
-import os
 import socket
 import time
 from collections.abc import Iterator
@@ -10,7 +9,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from mlcl_plugins.files.errors import InputError, note, warn
+from mlcl_plugins.files.errors import InputError, note
 from mlcl_plugins.files.reading import read_json
 from mlcl_plugins.files.writing import (
     LOCK,
@@ -29,7 +28,7 @@ _PATIENCE = 3  # seconds: a recipe that was just killed holds the lock until its
 
 def claim_run(run: Path, family: str | None) -> dict[str, str]:
     """Make or reopen RUN, and return the environment that its stages need."""
-    manifest = claim_folder(run, kind=RUN_KIND, text_version=versions.version_for_new_work())
+    manifest = claim_folder(run, kind=RUN_KIND, text_version=versions.NEWEST)
     if family and "family" not in manifest:
         write_json(run / MANIFEST, manifest | {"family": family})
     elif family and manifest["family"] != family:
@@ -37,8 +36,7 @@ def claim_run(run: Path, family: str | None) -> dict[str, str]:
             f"{run} holds results of the {manifest['family']} recipe, which this one "
             "would overwrite. Choose another RUN."
         )
-    # The first release named no version. A stage that is redone must fit the models that stay.
-    return {versions.VARIABLE: str(manifest.get("text_version", 1))}
+    return {}
 
 
 @contextmanager
@@ -55,15 +53,10 @@ def working_in(run: Path, *, family: str, recipe: str, pid: int) -> Iterator[Non
             f"{run} is in use by {who}. Wait for it, stop it, or choose another RUN."
         ) from None
     with lock:
-        _tell_of_text_version(run, claim_run(run, family)[versions.VARIABLE])
+        claim_run(run, family)
         since = time.strftime("%Y-%m-%d %H:%M:%S")
         write_lines(holder, [f"{recipe} (process {pid} on {socket.gethostname()}, since {since})"])
         yield
-
-
-def _tell_of_text_version(run: Path, kept: str) -> None:
-    if (asked := os.environ.get(versions.VARIABLE, "").strip()) not in ("", kept):
-        warn(f"{run} keeps its text version {kept}. For version {asked}, choose a new RUN.")
 
 
 def keep(run: Path, output: Path, name: str) -> Path:

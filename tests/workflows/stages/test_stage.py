@@ -7,7 +7,6 @@ from click.testing import CliRunner
 from commands import mlcl
 
 from mlcl_plugins.cli import main
-from mlcl_plugins.text.versions import NEWEST
 
 APPEND = "import sys; open(sys.argv[1], 'a').write('x'); sys.exit(int(open(sys.argv[2]).read()))"
 
@@ -108,23 +107,6 @@ def test_a_new_version_of_the_package_makes_no_stage_stale(stage, tmp_path):
     words = ["stage", tmp_path / "run", "a", "--makes", "a", "--", *command]
     again = subprocess.run([sys.executable, "-c", upgraded, *words], capture_output=True, text=True)
     assert again.stderr == "[a] done already\n"
-
-
-def test_a_run_keeps_its_text_version(tmp_path, monkeypatch):
-    def version_in(run):
-        command = ["printenv", "MLCL_TEXT_VERSION"]
-        mlcl("stage", tmp_path / run, "a", "--stdout", "a", "--", *command)
-        version = int((tmp_path / run / "a").read_text())
-        (tmp_path / run / "a").unlink()
-        return version
-
-    (tmp_path / "released").mkdir()
-    (tmp_path / "released/mlcl.json").write_text('{"kind": "recipe results", "format_version": 1}')
-    assert [version_in("released"), version_in("new")] == [1, NEWEST]
-    monkeypatch.setenv("MLCL_TEXT_VERSION", "1")
-    assert [version_in("new"), version_in("asked")] == [NEWEST, 1]
-    monkeypatch.delenv("MLCL_TEXT_VERSION")
-    assert version_in("asked") == 1
 
 
 def test_a_stages_threads_sleep_while_they_wait_unless_the_user_chose(tmp_path, monkeypatch):

@@ -35,7 +35,6 @@ from mlcl_plugins.clir.tuning.queries import Batch, Batcher, Judgements
 from mlcl_plugins.files.errors import InputError, excerpt, note, warn
 from mlcl_plugins.files.writing import protect_inputs, whole_folder, write_lines
 from mlcl_plugins.text.analyser import Analyser, split_sentences
-from mlcl_plugins.text.versions import folder_version
 from mlcl_plugins.workflows.clir.data.checks import (
     check_candidates,
     check_judgements,
@@ -103,8 +102,7 @@ def prepare_data(
     splits = {name: judged.splits[name] for name in SPLITS if judged.splits[name]}
     homes = {name: made.get(name, candidates) for name in splits}
     sentences = {name: _sentences(homes[name], name, judged) for name in splits}
-    version = folder_version(VERSION, settings.query_analyser.version)
-    with whole_folder(out, kind=KIND, version=version) as (folder, manifest):
+    with whole_folder(out, kind=KIND, version=VERSION) as (folder, manifest):
         if index:
             shutil.copytree(index, folder / "index")
         else:
