@@ -30,6 +30,7 @@ from mlcl_plugins.clir.tuning.model import Model, Rescorer
 from mlcl_plugins.clir.tuning.pairs import target_terms
 from mlcl_plugins.clir.tuning.queries import MAX_TERMS, strongest_first
 from mlcl_plugins.clir.tuning.searcher import unsupplied
+from mlcl_plugins.files.errors import InputError, warn
 from mlcl_plugins.text.analyser import split_sentences
 
 # All that was worked out is forgotten after this many words of queries, or this many that led to
@@ -123,6 +124,7 @@ class QueryTranslator:
 
     def translate(self, text: str, translation: str | None = None) -> Translation:
         """`translation` is an outside translator's."""
+        self._memory.look_up(text, translation)  # outside the lock, as it may need the encoder
         with self._lock:
             uses, pinned = self._uses(text, translation)
             self._forget()
@@ -145,8 +147,17 @@ class QueryTranslator:
                 uses.append((Link(rule.source, 0.0, target.known, target.unseen), 1.0))
         return Translation(self._index, query, uses, self._unseen_weight, self._max_terms)
 
+    def warm_up(self) -> None:
+        self.translate("0")
+        if isinstance(self._translator, Mixture) and self._translator.neighbours:
+            try:
+                self._translator.neighbours.encode("word")
+            except InputError as error:
+                warn(f"queries with a word that no source knows will fail: {error}")
+
     def untranslated(self, text: str) -> list[str]:
         analyser = self._model.query_analyser
+        self._memory.look_up(text, None)
         with self._lock:
             decoder, grown = self._memory.decoder, self._memory.alternatives
             lost = decoder.untranslated(text) if decoder else analyser.words(text)
@@ -209,6 +220,12 @@ class _Memory:
     def is_full(self) -> bool:
         met = len(self._met)
         return met > _REMEMBERED_WORDS or met - len(self._fruitful) > _REMEMBERED_FRUITLESS
+
+    def look_up(self, text: str, translation: str | None) -> None:
+        """Fill a mixture's caches with the text's words. Only this is safe in several threads."""
+        decoder = self.decoder
+        if isinstance(decoder, MixtureDecoder) and (translation is None or decoder.mixture.outside):
+            decoder.span_finder.spans(text)
 
     def forests(self, text: str, translation: str | None) -> list[Forest]:
         decoder = self.decoder

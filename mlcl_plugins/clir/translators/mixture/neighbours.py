@@ -1,8 +1,10 @@
 """The documents' words that a multilingual encoder puts nearest to a query's word."""
 
+import functools
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -16,27 +18,55 @@ Near = list[tuple[str, float]]  # words and their cosines, the nearest first
 
 _NEIGHBOURS = 10
 _CHUNK = 512
+_WORDS_PER_TURN = 16  # after these, the encoder is free for another query
+_CACHED_WORDS = 5000
+
+
+class _SharedEncoder:
+    """Loaded at its first use. Its tokeniser serves one thread at a time."""
+
+    def __init__(self, name: str) -> None:
+        self._name, self._lock = name, threading.Lock()
+        self._encoder: SentenceEncoder | None = None
+
+    def __call__(self, words: Sequence[str]) -> np.ndarray:
+        with self._lock:
+            self._encoder = self._encoder or SentenceEncoder(self._name)
+            return self._encoder(words)
+
+
+# By name, so that a bundle takes over the encoder of the one that it replaces.
+_encoders: WeakValueDictionary[str, _SharedEncoder] = WeakValueDictionary()
 
 
 class Neighbours:
     """Stored for the words that were known. The encoder loads only when another word needs it."""
 
     def __init__(self, folder: Path, encoder: str) -> None:
-        self._folder, self._name = folder, encoder
         self._stored = Lookup(folder / "neighbours")
-        self._lock = threading.Lock()
-        self._nearest: Callable[[Sequence[str]], list[Near]] | None = None
+        self._targets, size = load_values(folder / "vectors.json")
+        self._vectors = map_array(folder / "vectors", "<f2", len(self._targets) * size)
+        self._encoder = _encoders.setdefault(encoder, _SharedEncoder(encoder))
+        self._encoded: dict[str, Near] = {}
 
     def stored(self, key: str) -> Near:
         return self._stored.get(key, [])
 
     def encode(self, word: str) -> Near:
-        with self._lock:  # a tokeniser serves one thread at a time
-            if not self._nearest:
-                words, size = load_values(self._folder / "vectors.json")
-                vectors = map_array(self._folder / "vectors", "<f2", len(words) * size)
-                self._nearest = _finder(SentenceEncoder(self._name), words, vectors)
-            return self._nearest([word])[0]
+        return self._encoded.get(word) or self._nearest([word])[0]
+
+    def encode_ahead(self, words: Iterable[str]) -> None:
+        """Have these words ready for `encode`. Batches take a fraction of the time."""
+        if len(self._encoded) > _CACHED_WORDS:
+            self._encoded = {}
+        new = [word for word in dict.fromkeys(words) if word not in self._encoded]
+        for begin in range(0, len(new), _WORDS_PER_TURN):
+            batch = new[begin : begin + _WORDS_PER_TURN]
+            self._encoded.update(zip(batch, self._nearest(batch), strict=True))
+
+    @functools.cached_property
+    def _nearest(self) -> Callable[[Sequence[str]], list[Near]]:
+        return _finder(self._encoder, self._targets, self._vectors)
 
 
 def save_neighbours(
@@ -51,7 +81,7 @@ def save_neighbours(
 
 
 def _finder(
-    encoder: SentenceEncoder, targets: list[str], stored: np.ndarray
+    encoder: Callable[[Sequence[str]], np.ndarray], targets: list[str], stored: np.ndarray
 ) -> Callable[[Sequence[str]], list[Near]]:
     vectors = stored.reshape(len(targets), -1).astype(np.float32)
     count = min(_NEIGHBOURS, len(targets))

@@ -33,12 +33,14 @@ class SpanFinder:
     def __init__(self, mixture: Mixture) -> None:
         self._mixture, self._interpolator = mixture, Interpolator(mixture)
         self.cuts = functools.lru_cache(_CACHED_SPANS)(self._cuts)
+        self._listed = functools.lru_cache(_CACHED_SPANS)(self._cuts_without_encoder)
         self._part = functools.lru_cache(_CACHED_SPANS)(self._choice_of_part)
 
     def spans(self, sentence: str) -> list[Span]:
         """Every word and every known phrase, in the order of their ends."""
         headwords = self._mixture.headwords
         words = tuple(headwords.analyser.words(sentence))
+        self._encode_ahead(words)
         is_content = [word not in headwords.function_words for word in words]
         return [
             Span(begin, end, words[begin:end], cuts)
@@ -62,9 +64,23 @@ class SpanFinder:
 
     def needs_encoder(self, word: str) -> bool:
         """Whether nothing else knows the word, whole or in parts."""
-        return not any(choice.weight for cut in self.cuts((word,)) for choice in cut.choices)
+        return not any(choice.weight for cut in self._listed((word,)) for choice in cut.choices)
+
+    def _is_for_encoder(self, word: str) -> bool:
+        is_content = word.isalpha() and word not in self._mixture.headwords.function_words
+        return bool(self._mixture.neighbours) and is_content and self.needs_encoder(word)
+
+    def _encode_ahead(self, words: tuple[str, ...]) -> None:
+        if neighbours := self._mixture.neighbours:
+            unknown = filter(self._is_for_encoder, words)
+            neighbours.encode_ahead(self._mixture.headwords.form((word,)) for word in unknown)
 
     def _cuts(self, words: tuple[str, ...]) -> tuple[Segmentation, ...]:
+        if len(words) == 1 and self._is_for_encoder(words[0]):
+            return (Segmentation(0.0, (self._interpolator.choice(words, encode=True),)),)
+        return self._listed(words)
+
+    def _cuts_without_encoder(self, words: tuple[str, ...]) -> tuple[Segmentation, ...]:
         blend = self._mixture.blend
         if len(words) > 1:
             phrase = self._interpolator.choice(words)
@@ -82,8 +98,6 @@ class SpanFinder:
                 return (Segmentation(0.0, parts),)
             share = whole.weight / (whole.weight + blend.parts)
             return Segmentation(math.log(share), (whole,)), Segmentation(math.log(1 - share), parts)
-        if not whole.weight and word.isalpha():
-            whole = self._interpolator.choice(words, encode=True)
         return (Segmentation(0.0, (whole,)),)
 
     def _parts(self, word: str) -> tuple[Choice, ...]:
