@@ -80,20 +80,20 @@ class SearchBox:
     def finder(self) -> Finder:
         if not self._finder:
             raise InputError(
-                f"{self.data.folder} was made with --no-index. Give --engine and --index, or "
-                "bundle it again with --documents."
+                "this bundle was made with --no-index. Give --engine and --index, or bundle it "
+                "again with --documents."
             )
         return self._finder
 
     def warm_up(self) -> None:
-        """Load the compiled loops and the segmenters, so that the first user does not wait."""
+        """Load the compiled loops, the segmenters and the encoder, so that no user waits."""
         index = self.data.index
         if self.data.query_analyser.language in UNSPACED:
             self.data.query_analyser.words("語")
-        self.translator.translate("0")  # a number needs no encoder
+        self.translator.warm_up()
         if self._finder:
             query = index.query(index.surfaces[0])
-            self._finder.documents(Translation(index, query), 1, explain=False)
+            self._finder.documents(Translation(index, query), 1, explain=True)
 
     def translate(self, text: str, translation: str | None = None) -> Translation:
         if translation is None and not self.data.has_translator:

@@ -12,6 +12,7 @@ from mlcl_plugins.clir.candidates.features import PAIR
 from mlcl_plugins.clir.candidates.weights import Weights
 from mlcl_plugins.clir.forest.store import load_values, save_values
 from mlcl_plugins.clir.search.index import Index, build_index
+from mlcl_plugins.clir.serving.snapshot import CHECKSUMS, checksums
 from mlcl_plugins.clir.serving.texts import TEXT_FILES, Texts, save_texts
 from mlcl_plugins.clir.translators.embedded import Translator
 from mlcl_plugins.clir.translators.glossary import Rule
@@ -148,6 +149,7 @@ def save_bundle(
             "has_texts": has_texts,
             "plf_probabilities": data.plf_probabilities,
             "drop_self_matches": data.drop_self_matches,
+            CHECKSUMS: checksums(folder),
         }
 
 

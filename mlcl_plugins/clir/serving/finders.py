@@ -34,7 +34,7 @@ class Finder(Protocol):
 class OwnIndex:
     def __init__(self, index: Index, texts: Texts | None) -> None:
         self._index, self._texts = index, texts
-        # Map every file now, so that a new bundle may take this one's place on disk.
+        # Map every file now, since a snapshot's files lose their names once it is open.
         index.find(index.ids([0]))
         index.values(0, index.by_term.columns[:1])
 

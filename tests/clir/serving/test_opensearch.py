@@ -80,7 +80,7 @@ def test_a_query_stays_text(bundle, shelf):
 def test_the_service_searches_the_engine_and_checks_marks_there(bundle, opensearch, shelf):
     box = open_search_box(bundle, engine=EngineAddress(opensearch.url, shelf[-1], "text"))
     box.warm_up()
-    client = TestClient(make_app(box, None, ["testserver"]))
+    client = TestClient(make_app(lambda: box, None, ["testserver"]))
     assert client.get("/health").json()["documents"] == 241
     hits = client.get("/search?q=Zange").json()["hits"]
     direct = opensearch.client.search(index=shelf[-1], body=client.get("/query?q=Zange").json())
@@ -268,7 +268,7 @@ def test_the_service_outlives_its_engine(bundle):
     replies = [FIELDS, (500, "application/json", "{}"), (200, "application/json", '{"count": 7}')]
     with stand_in(lambda _: replies.pop(0)) as url:
         box = open_search_box(bundle, engine=EngineAddress(url, "i", "text"))
-        client = TestClient(make_app(box, None, ["testserver"]))
+        client = TestClient(make_app(lambda: box, None, ["testserver"]))
         failed = client.get("/search?q=Zange")
         assert failed.status_code == 503 and "failed with 'status 500'" in failed.json()["detail"]
         assert client.get("/health").json()["documents"] == 7

@@ -1,17 +1,24 @@
 """The service, and its page in a real browser."""
 
+import contextlib
 import json
 import os
 import shutil
+import signal
 import socket
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import pytest
+import uvicorn
 from commands import mlcl, mlcl_error
+from fastapi import FastAPI
 from serving_fixtures import serving
 
 from mlcl_plugins.api import Retriever
+from mlcl_plugins.workflows.clir.service import server
 
 QUERY = "kleine Zange aus Stahl"
 MARKUP = "<img src=x onerror='window.ran=1'></li><script>window.ran=1</script>"
@@ -66,6 +73,9 @@ def test_many_clients_get_the_answers_of_one(service, sample_queries):
         ("/search?q=a&k=0", 422, "k: "),
         ("/search?q=a&k=ten", 422, "k: "),
         ("/query?q=a&field=", 422, "field: "),
+        ("/search?q=a&page=2", 422, "page: there is no such parameter"),
+        ("/query?q=a&k=2", 422, "k: there is no such parameter"),
+        ("/health?deep=1", 422, "deep: there is no such parameter"),
         ("/static/base.html", 404, "Not Found"),
         ("/feedback", 405, "Not Allowed"),
     ],
@@ -115,9 +125,60 @@ def test_an_acknowledged_mark_survives_a_kill(bundle, tmp_path):
     ]
 
 
+def half_sent(port):
+    """Connections that stop before a request, in its head and in its body."""
+    head = b"POST /feedback HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
+    connections = []
+    for sent in (b"", head, head + b"Content-Length: 100\r\n\r\n{"):
+        connections.append(socket.create_connection(("127.0.0.1", port), timeout=60))
+        connections[-1].sendall(sent)
+    return connections
+
+
+def test_half_sent_requests_time_out_and_slow_answers_do_not(monkeypatch):
+    monkeypatch.setattr(server, "REQUEST_SECONDS", 0.5)
+    app, release = FastAPI(), threading.Event()
+    app.get("/slow")(lambda: release.wait(60))
+
+    @app.post("/feedback")
+    def wait_for_the_body(body: dict): ...
+
+    running = uvicorn.Server(uvicorn.Config(app, http=server.TimedConnection, log_config=None))
+    with server.listen("127.0.0.1", 0) as listener, ThreadPoolExecutor(2) as pool:
+        port = listener.getsockname()[1]
+        pool.submit(running.run, [listener])
+        try:
+            slow = pool.submit(httpx.get, f"http://127.0.0.1:{port}/slow", trust_env=False)
+            for connection in half_sent(port) + half_sent(port):
+                with connection, contextlib.suppress(ConnectionResetError):
+                    assert connection.recv(1) == b""
+            time.sleep(0.6)
+            release.set()
+            assert slow.result().json() is True
+        finally:
+            running.should_exit = True
+            release.set()
+
+
+def test_a_new_bundle_is_served_and_sigterm_stops_the_service(bundle, write, tmp_path):
+    served = shutil.copytree(bundle, tmp_path / "served")
+    documents = write("new.tsv", "id\ttext", "only\tpliers")
+    with serving(served) as own, client_of(own) as client:
+        mlcl("clir", "bundle", bundle, "--documents", documents, "--out", served)
+        assert own.process.stderr.readline() == f"Serving the new {served}.\n"
+        waiting = half_sent(httpx.URL(own.url).port)
+        assert [hit["id"] for hit in client.get("/search?q=Zange").json()["hits"]] == ["only"]
+        own.process.terminate()
+        assert own.process.wait(60) == -signal.SIGTERM and own.process.stderr.read() == ""
+        for connection in waiting:
+            connection.close()
+
+
 def test_it_says_why_it_cannot_start(shop, bundle):
     assert "needs a bundle" in mlcl_error("clir", "serve", shop.data)
-    assert "overwrite" in mlcl_error("clir", "serve", bundle, "--feedback", bundle / "model.json")
+    for inside in (bundle / "model.json", bundle / "marks.tsv"):
+        assert "lies inside the bundle" in mlcl_error("clir", "serve", bundle, "--feedback", inside)
+    assert not (bundle / "marks.tsv").exists()
     with socket.create_server(("127.0.0.1", 0)) as taken:
         message = mlcl_error("clir", "serve", bundle, "--port", taken.getsockname()[1])
     assert "already in use. Give another --port" in message

@@ -1,13 +1,13 @@
 """The service's routes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from importlib import resources
 from typing import Annotated
 
 from fastapi import FastAPI, HTTPException, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse, JSONResponse
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field
 
 from mlcl_plugins import __version__
 from mlcl_plugins.clir.serving.answers import SearchBox, TranslationNeededError
@@ -18,43 +18,58 @@ from mlcl_plugins.workflows.clir.service.guard import Guard
 
 MAX_QUERY_CHARACTERS, MAX_HITS, MAX_NAME_CHARACTERS = 1000, 100, 512
 
-_Text = Annotated[str, Query(max_length=MAX_QUERY_CHARACTERS)]
-_OptionalText = Annotated[str | None, Query(max_length=MAX_QUERY_CHARACTERS)]
+_Text = Annotated[str, Field(max_length=MAX_QUERY_CHARACTERS)]
+_Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME_CHARACTERS)]
 _ASSETS = {"search.js": "text/javascript", "search.css": "text/css"}
 
 
-class Mark(BaseModel):
-    query: str = Field(max_length=MAX_QUERY_CHARACTERS)
-    document: str = Field(min_length=1, max_length=MAX_NAME_CHARACTERS)
+class Parameters(BaseModel):
+    """One that is not known is refused, since its sender expects it to have an effect."""
+
+    model_config = ConfigDict(extra="forbid")
+
+
+class SearchParameters(Parameters):
+    q: _Text
+    k: int = Field(10, ge=1, le=MAX_HITS)
+    explain: bool = False
+    translation: _Text | None = None
+
+
+class QueryParameters(Parameters):
+    q: _Text
+    field: _Name | None = None
+    translation: _Text | None = None
+
+
+class Mark(Parameters):
+    query: _Text
+    document: _Name
     position: int | None = Field(None, ge=1, le=MAX_HITS)
 
 
-def make_app(box: SearchBox, feedback: FeedbackFile | None, hosts: Sequence[str]) -> FastAPI:
+def make_app(
+    current: Callable[[], SearchBox], feedback: FeedbackFile | None, hosts: Sequence[str]
+) -> FastAPI:
+    """`current` gives the bundle that is served at the moment."""
     # FastAPI's own documentation pages would load scripts from the network.
     app = FastAPI(title="mlcl", version=__version__, docs_url=None, redoc_url=None)
     app.add_middleware(Guard, hosts=hosts)
-    _add_page(app, box, takes_feedback=feedback is not None)
+    _add_page(app, current, takes_feedback=feedback is not None)
     _add_errors(app)
 
     @app.get("/search")
-    def search(
-        q: _Text,
-        k: Annotated[int, Query(ge=1, le=MAX_HITS)] = 10,
-        explain: bool = False,
-        translation: _OptionalText = None,
-    ) -> JSONResponse:
-        return JSONResponse(box.answer(q, translation, depth=k, explain=explain))
+    def search(asked: Annotated[SearchParameters, Query()]) -> JSONResponse:
+        answer = current().answer(asked.q, asked.translation, depth=asked.k, explain=asked.explain)
+        return JSONResponse(answer)
 
     @app.get("/query")
-    def query(
-        q: _Text,
-        field: Annotated[str | None, Query(min_length=1, max_length=MAX_NAME_CHARACTERS)] = None,
-        translation: _OptionalText = None,
-    ) -> JSONResponse:
-        return JSONResponse(box.engine_query(q, translation, field))
+    def query(asked: Annotated[QueryParameters, Query()]) -> JSONResponse:
+        return JSONResponse(current().engine_query(asked.q, asked.translation, asked.field))
 
     @app.get("/health")
-    def health() -> JSONResponse:
+    def health(_: Annotated[Parameters, Query()]) -> JSONResponse:
+        box = current()
         documents = box.finder.count() if box.can_search else None
         return JSONResponse({"status": "ok", "version": __version__, "documents": documents})
 
@@ -64,28 +79,29 @@ def make_app(box: SearchBox, feedback: FeedbackFile | None, hosts: Sequence[str]
             raise HTTPException(404, "this service takes no marks. Start it with --feedback FILE.")
         if not any(map(str.isalnum, mark.query)):
             raise HTTPException(422, "query: it has no word")
-        if not box.finder.has(mark.document):
+        if not current().finder.has(mark.document):
             raise HTTPException(422, f"document: none has the id {excerpt(mark.document)}")
         feedback.add(mark.query, mark.document, mark.position)
 
     return app
 
 
-def _add_page(app: FastAPI, box: SearchBox, *, takes_feedback: bool) -> None:
-    page = render_page(
-        "search.html",
-        query_language=box.data.query_analyser.language,
-        document_language=box.data.index.analyser.language,
-        needs_translation=not box.data.has_translator,
-        takes_feedback=takes_feedback,
-        max_characters=MAX_QUERY_CHARACTERS,
-        max_hits=MAX_HITS,
-    )
+def _add_page(app: FastAPI, current: Callable[[], SearchBox], *, takes_feedback: bool) -> None:
     templates = resources.files("mlcl_plugins") / "templates"
     assets = {name: (templates / name).read_bytes() for name in _ASSETS}
 
     @app.get("/", include_in_schema=False)
-    async def show_page() -> HTMLResponse:
+    def show_page() -> HTMLResponse:
+        data = current().data
+        page = render_page(
+            "search.html",
+            query_language=data.query_analyser.language,
+            document_language=data.index.analyser.language,
+            needs_translation=not data.has_translator,
+            takes_feedback=takes_feedback,
+            max_characters=MAX_QUERY_CHARACTERS,
+            max_hits=MAX_HITS,
+        )
         return HTMLResponse(page)
 
     @app.get("/static/{name}", include_in_schema=False)
@@ -100,7 +116,7 @@ def _add_errors(app: FastAPI) -> None:
 
     @app.exception_handler(RequestValidationError)
     async def bad_request(_: Request, error: RequestValidationError) -> JSONResponse:
-        causes = (f"{_name(fault['loc'])}: {fault['msg']}" for fault in error.errors())
+        causes = (f"{_name(fault['loc'])}: {_cause(fault)}" for fault in error.errors())
         return JSONResponse({"detail": "; ".join(causes)}, 422)
 
     @app.exception_handler(TranslationNeededError)
@@ -112,6 +128,11 @@ def _add_errors(app: FastAPI) -> None:
     async def unavailable(_: Request, error: InputError | OSError) -> JSONResponse:
         note(describe(error))  # the engine, the encoder or the disk, which the operator must mend
         return JSONResponse({"detail": describe(error).removeprefix("error: ")}, 503)
+
+
+def _cause(fault: Mapping[str, str]) -> str:
+    is_unknown = fault["type"] == "extra_forbidden"
+    return "there is no such parameter. See /openapi.json" if is_unknown else fault["msg"]
 
 
 def _name(place: Sequence[object]) -> str:

@@ -1,0 +1,118 @@
+"""A bundle that is replaced while it is searched, and a query that waits for the encoder."""
+
+import json
+import random
+import shutil
+import tempfile
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+from commands import mlcl
+from serving_fixtures import untuned_bundle
+
+from mlcl_plugins.api import InputError, Retriever
+from mlcl_plugins.clir.translators.mixture import neighbours
+from mlcl_plugins.files.ownership import files_in
+from mlcl_plugins.workflows.clir.search.loading import open_search_box
+from mlcl_plugins.workflows.clir.service import live
+from mlcl_plugins.workflows.clir.translation import mixing
+
+QUERY = "kleine Zange aus Stahl"
+
+
+@pytest.fixture(scope="module")
+def other(bundle, shop, tmp_path_factory):
+    """The same documents in reverse, so that most files keep their size."""
+    root = tmp_path_factory.mktemp("other")
+    lines = (shop.collection / "corpus.jsonl").read_text("utf-8").splitlines()
+    reverse = "\n".join(reversed(lines)).replace("pliers-", "PLIERS-")
+    (root / "corpus.jsonl").write_text(reverse, "utf-8")
+    mlcl("clir", "bundle", bundle, "--documents", root / "corpus.jsonl", "--out", root / "bundle")
+    return root / "bundle"
+
+
+@pytest.fixture
+def served(bundle, tmp_path, monkeypatch):
+    monkeypatch.setattr("mlcl_plugins.clir.serving.snapshot._PAUSE_SECONDS", 0)
+    monkeypatch.setattr(live, "_freeze_heap", lambda: None)
+    return shutil.copytree(bundle, tmp_path / "served")
+
+
+def test_a_retriever_keeps_its_bundle_and_leaves_no_copy(bundle, served, other, monkeypatch):
+    (scratch := served.with_name("scratch")).mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(scratch))
+    expected = Retriever(bundle).answer(QUERY, explain=True)
+    copied_over, emptied = Retriever(served), Retriever(served)
+    assert not any(scratch.iterdir())
+    shutil.copytree(other, served, dirs_exist_ok=True)
+    assert copied_over.answer(QUERY, explain=True) == expected
+    assert Retriever(served).answer(QUERY, explain=True) != expected
+    for name in files_in(served):
+        (served / name).write_bytes(b"")
+    assert emptied.answer(QUERY, explain=True) == expected
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_copy_is_served_only_once_it_is_whole(bundle, served, other, seed, capsys):
+    old, new = (open_search_box(folder).answer(QUERY, depth=5) for folder in (bundle, other))
+    names = [n for n in files_in(other) if (other / n).read_bytes() != (served / n).read_bytes()]
+    random.Random(seed).shuffle(names)
+    service = live.LiveBundle(served, open_search_box)
+    for name in names:
+        content = (other / name).read_bytes()
+        for written in (content[: len(content) // 2], content):
+            assert service.box.answer(QUERY, depth=5) == old
+            (served / name).write_bytes(written)
+            service.refresh()
+    assert service.box.answer(QUERY, depth=5) == new != old
+    said = capsys.readouterr().err
+    assert "the old bundle is still served" in said and said.count("Serving the new") == 1
+
+
+def test_a_mix_of_two_bundles_does_not_open(served, other):
+    shutil.copy(other / "index" / "sorted_ids", served / "index")
+    with pytest.raises(InputError, match=f"{served}/index/sorted_ids .* another bundle"):
+        Retriever(served)
+
+
+def test_a_bundle_without_checksums_is_served_from_the_start_only(served, tmp_path, capsys):
+    shutil.unpack_archive(Path(__file__).with_name("bundle-1.zip"), tmp_path)
+    assert "checksums" not in json.loads((tmp_path / "mixed" / "mlcl.json").read_text())
+    first = live.LiveBundle(tmp_path / "mixed", open_search_box)
+    assert first.box.answer("Zange", depth=1)["hits"][0]["id"] == "pliers"
+    service = live.LiveBundle(served, open_search_box)
+    box = service.box
+    for step in (shutil.rmtree, lambda folder: shutil.copytree(tmp_path / "mixed", folder)):
+        step(served)
+        service.refresh()
+        assert service.box is box
+    assert "has no checksums" in capsys.readouterr().err
+
+
+def test_a_known_query_does_not_wait_for_the_encoder(shop, write, tmp_path, monkeypatch):
+    entered, release, batches = threading.Event(), threading.Event(), []
+
+    def encode(words, role="query"):
+        batches.append(len(words))
+        if "xylophon" in words:
+            entered.set()
+            assert release.wait(60)
+        return np.ones((len(words), 4), np.float32) / 2
+
+    for module in (mixing, neighbours):
+        monkeypatch.setattr(module, "SentenceEncoder", lambda *_, **__: encode)
+    sources = ["--dictionary", write("d.tsv", "source\ttarget", "Zange\tpliers")]
+    retriever = Retriever(untuned_bundle(shop.collection, tmp_path, *sources, "--encoder", "slow"))
+    batches.clear()
+    unknown = " ".join(f"qx{a}{b}" for a in "bcdfg" for b in "hjklmnpq")
+    with ThreadPoolExecutor(1) as pool:
+        slow = pool.submit(retriever.answer, f"Xylophon {unknown}")
+        assert entered.wait(60)
+        assert retriever.answer("Zange")["hits"][0]["id"].startswith("pliers")
+        assert not slow.done()
+        release.set()
+        slow.result()
+    assert batches == [16, 16, 9]
