@@ -27,7 +27,8 @@ from mlcl_plugins.clir.candidates.weights import read_weights
 from mlcl_plugins.clir.forest.kbest import as_list, k_best
 from mlcl_plugins.clir.forest.programme import edge_scores
 from mlcl_plugins.files.writing import write_lines
-from mlcl_plugins.workflows.clir.search.loading import open_searcher
+from mlcl_plugins.workflows.clir.search.loading import open_search_box
+from mlcl_plugins.workflows.clir.search.query_source import QuerySource
 
 REPEATS = 3
 
@@ -208,11 +209,11 @@ def synthesise(folder: Path, size: int) -> None:
 
 
 def _latency(folder: Path) -> float:
-    searcher = open_searcher(folder / "data", folder / "model" / "checkpoint_best.pt")
-    split, times = searcher.data.split("test"), []
+    box = open_search_box(folder / "data", folder / "model" / "checkpoint_best.pt")
+    times = []
     for _ in range(4):
         start = time.process_time()
-        count = sum(1 for _ in searcher.results(searcher.rescore(split), 1000))
+        count = len([box.finder.ranking(own, 1000) for _, own in QuerySource().translations(box)])
         times.append(1000 * (time.process_time() - start) / count)
     return statistics.median(times[1:])
 

@@ -13,24 +13,23 @@ from _clir_commands import ROOT, convert, news
 from clir_tables import Tables
 
 from mlcl_plugins.clir.candidates.weights import Weights
-from mlcl_plugins.clir.forest.packed import Names
 from mlcl_plugins.clir.search.collection import read_collection
 from mlcl_plugins.clir.search.index import Index
 from mlcl_plugins.clir.search.runs import DEPTH
-from mlcl_plugins.clir.translators.mixture.decoder import WEIGHTS, MixtureDecoder
+from mlcl_plugins.clir.serving.translation import QueryTranslator
+from mlcl_plugins.clir.translators.mixture.decoder import WEIGHTS
 from mlcl_plugins.clir.translators.mixture.neighbours import DEFAULT_ENCODER
 from mlcl_plugins.clir.translators.mixture.stored import Mixture
-from mlcl_plugins.clir.tuning.model import Model, Rescorer
+from mlcl_plugins.clir.tuning.model import Model
 from mlcl_plugins.clir.tuning.queries import Judgements
-from mlcl_plugins.text.analyser import split_sentences
 
 SOURCES = ("dictionary", "parallel", "neighbours")
 LONG_DOCUMENTS = ("--bm25-k1", 2.4, "--bm25-b", 0.9)  # chosen on Kyoto's dev queries
 
 
-def print_untuned(collection: Path, translator: Path, index: Index, mixes: list[str]) -> None:
+def print_untuned(collection: Path, folder: Path, index: Index, mixes: list[str]) -> None:
     """Test MAP of the posterior query, with some of a stored mixture's sources left out."""
-    texts, whole = read_collection(collection), Mixture.load(translator)
+    texts, whole = read_collection(collection), Mixture.load(folder)
     model = Model(
         weights=Weights(WEIGHTS),
         query_analyser=whole.headwords.analyser,
@@ -40,10 +39,8 @@ def print_untuned(collection: Path, translator: Path, index: Index, mixes: list[
     test = texts.splits["test"]
     for mix in mixes:
         absent: dict = {source: None for source in SOURCES if source not in mix}
-        names = Names()
-        decoder = MixtureDecoder(replace(whole, **absent), names)
-        forests = (list(map(decoder.lattice, split_sentences(texts.queries[q]))) for q in test)
-        queries = Rescorer(model, index, names).queries(forests)
+        translator = QueryTranslator(model, replace(whole, **absent), index)
+        queries = (translator.translate(texts.queries[query]).query for query in test)
         found = [
             Judgements.of(grades, index).measure(index.search(query, DEPTH))["map"]
             for query, grades in zip(queries, test.values(), strict=True)

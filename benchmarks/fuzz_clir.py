@@ -40,7 +40,7 @@ def _candidates(path: Path) -> None:
         assert all(map(math.isfinite, numbers)) and forest.count_derivations() >= 1
         forest.best()[0][0].encode()
     reading = ReaderContext(sources=["das haus ist"], query_ids=["q"])
-    pairing = Pairing(Analyser("de"), Analyser("en"), reading.names, learning=True)
+    pairing = Pairing(Analyser("de"), Analyser("en"), reading.names)
     for _, read in read_candidates(path, reading):
         pairing.add(read, "das haus ist")
 

@@ -29,7 +29,8 @@ from clir import synthesise
 from mlcl_plugins.api import Retriever
 from mlcl_plugins.clir.search.collection import read_collection
 from mlcl_plugins.clir.serving.bundle import Bundle
-from mlcl_plugins.workflows.clir.search.loading import open_searcher
+from mlcl_plugins.workflows.clir.search.loading import open_search_box
+from mlcl_plugins.workflows.clir.search.query_source import QuerySource
 
 REPEATS = 3
 
@@ -92,9 +93,9 @@ def top_k_speedup(bench: Bench) -> dict[str, Any]:
         run("mlcl", "clir", "prepare", folder, *options)
     kinds = {}
     for kind in ("best_translation", "posterior"):
-        searcher = open_searcher(folder / "data", None, posterior=kind == "posterior")
-        kinds[kind] = [query for _, query in searcher.rescore(searcher.data.split("test"))]
-    index = searcher.data.index
+        box = open_search_box(folder / "data", None, posterior=kind == "posterior")
+        kinds[kind] = [own.query for _, own in QuerySource().translations(box)]
+    index = box.data.index
     sides: dict[str, Callable] = {
         "skipping": lambda query: index.search(query, _DEPTH),
         "exhaustive": lambda query: index.search_exhaustively(query, _DEPTH),

@@ -62,6 +62,11 @@ candidate_files = together(
 glossary_file = click.option(
     "--glossary", type=Path, help="A table of source, target and rule: pin, ban or keep."
 )
+posterior_flag = click.option(
+    "--posterior",
+    is_flag=True,
+    help="Search with all translations, by their likelihood, as a listwise model does anyway.",
+)
 output_file = click.option("--out", type=Path, help="[default: standard output]")
 self_matches = click.option(
     "--drop-self-matches", is_flag=True, help="Ignore a document with its query's id, as BEIR does."

@@ -5,7 +5,13 @@ from typing import Any
 
 import click
 
-from mlcl_plugins.cli.clir.options import COUNT, engine_address, engine_options, glossary_file
+from mlcl_plugins.cli.clir.options import (
+    COUNT,
+    engine_address,
+    engine_options,
+    glossary_file,
+    posterior_flag,
+)
 
 
 @click.command()
@@ -14,7 +20,7 @@ from mlcl_plugins.cli.clir.options import COUNT, engine_address, engine_options,
 @click.option("--documents", type=Path, help="Index these anew, and keep their titles and text.")
 @click.option("--no-index", is_flag=True, help="Leave the documents to a search engine.")
 @click.option("--model", "checkpoint", type=Path, help="[default: the setting that won]")
-@click.option("--posterior", is_flag=True, help="Use expected counts, whatever the model.")
+@posterior_flag
 @glossary_file
 def bundle(**options: Any) -> None:
     """Gather all that searching needs into one folder, which can be moved.

@@ -13,19 +13,20 @@ from mlcl_plugins.cli.clir.options import (
     engine_options,
     glossary_file,
     output_file,
+    posterior_flag,
     together,
 )
 from mlcl_plugins.files.errors import warn
 
 if TYPE_CHECKING:
+    from mlcl_plugins.clir.serving.answers import SearchBox
+    from mlcl_plugins.clir.serving.opensearch import EngineAddress
     from mlcl_plugins.workflows.clir.search.query_source import QuerySource
-
-_READ_DEPTH, _RUN_DEPTH = 10, 1000
 
 _query_sources = together(
     click.option("--split", type=click.Choice(["train", "dev", "test"]), help="[default: test]"),
     click.option("--query", "typed", multiple=True, help="A query's text instead; repeatable."),
-    click.option("--translation", help="For a bundle: your own translation of the --query."),
+    click.option("--translation", help="Your own translation of the --query."),
     click.option("--queries", type=Path, help="A table of ids and texts instead."),
     click.option(
         "--candidates",
@@ -33,27 +34,49 @@ _query_sources = together(
         help="Their translations. X.ids and X.source beside X.candidates name the queries too.",
     ),
     click.option("--candidates-format", type=click.Choice(FORMATS), help="[default: detected]"),
-    click.option("--redecode", is_flag=True, help="Translate the split again, with new weights."),
-    click.option("--posterior", is_flag=True, help="Use expected counts, whatever the model."),
+    click.option("--redecode", is_flag=True, help="Translate afresh, with the tuned weights."),
+    posterior_flag,
     click.option("--max-terms", type=COUNT, help="[default: 100 for posterior queries]"),
     glossary_file,
 )
 
 
-def _query_source(options: dict[str, Any], translation: str | None) -> "QuerySource":
+def _open(
+    data: Path,
+    checkpoint: Path | None,
+    out: Path | None,
+    engine: "EngineAddress | None",
+    *,
+    posterior: bool,
+    redecode: bool,
+    max_terms: int | None,
+    glossary: Path | None,
+    **sources: Any,
+) -> "tuple[SearchBox, QuerySource]":
+    from mlcl_plugins.workflows.clir.search.loading import open_search_box, protect_data
     from mlcl_plugins.workflows.clir.search.query_source import QuerySource
 
-    source = QuerySource(**options)
+    source = QuerySource(**sources)
     named = [given for given in (source.split, source.typed, source.queries) if given]
-    if len(named) > 1 or (source.redecode and source.candidates):
+    if len(named) > 1 or (redecode and source.candidates):
         raise click.UsageError(
             "Give one of --split, --query and --queries, and one of --redecode and --candidates."
         )
     if source.candidates_format and not source.candidates:
         raise click.UsageError("--candidates-format needs --candidates.")
-    if translation is not None and (len(source.typed) != 1 or source.candidates):
+    if source.translation is not None and (len(source.typed) != 1 or source.candidates):
         raise click.UsageError("--translation needs exactly one --query, and no --candidates.")
-    return source
+    protect_data([out], data, [checkpoint, glossary, *source.files()])
+    box = open_search_box(
+        data,
+        checkpoint,
+        posterior=posterior,
+        redecode=redecode,
+        max_terms=max_terms,
+        glossary=glossary,
+        engine=engine,
+    )
+    return box, source
 
 
 @click.command()
@@ -68,10 +91,6 @@ def _query_source(options: dict[str, Any], translation: str | None) -> "QuerySou
 def search(
     data: Path,
     checkpoint: Path | None,
-    translation: str | None,
-    posterior: bool,
-    max_terms: int | None,
-    glossary: Path | None,
     depth: int | None,
     explain: bool,
     as_json: bool,
@@ -79,35 +98,17 @@ def search(
     index: str | None,
     field: str | None,
     out: Path | None,
-    **sources: Any,
+    **options: Any,
 ) -> None:
     """Translate queries and search.
 
-    A BUNDLE answers --query with hits to read. All else gives a TREC run.
+    A BUNDLE answers --query with hits to read. All else gives a TREC run, unless you ask for
+    --explain or --json.
     """
-    from mlcl_plugins.workflows.clir.search.bundle_search import (
-        BundleQueries,
-        answer_lines,
-        bundle_run,
-    )
-    from mlcl_plugins.workflows.clir.search.loading import is_bundle, require_bundle
-    from mlcl_plugins.workflows.clir.search.search import search_queries
+    from mlcl_plugins.workflows.clir.search.search import search_lines
 
-    source, address = _query_source(sources, translation), engine_address(engine, index, field)
-    if source.candidates and (explain or as_json):
-        raise click.UsageError("--explain and --json take --translation, not --candidates.")
-    if explain or as_json or address or translation is not None:
-        require_bundle(data, "each of --explain, --json, --engine and --translation")
-    common: dict[str, Any] = {"posterior": posterior, "max_terms": max_terms}
-    common |= {"glossary": glossary, "out": out}
-    queries = BundleQueries(data, checkpoint, source, translation, address, **common)
-    if not is_bundle(data):
-        lines = search_queries(data, checkpoint, source, depth=depth or _RUN_DEPTH, **common)
-    elif explain or as_json or (source.typed and not source.candidates):
-        lines = answer_lines(queries, depth=depth or _READ_DEPTH, explain=explain, as_json=as_json)
-    else:
-        lines = bundle_run(queries, depth=depth or _RUN_DEPTH)
-    emit(lines, out)
+    box, source = _open(data, checkpoint, out, engine_address(engine, index, field), **options)
+    emit(search_lines(box, source, depth=depth, explain=explain, as_json=as_json), out)
 
 
 @click.command()
@@ -134,30 +135,24 @@ def export(
     pair_prefix: str | None,
     data: Path | None,
     field: str | None,
-    translation: str | None,
-    posterior: bool,
-    max_terms: int | None,
-    glossary: Path | None,
-    **sources: Any,
+    **options: Any,
 ) -> None:
     """Write tuned weights for a decoder, or tuned queries or an index mapping for an engine.
 
     With --data and no CHECKPOINT, an engine gets the untuned queries.
     """
-    from mlcl_plugins.workflows.clir.search.bundle_search import BundleQueries, engine_queries
     from mlcl_plugins.workflows.clir.search.export import (
         export_mapping,
         export_queries,
         export_weights,
     )
-    from mlcl_plugins.workflows.clir.search.loading import is_bundle, require_bundle
 
     if (template or sparse_out) and format != "moses":
         raise click.UsageError("--template and --sparse-out belong to --format moses.")
     if format in ("moses", "cdec"):
         if not checkpoint or checkpoint.is_dir():
             raise click.UsageError(f"--format {format} needs CHECKPOINT, such as RUN/model.pt.")
-        if any([data, field, translation, posterior, max_terms, glossary, *sources.values()]):
+        if any([data, field, *options.values()]):
             warn(f"--format {format} writes weights, and ignores the options for queries.")
         lines = export_weights(
             checkpoint,
@@ -174,18 +169,11 @@ def export(
         raise click.UsageError(f"--format {format} needs BUNDLE, or --data.")
     if pair_prefix:
         warn(f"--format {format} writes queries, and ignores --pair-prefix.")
-    if translation is not None:
-        require_bundle(data, "--translation")
-    source = _query_source(sources, translation)
-    common: dict[str, Any] = {"posterior": posterior, "max_terms": max_terms}
-    common |= {"glossary": glossary, "out": out}
     if format == "opensearch-mapping":
         lines = export_mapping(data, field=field, out=out)
-    elif is_bundle(data):
-        queries = BundleQueries(data, checkpoint, source, translation, None, **common)
-        lines = engine_queries(queries, format=format, field=field)
     else:
-        lines = export_queries(data, checkpoint, source, format=format, field=field, **common)
+        box, source = _open(data, checkpoint, out, None, **options)
+        lines = export_queries(box, source, format=format, field=field)
     emit(lines, out)
 
 

@@ -8,7 +8,8 @@ from mlcl_plugins.clir.serving.bundle import Bundle
 from mlcl_plugins.clir.serving.finders import Finder, Found, OwnIndex
 from mlcl_plugins.clir.serving.opensearch import Engine, EngineAddress
 from mlcl_plugins.clir.serving.snippets import Highlighter
-from mlcl_plugins.clir.serving.translation import Contribution, QueryTranslator, Translation
+from mlcl_plugins.clir.serving.translation import QueryTranslator
+from mlcl_plugins.clir.serving.weighting import Contribution, Translation
 from mlcl_plugins.clir.tuning.data import PreparedData
 from mlcl_plugins.clir.tuning.model import Model
 from mlcl_plugins.files.errors import InputError, warn
@@ -117,22 +118,23 @@ class SearchBox:
     def answer(
         self, text: str, translation: str | None = None, *, depth: int, explain: bool = False
     ) -> Answer:
-        finder, text = self.finder, _whole(text)
-        translated = self.translate(text, translation)
+        return self.answer_to(self.translate(text, translation), depth=depth, explain=explain)
+
+    def answer_to(self, translated: Translation, *, depth: int, explain: bool = False) -> Answer:
+        finder, text = self.finder, translated.text
         words = finder.words(translated)
-        shares = list(translated.shares(words))
+        shares = list(translated.contributions(words))
         strengths = self._strengths(words)
         hits = []
         for found in finder.documents(translated, depth, explain=explain):
             hits.append(self._hit(found, strengths))
             if explain:
                 hits[-1]["explanation"] = _reasons(found, shares, dict(words))
-        lost = self.translator.untranslated(text) if translation is None else []
         return Answer(
             query=text,
             hits=hits,
             terms=self._terms(text, shares),
-            untranslated=list(dict.fromkeys(lost)),
+            untranslated=list(translated.untranslated),
         )
 
     def _strengths(self, words: list[tuple[str, float]]) -> dict[str, float]:

@@ -59,7 +59,7 @@ class Bundle(PreparedData):
             query_analyser=self.query_analyser,
             document_analyser=self.index.analyser,
             glossary=tuple(map(Rule._make, values.pop("glossary"))),
-            **values,
+            **{"redecode": True} | values,  # as in bundles that do not say
         )
 
     def translator(self) -> Mixture | Translator | None:
@@ -73,7 +73,9 @@ class Bundle(PreparedData):
         return Texts(self.folder, self.index.size) if self.has_texts else None
 
     def split(self, name: str) -> Split:
-        raise InputError(f"{self.folder} is a bundle, which holds no queries. Give --query.")
+        raise InputError(
+            f"{self.folder} is a bundle, which holds no queries. Give --query or --queries."
+        )
 
 
 class _StoredMapping(Lookup, Mapping[str, Any]):
@@ -174,7 +176,7 @@ def _save_model(folder: Path, model: Model) -> None:
     weights = {n: w for n, w in model.weights.values.items() if w or not n.startswith(PAIR)}
     _StoredWeights.save(folder / "weights", weights)
     kept = ("posterior", "importance", "log_scale", "idf_power", "count_power", "grown", "glossary")
-    values = {name: getattr(model, name) for name in kept}
+    values = {name: getattr(model, name) for name in (*kept, "redecode")}
     save_values(folder / "model.json", values | {"vectors": model.weights.vectors})
 
 

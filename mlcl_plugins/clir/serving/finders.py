@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 from mlcl_plugins.clir.search.engines import Words, surface_words
 from mlcl_plugins.clir.search.index import Index
 from mlcl_plugins.clir.serving.texts import Texts
-from mlcl_plugins.clir.serving.translation import Translation
+from mlcl_plugins.clir.serving.weighting import Translation
 
 
 class Found(NamedTuple):

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from mlcl_plugins.clir.search.engines import Words, engine_query
 from mlcl_plugins.clir.serving.finders import Found
-from mlcl_plugins.clir.serving.translation import Translation
+from mlcl_plugins.clir.serving.weighting import Translation
 from mlcl_plugins.files.errors import InputError, excerpt
 from mlcl_plugins.files.guest import as_guest
 

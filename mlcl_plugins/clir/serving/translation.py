@@ -1,111 +1,46 @@
-"""One typed query at a time: its weighted terms, and the word that each of them translates.
+"""The one way from a query to its weighted terms, for every command, the service and the report.
 
-The weights are those of `tuning.searcher`. Tuning needs each word pair as a feature of the forest;
-here a pair is only a score, worked out once and added to its edge.
+A query's text is split where a glossary says so, and translated into forests. The glossary then
+edits those, the model scores them, and the expected counts of their words become the weights.
 """
 
+import functools
 import gc
 import threading
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from mlcl_plugins.clir.candidates.features import pair_name
-from mlcl_plugins.clir.candidates.lists import text_list
-from mlcl_plugins.clir.forest.packed import UNALIGNED, Forest, Names, concatenate
-from mlcl_plugins.clir.forest.programme import edge_scores, infer
-from mlcl_plugins.clir.search.engines import Words, rounded, surface_words
-from mlcl_plugins.clir.search.index import Index, Query
+from mlcl_plugins.clir.candidates.lists import TOTAL, ReaderContext, text_list
+from mlcl_plugins.clir.candidates.reading import read_all_candidates
+from mlcl_plugins.clir.forest.packed import Forest, Names, by_query, concatenate
+from mlcl_plugins.clir.forest.programme import infer
+from mlcl_plugins.clir.search.index import Index
+from mlcl_plugins.clir.serving.links import Linker
+from mlcl_plugins.clir.serving.weighting import TermWeighter, Translation
 from mlcl_plugins.clir.translators.embedded import Decoder, Translator
 from mlcl_plugins.clir.translators.glossary import Rule
-from mlcl_plugins.clir.translators.lexicon import Lexicon
 from mlcl_plugins.clir.translators.mixture.decoder import MixtureDecoder
+from mlcl_plugins.clir.translators.mixture.outside import expected_words
 from mlcl_plugins.clir.translators.mixture.stored import Mixture
+from mlcl_plugins.clir.tuning.data import Split
 from mlcl_plugins.clir.tuning.glossary_filter import GlossaryFilter
 from mlcl_plugins.clir.tuning.growth import GrownLattices
-from mlcl_plugins.clir.tuning.model import Model, Rescorer
-from mlcl_plugins.clir.tuning.pairs import target_terms
-from mlcl_plugins.clir.tuning.queries import MAX_TERMS, strongest_first
-from mlcl_plugins.clir.tuning.searcher import unsupplied
+from mlcl_plugins.clir.tuning.model import Model
 from mlcl_plugins.files.errors import InputError, warn
+from mlcl_plugins.files.reading import PathLike
 from mlcl_plugins.text.analyser import split_sentences
+from mlcl_plugins.text.function_words import function_words
 
-# All that was worked out is forgotten after this many words of queries, or this many that led to
-# no document. The first are a language's words, which recur; of the second there is no end.
-_REMEMBERED_WORDS, _REMEMBERED_FRUITLESS = 30_000, 3000
-_LEAST_UNSEEN_COUNT = 0.1
+Translations = Iterator[tuple[str, Translation]]  # by the query's id
 
-
-class Link(NamedTuple):
-    """A word of the query, and one word that may translate it."""
-
-    source: str  # empty where the translator does not say
-    score: float  # of their pair features
-    terms: tuple[int, ...]
-    unseen: tuple[str, ...]  # its words that the index lacks
-
-
-class _Target(NamedTuple):
-    terms: list[str]
-    known: tuple[int, ...]
-    unseen: tuple[str, ...]
-
-    @classmethod
-    def of(cls, text: str, terms: list[str], index: Index) -> "_Target":
-        known = tuple(index.terms[term] for term in terms if term in index.terms)
-        lacking = {term for term in terms if term not in index.terms}
-        words = index.analyser.words(text) if lacking else []
-        return cls(terms, known, tuple(w for w in words if index.analyser.term(w) in lacking))
-
-
-class Contribution(NamedTuple):
-    """What a word of the query adds to the weight of a word of the documents."""
-
-    source: str
-    word: str
-    weight: float
-
-
-@dataclass(frozen=True)
-class Translation:
-    index: Index
-    query: Query
-    uses: list[tuple[Link, float]] = field(default_factory=list)  # and their expected counts
-    unseen_weight: Callable[[float], float] = float  # of a word that the index lacks, by its count
-    max_terms: int | None = None
-
-    def words(self) -> Words:
-        """The query's words, strongest first, and then those that only another index may have."""
-        counts: dict[str, float] = defaultdict(float)
-        for link, count in self.uses:
-            for word in link.unseen:
-                counts[word] += count
-        known = surface_words(self.query, self.index)
-        unseen = [
-            (word, rounded(self.unseen_weight(count)))
-            for word, count in sorted(counts.items(), key=lambda item: -item[1])
-            if count >= _LEAST_UNSEEN_COUNT
-        ]
-        return known + unseen[: self.max_terms and max(self.max_terms - len(known), 0)]
-
-    def shares(self, words: Words) -> Iterator[Contribution]:
-        """Each word's weight, divided among its sources."""
-        counts: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
-        for link, count in self.uses:
-            for word in (*(self.index.surfaces[term] for term in link.terms), *link.unseen):
-                counts[word][link.source] += count
-        for word, weight in words:
-            sources = counts[word] or {"": 1.0}
-            total = sum(sources.values())
-            for source, count in sources.items():
-                yield Contribution(source, word, weight * count / total)
+_CACHED_COMPOUNDS = 10_000
 
 
 class QueryTranslator:
-    """Safe to share between threads, and its memory is bounded."""
+    """Safe to share between threads. For typed queries, its memory is bounded."""
 
     def __init__(
         self,
@@ -115,37 +50,29 @@ class QueryTranslator:
         max_terms: int | None = None,
     ) -> None:
         self._model, self._translator, self._index = model, translator, index
-        self._max_terms, self._grown = max_terms, model.grown_lexicon()
-        self._rescorer = Rescorer(model, index, Names())
+        self._weighter = TermWeighter(model, index, max_terms)
+        self._grown = model.grown_lexicon()
+        self._outside = translator.outside if isinstance(translator, Mixture) else None
         analysers = model.query_analyser, model.document_analyser
-        self._ruler = GlossaryFilter(model.glossary, *analysers) if model.glossary else None
-        self._lock = threading.Lock()
-        self._memory = _Memory(model, translator, self._grown, index)
+        self._glossary = GlossaryFilter(model.glossary, *analysers) if model.glossary else None
+        self._parts = functools.lru_cache(_CACHED_COMPOUNDS)(self._compound_parts)
+        self._lock, self._session = threading.Lock(), self._new_session()
 
     def translate(self, text: str, translation: str | None = None) -> Translation:
-        """`translation` is an outside translator's."""
-        self._memory.look_up(text, translation)  # outside the lock, as it may need the encoder
+        """A typed query. `translation` is an outside translator's."""
+        session, source = self._session, self._split_compounds(text)
+        # Words are looked up before the lock is taken, so that a slow one delays no other query.
+        lost = self._untranslated(source, session) if translation is None or self._outside else []
+        if translation is not None:
+            lost = []
         with self._lock:
-            uses, pinned = self._uses(text, translation)
-            self._forget()
-        counts: dict[int, float] = defaultdict(float)
-        for link, count in uses:
-            for term in link.terms:
-                counts[term] += count
-        terms = np.fromiter(counts, np.int32, len(counts))
-        powered = np.fromiter(counts.values(), float, len(counts)) ** self._model.count_power
-        weights = powered * self._rescorer.factors[terms]
-        limit = self._max_terms or (MAX_TERMS if self._model.posterior else None)
-        kept = strongest_first(weights * self._index.idf[terms], limit)
-        query = Query(terms[kept], weights[kept])
-        if pinned:
-            query = self._rescorer.with_pins(query, pinned, self._max_terms)
-            for rule in pinned:
-                target = _Target.of(
-                    rule.target, self._index.analyser.terms(rule.target), self._index
-                )
-                uses.append((Link(rule.source, 0.0, target.known, target.unseen), 1.0))
-        return Translation(self._index, query, uses, self._unseen_weight, self._max_terms)
+            sentences, forests = session.forests(source, translation)
+            translated = self._weigh(text, session, sentences, forests, lost)
+            if session.linker.is_full and session is self._session:
+                self._session = self._new_session()
+                del session
+                gc.collect()  # a decoder and its caches refer to each other
+        return translated
 
     def warm_up(self) -> None:
         self.translate("0")
@@ -155,139 +82,163 @@ class QueryTranslator:
             except InputError as error:
                 warn(f"queries with a word that no source knows will fail: {error}")
 
-    def untranslated(self, text: str) -> list[str]:
-        analyser = self._model.query_analyser
-        self._memory.look_up(text, None)
-        with self._lock:
-            decoder, grown = self._memory.decoder, self._memory.alternatives
-            lost = decoder.untranslated(text) if decoder else analyser.words(text)
-        lost = unsupplied(lost, text, analyser, self._ruler, self._index)
-        return [word for word in lost if not (grown and grown.knows(word))]
+    def translate_split(self, split: Split, names: Names) -> Translations:
+        """Prepared queries, from their stored forests unless the translator would make others."""
+        linker = Linker(self._model, self._index, names)
+        for number, (key, sentences) in enumerate(zip(split.ids, split.sentences, strict=True)):
+            text = "\n".join(sentences)
+            is_split_anew = not self._outside and self._split_compounds(text) != text
+            if self._translator and (self._model.redecode or is_split_anew):
+                yield key, self.translate(text)
+            else:
+                forest, goals = concatenate(split.query(number, grown=bool(self._grown)))
+                yield key, self._decode(text, linker, forest, goals, None, [])
 
-    def _unseen_weight(self, count: float) -> float:
-        return count**self._model.count_power * self._rescorer.rarest_factor
-
-    def _uses(
-        self, text: str, translation: str | None
-    ) -> tuple[list[tuple[Link, float]], list[Rule]]:
-        memory = self._memory
-        pinned: list[Rule] = []
-        forest, goals = concatenate(memory.forests(text, translation))
-        edges, links = memory.links_of(forest)
-        scores = memory.scores(forest)
-        scores += np.bincount(edges, [link.score for link in links], len(scores))
-        if translation is not None:
-            scores += memory.unaligned_scores(forest, text)
-        if self._ruler:
-            (ruled,), penalties, pinned = self._ruler.apply(text, [forest], memory.names)
-            if ruled is not forest:
-                forest, scores, (edges, links) = ruled, scores + penalties, memory.links_of(ruled)
-        counts = infer(forest, scores, goals, viterbi=not self._model.posterior).counts
-        return [use for use in zip(links, counts[edges].tolist(), strict=True) if use[1]], pinned
-
-    def _forget(self) -> None:
-        if self._memory.is_full:
-            self._memory = _Memory(self._model, self._translator, self._grown, self._index)
-            gc.collect()  # a decoder and its caches refer to each other
-
-
-class _Memory:
-    """The decoder, and all else that grows with each new word."""
-
-    def __init__(
+    def translate_file(
         self,
-        model: Model,
-        translator: Mixture | Translator | None,
-        grown: Lexicon | None,
-        index: Index,
-    ) -> None:
-        self._model, self._index = model, index
-        self.names = Names()
-        self.decoder: MixtureDecoder | Decoder | None = None
+        path: PathLike,
+        ids: Sequence[str],
+        sentences: Sequence[str],
+        *,
+        format: str | None,
+        plf_probabilities: bool,
+        ids_path: PathLike,
+    ) -> Translations:
+        """An outside translator's candidates for the sentences. `ids` names each one's query."""
+        session, outside = self._new_session(), self._outside
+        weights = outside.weights if outside else self._model.weights
+        reading = ReaderContext(
+            Names() if outside else session.linker.names,
+            keep_total=TOTAL in weights.values,
+            plf_probabilities=outside.plf_probabilities if outside else plf_probabilities,
+            sources=sentences,
+            query_ids=ids,
+        )
+        reading.names.vectors.update(weights.vectors)
+        forests = read_all_candidates(path, reading, format, ids_path=ids_path)
+        if outside and isinstance(session.decoder, MixtureDecoder):  # as one source among others
+            counts = expected_words(forests, reading.names, weights)
+            sources = map(self._split_compounds, sentences)
+            forests = map(session.decoder.with_outside, sources, counts)
+        else:
+            forests = self._checked(forests, reading.names, path)
+        for key, own, found in by_query(ids, sentences, forests):
+            sources = map(self._split_compounds, own)
+            yield key, self._weigh("\n".join(own), session, list(sources), found, [])
+
+    def _weigh(
+        self,
+        text: str,
+        session: "_Session",
+        sentences: list[str],
+        forests: list[Forest],
+        lost: list[str],
+    ) -> Translation:
+        """New forests, one for each sentence, which lack the model's pairs and grown words."""
+        unaligned = list(map(session.linker.unaligned_scores, forests, sentences))
+        if session.grown:
+            forests = [*forests, session.grown.forest(" ".join(sentences))]
+            unaligned.append(np.zeros(forests[-1].num_edges))
+        forest, goals = concatenate(forests)
+        return self._decode(text, session.linker, forest, goals, np.concatenate(unaligned), lost)
+
+    def _decode(
+        self,
+        text: str,
+        linker: Linker,
+        forest: Forest,
+        goals: np.ndarray,
+        unaligned_scores: np.ndarray | None,
+        lost: list[str],
+    ) -> Translation:
+        """`unaligned_scores` is None for a stored forest, which holds its pairs as features."""
+        edges, links = linker.links(forest)
+        scores = linker.feature_scores(forest)
+        if unaligned_scores is not None:
+            scores += unaligned_scores
+            scores += np.bincount(edges, [link.score for link in links], len(scores))
+        pins: list[Rule] = []
+        if self._glossary:
+            source = self._split_compounds(text)
+            edited, penalties, pins = self._glossary.apply(source, forest, linker.names)
+            if edited is not forest:
+                forest, scores, (edges, links) = edited, scores + penalties, linker.links(edited)
+        counts = infer(forest, scores, goals, viterbi=not self._model.posterior).counts
+        uses = [use for use in zip(links, counts[edges].tolist(), strict=True) if use[1]]
+        return self._weighter.weigh(text, uses, pins, lost)
+
+    def _untranslated(self, text: str, session: "_Session") -> list[str]:
+        """The words that no source, grown lexicon or glossary translates, and no document has."""
+        analyser, decoder = self._model.query_analyser, session.decoder
+        lost = [
+            word
+            for sentence in split_sentences(text)
+            for word in (decoder.untranslated(sentence) if decoder else analyser.words(sentence))
+            if word not in function_words(analyser) and not len(self._index.query(word).terms)
+            if not (session.grown and session.grown.knows(word))
+        ]
+        pinned = self._glossary.pinned_words(text) if self._glossary and lost else ()
+        return [word for word in dict.fromkeys(lost) if word not in pinned]
+
+    def _split_compounds(self, text: str) -> str:
+        return self._glossary.split_compounds(text, self._parts) if self._glossary else text
+
+    def _compound_parts(self, word: str) -> list[str]:
+        """Of a word that has no entry of its own, if a glossary has a rule for one of them."""
+        analyser, translator, grown = self._model.query_analyser, self._translator, self._grown
+
+        def is_listed(part: str) -> bool:
+            return bool(translator and translator.has_entry(analyser.term(part)))
+
+        def is_known(part: str) -> bool:
+            is_grown = bool(grown and analyser.term(part) in grown.entries)
+            return (is_listed(part) or is_grown) and part not in function_words(analyser)
+
+        if not self._glossary or is_listed(word) or len(self._index.query(word).terms):
+            return []
+        return self._glossary.compound_parts(word, is_known)
+
+    def _checked(self, forests: Iterable[Forest], names: Names, path: PathLike) -> Iterator[Forest]:
+        weights, is_told = self._model.weights.values, False
+        for forest in forests:
+            if not is_told and forest.num_edges > 1 and len(forest.feature_ids):
+                features = names.features.strings
+                if is_told := not any(features[n] in weights for n in forest.feature_ids):
+                    warn(
+                        f"{path}: the model has no weight for these candidates' scores, so it "
+                        "ignores them. Tune on this translator's output, or give one translation "
+                        "a sentence."
+                    )
+            yield forest
+
+    def _new_session(self) -> "_Session":
+        model, translator, names = self._model, self._translator, Names()
+        decoder: MixtureDecoder | Decoder | None = None
         if isinstance(translator, Mixture):
-            self.decoder = MixtureDecoder(translator, self.names)
-        elif translator:
-            self.decoder = Decoder(translator, self.names, model.weights.values)
-        self.alternatives = grown and GrownLattices(grown, model.query_analyser, self.names)
-        self._links: dict[int, Link] = {}
-        self._sources: dict[int, list[str]] = {}  # their terms
-        self._targets: dict[int, _Target] = {}
-        self._met: set[int] = set()
-        self._fruitful: set[int] = set()
-        self._weights = np.zeros(0)
+            decoder = MixtureDecoder(translator, names)
+        elif translator:  # its weights choose a word's options, and must be those that were judged
+            weights = model.weights.values if model.redecode else translator.weights
+            decoder = Decoder(translator, names, weights)
+        grown = self._grown and GrownLattices(self._grown, model.query_analyser, names)
+        return _Session(Linker(model, self._index, names), decoder, grown)
 
-    @property
-    def is_full(self) -> bool:
-        met = len(self._met)
-        return met > _REMEMBERED_WORDS or met - len(self._fruitful) > _REMEMBERED_FRUITLESS
 
-    def look_up(self, text: str, translation: str | None) -> None:
-        """Fill a mixture's caches with the text's words. Only this is safe in several threads."""
-        decoder = self.decoder
-        if isinstance(decoder, MixtureDecoder) and (translation is None or decoder.mixture.outside):
-            decoder.span_finder.spans(text)
+@dataclass(frozen=True)
+class _Session:
+    """All that shares one numbering of words, and so grows with each new word."""
 
-    def forests(self, text: str, translation: str | None) -> list[Forest]:
+    linker: Linker
+    decoder: MixtureDecoder | Decoder | None
+    grown: GrownLattices | None
+
+    def forests(self, text: str, translation: str | None) -> tuple[list[str], list[Forest]]:
+        """Sentences, and the forest of each. With no translator, a text stands for itself."""
         decoder = self.decoder
         if translation is None and decoder:
-            forests = list(map(decoder.lattice, split_sentences(text)))
-        elif translation is None:
-            forests = [text_list([(text, {})], "a query", self.names)]
-        elif isinstance(decoder, MixtureDecoder) and decoder.mixture.outside:
-            forests = [decoder.with_outside(text, Counter(translation.split()))]
-        else:
-            forests = [text_list([(translation, {})], "a translation", self.names)]
-        return [*forests, self.alternatives.forest(text)] if self.alternatives else forests
-
-    def scores(self, forest: Forest) -> np.ndarray:
-        self._weights = self._model.weights.extended(self._weights, self.names)
-        return edge_scores(forest, self._weights)
-
-    def links_of(self, forest: Forest) -> tuple[np.ndarray, list[Link]]:
-        """The edge and the link of each word in the forest."""
-        places = np.flatnonzero(forest.symbols >= 0)
-        keys = (forest.sources[places].astype(np.int64) << 32) | forest.symbols[places]
-        known = self._links.get
-        return _edges(forest, places), [known(key) or self._add(key) for key in keys.tolist()]
-
-    def unaligned_scores(self, forest: Forest, text: str) -> np.ndarray:
-        """For each edge. A word without an alignment pairs with the whole query."""
-        places = np.flatnonzero((forest.symbols > 0) & (forest.sources == UNALIGNED))
-        context = self._source_terms(text)
-        targets = map(self._target, forest.symbols[places].tolist())
-        scores = [self._pair_score(context, target.terms) for target in targets]
-        return np.bincount(_edges(forest, places), scores, forest.num_edges)
-
-    def _add(self, key: int) -> Link:
-        number, word = key >> 32, key & 0xFFFFFFFF
-        source = "" if number == UNALIGNED else self.names.words.strings[number]
-        if number not in self._sources:
-            self._sources[number] = self._source_terms(source)
-        target = self._target(word)
-        score = self._pair_score(self._sources[number], target.terms or [""])
-        self._met.add(typed := word if number == UNALIGNED else number)
-        if target.known:
-            self._fruitful.add(typed)
-        self._links[key] = Link(source, score, target.known, target.unseen)
-        return self._links[key]
-
-    def _target(self, word: int) -> _Target:
-        if word not in self._targets:
-            text = self.names.words.strings[word]
-            terms = target_terms(text, self._index.analyser)
-            self._targets[word] = _Target.of(text, terms, self._index)
-        return self._targets[word]
-
-    def _source_terms(self, text: str) -> list[str]:
-        return list(dict.fromkeys(self._model.query_analyser.terms(text)))
-
-    def _pair_score(self, sources: list[str], targets: list[str]) -> float:
-        weight, total = self._model.weights.values.get, 0.0
-        for target in targets:
-            for source in sources:
-                total += weight(pair_name(source, target), 0.0) / len(sources)
-        return total
-
-
-def _edges(forest: Forest, places: np.ndarray) -> np.ndarray:
-    return forest.symbol_start.searchsorted(places, "right") - 1
+            sentences = split_sentences(text)
+            return sentences, list(map(decoder.lattice, sentences))
+        if translation is None:
+            translation = text
+        if isinstance(decoder, MixtureDecoder) and decoder.mixture.outside:
+            return [text], [decoder.with_outside(text, Counter(translation.split()))]
+        return [text], [text_list([(translation, {})], "a translation", self.linker.names)]

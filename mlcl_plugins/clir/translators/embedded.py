@@ -40,6 +40,9 @@ class Translator:
     weights: dict[str, float]
     width: int  # translations of a word that stay in the lattice
 
+    def has_entry(self, term: str) -> bool:
+        return term in self.lexicon.entries
+
     def save(self, path: Path) -> None:
         with whole_folder(path, kind=_KIND, version=_VERSION) as (folder, manifest):
             save_values(folder / "lexicon.json", [vars(self.lexicon), self.words.strings])

@@ -107,13 +107,16 @@ class GrownLattices:
         return chain(choices, order)
 
     def knows(self, word: str) -> bool:
-        return self._analyser.term(word) in self._lexicon.entries
+        return any(term in self._lexicon.entries for term in self._terms(word))
+
+    def _terms(self, word: str) -> list[str]:
+        """Its own, and those of its parts."""
+        return [self._analyser.term(word), *self._lexicon.compound_parts(word, self._analyser)]
 
     def _choices_for(self, word: str) -> list[Forest]:
-        terms = [self._analyser.term(word), *self._lexicon.compound_parts(word, self._analyser)]
         words = self._names.words
         choices = []
-        for place, term in enumerate(terms):
+        for place, term in enumerate(self._terms(word)):
             if entries := self._lexicon.entries.get(term):
                 builder, source = ForestBuilder(word), [words[word]]
                 builder.add_edge([EMPTY_WORD], {}, source)

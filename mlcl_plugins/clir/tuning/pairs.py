@@ -13,7 +13,7 @@ from mlcl_plugins.text.analyser import Analyser
 
 _MARKUP = re.compile(r"</?s>|<+unk>+|(?<=.)\|.*")  # the last is a Moses word's further factors
 # Of one sentence without alignments. Beyond these limits its pairs say nothing.
-_MAX_COOCCURRENCES = 1_000_000
+MAX_COOCCURRENCES = 1_000_000
 _MAX_LEARNED_TERMS = 200  # source terms, so that the new features grow linearly
 
 
@@ -37,8 +37,8 @@ class Pairing:
     While `learning`, new pairs join `names`. After that they are dropped, having no weight.
     """
 
-    def __init__(self, source: Analyser, target: Analyser, names: Names, *, learning: bool) -> None:
-        self.learning = learning
+    def __init__(self, source: Analyser, target: Analyser, names: Names) -> None:
+        self.learning = True
         self.has_shares = False  # whether a word has had pairs other than by a single link
         self._source, self._target, self._names = source, target, names
         self._aligned: dict[int, tuple[list[int], float]] = {}
@@ -81,7 +81,7 @@ class Pairing:
         """The source terms that each of the forest's unaligned words pairs with."""
         terms = self._source_terms(sentence)
         too_long = self.learning and len(terms) > _MAX_LEARNED_TERMS
-        if not too_long and len(terms) * num_words <= _MAX_COOCCURRENCES:
+        if not too_long and len(terms) * num_words <= MAX_COOCCURRENCES:
             return terms
         if not self._has_warned:
             self._has_warned = True

@@ -48,7 +48,7 @@ def test_marians_alignments_make_pairs_without_the_ends_of_the_sentences(write):
     reading = ReaderContext(keep_total=False, sources=["lampe rouge"])
     path = write("n", f"0 ||| red lamp ||| 0-1 1-0 2-2 ||| {WORD_SCORES} F0= -1 ||| -1")
     ((_, forest),) = read_candidates(path, reading)
-    Pairing(Analyser(), Analyser(), reading.names, learning=True).add(forest, "lampe rouge")
+    Pairing(Analyser(), Analyser(), reading.names).add(forest, "lampe rouge")
     assert set(reading.names.features) == {"F0", "pair:rouge~red", "pair:lampe~lamp"}
 
 

@@ -214,7 +214,7 @@ def test_weights_go_back_as_they_came(write):
 def test_pairs_come_from_alignments_or_else_cooccurrence(write, line, pairs):
     reading = ReaderContext(keep_total=False, sources=["roter Hund"])
     ((_, forest),) = read_candidates(write("file", line), reading)
-    Pairing(Analyser("de"), Analyser("en"), reading.names, learning=True).add(forest, "roter Hund")
+    Pairing(Analyser("de"), Analyser("en"), reading.names).add(forest, "roter Hund")
     assert set(reading.names.features) == {f"pair:{pair}" for pair in pairs}
 
 

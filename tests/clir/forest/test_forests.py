@@ -177,7 +177,7 @@ def test_negatives_are_the_top_results_that_are_not_relevant(index):
 def test_pair_features_count_cooccurrences_and_change_nothing_else(seed):
     forest, derivations, weights = random_forest(seed)
     names = make_names()
-    paired = Pairing(Analyser(), Analyser(), names, learning=True).add(forest, "roter Hund")
+    paired = Pairing(Analyser(), Analyser(), names).add(forest, "roter Hund")
     extra = {"pair:hund~dog": 3.0, "pair:roter~dog": 1.0, "pair:roter~red": -5.0}
     vector = np.array([*weights, *(extra.get(name, 0) for name in names.features.strings[3:])])
     expected = [

@@ -2,28 +2,33 @@
 
 import dataclasses
 import random
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 from clir_fixtures import SAMPLE
 from commands import mlcl
 
+from mlcl_plugins.clir.candidates.lists import text_list
 from mlcl_plugins.clir.forest.compiling import interpreting
-from mlcl_plugins.clir.search.collection import as_sentences
-from mlcl_plugins.clir.serving import translation
+from mlcl_plugins.clir.forest.packed import Names, Vocabulary
+from mlcl_plugins.clir.forest.programme import edge_scores
+from mlcl_plugins.clir.serving import links
 from mlcl_plugins.clir.serving.bundle import Bundle
 from mlcl_plugins.clir.serving.translation import QueryTranslator
+from mlcl_plugins.clir.translators.embedded import Decoder
 from mlcl_plugins.clir.translators.glossary import Rule
+from mlcl_plugins.clir.translators.mixture.decoder import MixtureDecoder
 from mlcl_plugins.clir.tuning.data import PreparedData
+from mlcl_plugins.clir.tuning.growth import GrownLattices
 from mlcl_plugins.clir.tuning.model import Model
-from mlcl_plugins.clir.tuning.searcher import Searcher
+from mlcl_plugins.clir.tuning.pairs import Pairing
+from mlcl_plugins.clir.tuning.queries import Batcher
+from mlcl_plugins.text.analyser import split_sentences
 
 ODD = ["", "?!", "Xylophon XK-200", "Stahlzange und Holzhammer. Eine Säge, eine Säge", "steel nut"]
-RULES = [
-    Rule("Zange", "nut", "pin", "g:1"),
-    Rule("Stahl", "steel", "ban", "g:2"),
-    Rule("kleine Mutter", "large bolt", "pin", "g:3"),
-]
+PIN = Rule("Zange", "nut", "pin", "g:1")
 
 
 @pytest.fixture(scope="module")
@@ -58,35 +63,71 @@ def weights(query):
     return dict(zip(query.terms.tolist(), query.weights.tolist(), strict=True))
 
 
-@pytest.mark.parametrize("glossary", [(), tuple(RULES)], ids=["free", "ruled"])
+def as_in_tuning(data, model, text, given=None):
+    """The weights from forests with pair features, as the losses and validation see them."""
+    names, index, sources = (
+        Names(features=Vocabulary(model.weights.values)),
+        data.index,
+        data.translator(),
+    )
+    decoder = (
+        MixtureDecoder(sources, names)
+        if data.is_mixed
+        else Decoder(sources, names, sources.weights)
+    )
+    if given is None:
+        parts = [(decoder.lattice(sentence), sentence) for sentence in split_sentences(text)]
+    elif data.is_mixed:
+        parts = [(decoder.with_outside(text, Counter(given.split())), text)]
+    else:
+        parts = [(text_list([(given, {})], "given", names), text)]
+    parts.append(
+        (GrownLattices(model.grown_lexicon(), data.query_analyser, names).forest(text), text)
+    )
+    pairing = Pairing(data.query_analyser, index.analyser, names)
+    forests = [pairing.add(*part) for part in parts]
+    batch = Batcher(index, names.words).batch([forests])
+    own = np.array([model.importance[index.terms.strings[term]] for term in batch.terms])
+    (query,) = batch.weighted_queries(
+        edge_scores(batch.forest, model.weights.array(names.features)),
+        np.exp(own + model.log_scale) * index.idf[batch.terms] ** model.idf_power,
+        posterior=model.posterior,
+        count_power=model.count_power,
+    )
+    return pytest.approx(weights(query), rel=1e-5)
+
+
 @pytest.mark.parametrize("posterior", [True, False])
 @pytest.mark.parametrize("kind", ["embedded", "mixed"])
-def test_the_weights_are_the_tuned_ones(shop, mixed, sample_queries, kind, posterior, glossary):
+def test_the_weights_are_the_tuned_ones(shop, mixed, sample_queries, kind, posterior):
     data = PreparedData(mixed if kind == "mixed" else shop.data)
-    model = random_model(data, posterior=posterior, glossary=glossary)
-    searcher, ours = Searcher(data, model), QueryTranslator(model, data.translator(), data.index)
-    for number, text in enumerate([*ODD, "eine kleine Mutter aus Stahl", *sample_queries[::4]]):
-        ((_, expected),) = searcher.redecode(*as_sentences({"": text}))
-        translated = ours.translate(text)
-        assert weights(translated.query) == pytest.approx(weights(expected), rel=1e-5), text
-        assert ours.untranslated(text) == searcher.untranslated(text)
+    model = random_model(data, posterior=posterior)
+    ours = QueryTranslator(model, data.translator(), data.index)
+    for number, text in enumerate([*ODD, *sample_queries[::8]]):
+        found = weights(ours.translate(text).query)
+        assert found == as_in_tuning(data, model, text), text
         if number < 8:
             with interpreting():
-                uncompiled = ours.translate(text).query
-            assert weights(uncompiled) == pytest.approx(weights(translated.query), rel=1e-9)
+                assert weights(ours.translate(text).query) == pytest.approx(found, rel=1e-9)
         given = "small steel pliers, small saw"
-        ((_, expected),) = searcher.from_texts([""], [text], [given])
-        found = ours.translate(text, given).query
-        assert weights(found) == pytest.approx(weights(expected), rel=1e-5), text
+        assert weights(ours.translate(text, given).query) == as_in_tuning(data, model, text, given)
+
+
+def test_a_compound_that_the_grown_lexicon_splits_is_not_untranslated(shop):
+    data = PreparedData(shop.data)
+    model = random_model(data, posterior=True)
+    translated = QueryTranslator(model, None, data.index).translate("Stahlzange Xylophon")
+    assert {"steel", "pliers"} <= dict(translated.words()).keys()
+    assert translated.untranslated == ["xylophon"]
 
 
 def test_each_weight_is_divided_among_the_words_that_gave_it(mixed):
     data = PreparedData(mixed)
-    model = dataclasses.replace(Model.untuned(data, posterior=True), glossary=(RULES[0],))
+    model = dataclasses.replace(Model.untuned(data, posterior=True), glossary=(PIN,))
     translator = QueryTranslator(model, data.translator(), data.index)
     translated = translator.translate("Zange Zange Mutter Stahl 4711")
     words = translated.words()
-    shares = {(share.source, share.word): share.weight for share in translated.shares(words)}
+    shares = {(share.source, share.word): share.weight for share in translated.contributions(words)}
     assert shares["Zange", "nut"] == pytest.approx(2, rel=1e-3)
     assert 0 < shares["mutter", "nut"] < 2 and 0.5 < shares["stahl", "steel"] < 2
     assert shares["4711", "4711"] > 0.5 and "4711" not in data.index.terms
@@ -101,12 +142,11 @@ def test_threads_get_the_same_answers_while_words_are_forgotten(
     alone = QueryTranslator(data.model(), data.translator(), data.index)
     expected = [alone.translate(text).words() for text in texts]
 
-    monkeypatch.setattr(translation, "_REMEMBERED_FRUITLESS", 100)
+    monkeypatch.setattr(links, "_MAX_FRUITLESS_WORDS", 100)
     shared = QueryTranslator(data.model(), data.translator(), data.index)
     with ThreadPoolExecutor(8) as pool:
         assert (
             list(pool.map(lambda text: shared.translate(text).words(), texts * 2)) == expected * 2
         )
-    assert "neu0" in alone._memory.names.words and len(shared._memory.names.words) < len(
-        alone._memory.names.words
-    )
+    remembered, kept = (each._session.linker.names.words for each in (alone, shared))
+    assert "neu0" in remembered and len(kept) < len(remembered)

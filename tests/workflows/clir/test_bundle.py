@@ -180,7 +180,6 @@ def test_what_a_bundle_cannot_do_is_said(shop, tuned, bundle, tmp_path):
         ([bundle], "holds no queries"),
         ([bundle, "--query", "a", "--model", tuned.ramp], "its model built in"),
         ([bundle, "--query", "a", "--out", bundle / "model.json"], "would overwrite"),
-        ([shop.data, "--query", "a", "--explain"], "needs a bundle"),
     ):
         assert message in mlcl_error("clir", "search", *options)
     assert "would overwrite" in mlcl_error("clir", "bundle", bundle, "--out", bundle)

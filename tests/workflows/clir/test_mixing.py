@@ -67,7 +67,7 @@ def test_a_german_dictionary(mix, write):
         "Ölfilter": {"oil", "filter"},
         "Arbeitszeit": {"work", "time"},
         "die Zeit": {"time"},
-        "XK-200 Nr. 77": {"xk200", "77"},
+        "XK-200 Nr. 77": {"nr", "xk200", "77"},
         "Zürich": {"zurich"},
     }
     assert {query: strong(words(query)) for query in expected} == expected
@@ -91,7 +91,7 @@ def test_a_japanese_dictionary(mix, write):
 
 def test_an_empty_query_is_announced(mix, write, tmp_path, capsys):
     words = mix("--dictionary", write("d.tsv", *GERMAN))
-    assert words("der Quark") == {}
+    assert words("der Quark") == {"quark": 0.5}  # for an engine, whose index may have it
     assert "'der Quark' has no translation" in capsys.readouterr().err
     assert Retriever(tmp_path / "data").untranslated("der Quark im Ölfilter 77") == ["quark"]
     for command in (["search"], ["export", "--format", "lucene", "--data"]):

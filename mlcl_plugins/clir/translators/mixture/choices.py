@@ -54,11 +54,6 @@ class Interpolator:
         self._mixture, self._blend = mixture, mixture.blend
         self._target = functools.lru_cache(_CACHED_TARGETS)(self._analyse_target)
 
-    def is_listed(self, words: tuple[str, ...]) -> bool:
-        """Whether a dictionary or parallel text has these words."""
-        mixture, key = self._mixture, self._mixture.headwords.key(words)
-        return any(table and table.get(key) for table in (mixture.dictionary, mixture.parallel))
-
     def choice(self, words: tuple[str, ...], *, encode: bool = False) -> Choice:
         """With `encode`, the encoder is asked about words whose neighbours are not stored."""
         headwords = self._mixture.headwords

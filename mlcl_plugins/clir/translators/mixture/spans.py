@@ -109,8 +109,8 @@ class SpanFinder:
         return tuple(self._part(part) or self._interpolator.choice((part,)) for part in parts)
 
     def _choice_of_part(self, part: str) -> Choice | None:
-        if part in self._mixture.headwords.function_words or not self._interpolator.is_listed(
-            (part,)
-        ):
+        headwords = self._mixture.headwords
+        is_listed = self._mixture.has_entry(headwords.analyser.term(part))
+        if part in headwords.function_words or not is_listed:
             return None
         return self._interpolator.choice((part,))

@@ -80,6 +80,11 @@ class Mixture:
     neighbours: Neighbours | None
     outside: CandidateFormat | None
 
+    def has_entry(self, *terms: str) -> bool:
+        """Whether a dictionary or parallel text has this word or phrase."""
+        key = self.headwords.key_of_terms(terms)
+        return any(table and table.get(key) for table in (self.dictionary, self.parallel))
+
     @classmethod
     def load(cls, folder: Path) -> "Mixture":
         about = read_manifest(folder, kind=KIND, version=VERSION, made_by="mlcl clir lattices")

@@ -178,9 +178,9 @@ class _Writer:
         self.index, self.names = Index(folder / "index"), Names()
         self._folder, self._settings = folder, settings
         analysers = settings.query_analyser, self.index.analyser
-        self.pairing = Pairing(*analysers, self.names, learning=True)
+        self.pairing = Pairing(*analysers, self.names)
         # Apart, since the links of the grown lexicon are none of the decoder's.
-        self._grown_pairing = Pairing(*analysers, self.names, learning=True)
+        self._grown_pairing = Pairing(*analysers, self.names)
         self._lexicon: Lexicon | None = None
 
     def write_split(

@@ -1,6 +1,7 @@
 """Search with every setting, choose one on dev, and measure them all on test."""
 
 import functools
+import itertools
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -12,11 +13,11 @@ from mlcl_plugins.clir.labels.labelled import GIVEN, MADE, TEACHER
 from mlcl_plugins.clir.search.index import Query
 from mlcl_plugins.clir.search.measures import MEASURES, compare, randomisation_test
 from mlcl_plugins.clir.search.runs import DEPTH
+from mlcl_plugins.clir.serving.translation import QueryTranslator
 from mlcl_plugins.clir.translators.glossary import Rule
 from mlcl_plugins.clir.tuning.data import PreparedData, Split
 from mlcl_plugins.clir.tuning.model import Model, Rescorer
 from mlcl_plugins.clir.tuning.proxy import oracle_queries
-from mlcl_plugins.clir.tuning.searcher import NamedQueries, Searcher
 from mlcl_plugins.workflows.clir.search.loading import load_model
 
 BASELINE, POSTERIOR, ORACLE = "baseline", "posterior", "oracle"
@@ -68,15 +69,15 @@ class Comparison:
         self, data: PreparedData, checkpoints: Mapping[str, str], glossary: Sequence[Rule] = ()
     ) -> None:
         """`checkpoints` maps names to paths. Only the best model stays in memory."""
-        self.data, self.glossary = data, tuple(glossary)
+        self.data, self.glossary, self.sources = data, tuple(glossary), data.translator()
         self.splits = {name: data.split(name) for name in data.sizes if name != "train"}
         self.searched = list(self.splits)[-1]  # the split whose runs are written
         self.measured = self.searched if self.splits[self.searched].has_judgements else "dev"
         self.model_labelled = [
             split for split, counts in data.labels.items() if {TEACHER, MADE} & counts.keys()
         ]
-        self.baseline = self._untuned(BASELINE, posterior=False)
-        untuned = [self.baseline, self._untuned(POSTERIOR, posterior=True)]
+        self.baseline = self._system(BASELINE, None, self.untuned_model())
+        untuned = [self.baseline, self._system(POSTERIOR, None, self.untuned_model(posterior=True))]
         tuned: list[System] = []
         any_posterior = False
         for name, path in checkpoints.items():
@@ -92,14 +93,19 @@ class Comparison:
             choose, rivals = _best_if_clear, untuned[::-1]
         self.best_untuned = choose(rivals) if any_posterior else self.baseline
         self.chosen = choose([self.best_untuned, self.best_tuned])
-        self.systems = [*untuned, *tuned, self._system(ORACLE, None, self._oracle)]
+        self.systems = [*untuned, *tuned, System(ORACLE, None, self._outcomes(self._oracle))]
+
+    def untuned_model(self, *, posterior: bool = False) -> Model:
+        return Model.untuned(self.data, posterior=posterior).with_glossary(self.glossary)
+
+    def translator(self, model: Model) -> QueryTranslator:
+        return QueryTranslator(model, self.sources, self.data.index)
 
     @functools.cached_property
-    def chosen_searcher(self) -> Searcher:
+    def chosen_translator(self) -> QueryTranslator:
         if self.chosen.checkpoint:
-            return Searcher(self.data, self.best_model)
-        model = Model.untuned(self.data, posterior=self.chosen.name == POSTERIOR)
-        return Searcher(self.data, model.with_glossary(self.glossary))
+            return self.translator(replace(self.best_model, redecode=self.chosen.redecoded))
+        return self.translator(self.untuned_model(posterior=self.chosen.name == POSTERIOR))
 
     def metrics(self) -> dict[str, Any]:
         rows: dict[str, dict[str, Any]] = {
@@ -139,53 +145,39 @@ class Comparison:
 
     def _time_from_text(self) -> float:
         """The median CPU time to translate a query and find its ten best hits, one at a time."""
-        searcher, times = self.chosen_searcher, []
+        translator, times = self.chosen_translator, []
         for sentences in self.splits[self.searched].sentences[:_TIMED_QUERIES]:
             start = time.process_time()
-            for _, query in searcher.redecode([""] * len(sentences), sentences):
-                self.data.index.search(query, 10)
+            self.data.index.search(translator.translate("\n".join(sentences)).query, 10)
             times.append(time.process_time() - start)
         return 1000 * float(np.median(times[1:] or times))  # the first loads the translator
 
-    def _untuned(self, name: str, *, posterior: bool) -> System:
-        searcher = Searcher(
-            self.data, Model.untuned(self.data, posterior=posterior).with_glossary(self.glossary)
-        )
-        return self._system(name, None, searcher.rescore)
-
     def _tuned(self, name: str, path: str, model: Model) -> Iterator[System]:
-        searcher = Searcher(self.data, model)
-        yield self._system(name, path, searcher.rescore)
+        yield self._system(name, path, replace(model, redecode=False))
         # A mixture's lattices are the same under any weights.
         if self.data.has_translator and not self.data.is_mixed and not model.posterior:
-            afresh = self._system(
-                f"{name}, redecoded", path, lambda split: searcher.redecode(*split.by_sentence())
-            )
-            yield replace(afresh, redecoded=True)
+            yield self._system(f"{name}, redecoded", path, replace(model, redecode=True))
 
-    def _oracle(self, split: Split) -> NamedQueries:
+    def _system(self, name: str, checkpoint: str | None, model: Model) -> System:
+        translator = self.translator(model)
+
+        def queries(split: Split) -> Iterator[Query]:
+            return (own.query for _, own in translator.translate_split(split, self.data.names))
+
+        return System(name, checkpoint, self._outcomes(queries), model.redecode)
+
+    def _oracle(self, split: Split) -> Iterator[Query]:
         rescorer = Rescorer(Model.untuned(self.data), self.data.index, self.data.names)
         judged = iter(split.judged)
-        queries = (
-            query
-            for batch in rescorer.batches(split.queries(grown=False))
-            for query in oracle_queries(
-                batch,
-                rescorer.scores(batch.forest),
-                self.data.proxy,
-                [next(judged) for _ in range(len(batch))],
-            )
-        )
-        return zip(split.ids, queries, strict=True)
+        for batch in rescorer.batches(split.queries(grown=False)):
+            own = list(itertools.islice(judged, len(batch)))
+            yield from oracle_queries(batch, rescorer.scores(batch.forest), self.data.proxy, own)
 
-    def _system(
-        self, name: str, checkpoint: str | None, translate: Callable[[Split], NamedQueries]
-    ) -> System:
+    def _outcomes(self, translate: Callable[[Split], Iterator[Query]]) -> dict[str, Outcome]:
         outcomes = {}
         for split_name, split in self.splits.items():
-            named = translate(split)
             start = time.process_time()
-            queries = [query for _, query in named]
+            queries = list(translate(split))
             rankings = [
                 self.data.index.search(query, DEPTH, without=judged.itself)
                 for query, judged in zip(queries, split.judged, strict=True)
@@ -194,4 +186,4 @@ class Comparison:
             found = [each.measure(r) for each, r in zip(split.judged, rankings, strict=True)]
             values = {measure: np.array([row[measure] for row in found]) for measure in MEASURES}
             outcomes[split_name] = Outcome(queries, values, milliseconds)
-        return System(name, checkpoint, outcomes)
+        return outcomes

@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from mlcl_plugins.clir.search.runs import DEPTH, run_lines
+from mlcl_plugins.clir.search.runs import DEPTH
+from mlcl_plugins.clir.serving.finders import OwnIndex
+from mlcl_plugins.clir.serving.translation import Translations
+from mlcl_plugins.clir.serving.weighting import Translation
 from mlcl_plugins.clir.translators.glossary import read_glossary
 from mlcl_plugins.clir.tuning.data import PreparedData
-from mlcl_plugins.clir.tuning.searcher import NamedQueries, Searcher
 from mlcl_plugins.files.writing import (
     RUN_KIND,
     claim_folder,
@@ -25,7 +27,7 @@ from mlcl_plugins.workflows.clir.evaluation.comparison import (
 )
 from mlcl_plugins.workflows.clir.evaluation.report_page import write_report_page
 from mlcl_plugins.workflows.clir.search.loading import protect_data
-from mlcl_plugins.workflows.clir.search.query_source import announce_empty
+from mlcl_plugins.workflows.clir.search.search import announce_empty, trec_lines
 
 OUTPUTS = (
     "baseline.trec",
@@ -67,15 +69,15 @@ def _named(checkpoints: Sequence[Path]) -> dict[str, str]:
 
 
 def _write_runs(comparison: Comparison, out: Path) -> None:
-    searcher = Searcher(comparison.data, comparison.best_model)
+    index, drop = comparison.data.index, comparison.data.drop_self_matches
     for name, system, split in (
         ("baseline.trec", comparison.baseline, comparison.searched),
         ("tuned.trec", comparison.chosen, comparison.searched),
         ("tuned.dev.trec", comparison.chosen, "dev"),
     ):
-        queries: NamedQueries = zip(
-            comparison.splits[split].ids, system.outcomes[split].queries, strict=True
-        )
+        translated = (Translation(index, query) for query in system.outcomes[split].queries)
+        queries: Translations = zip(comparison.splits[split].ids, translated, strict=True)
         if name == "tuned.trec":
             queries = announce_empty(queries)
-        write_lines(out / name, run_lines(searcher.results(queries, DEPTH)))
+        lines = trec_lines(OwnIndex(index, None), queries, DEPTH, drop_self_matches=drop)
+        write_lines(out / name, lines)

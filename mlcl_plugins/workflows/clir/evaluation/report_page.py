@@ -12,10 +12,9 @@ from mlcl_plugins.clir.candidates.features import PAIR, pair_terms
 from mlcl_plugins.clir.forest.programme import feature_totals
 from mlcl_plugins.clir.labels.labelled import MADE
 from mlcl_plugins.clir.search.engines import Words, surface_words
+from mlcl_plugins.clir.translators.embedded import Translator
 from mlcl_plugins.clir.translators.mixture.stored import Mixture
-from mlcl_plugins.clir.tuning.data import PreparedData
 from mlcl_plugins.clir.tuning.model import Model, Rescorer
-from mlcl_plugins.clir.tuning.searcher import Searcher
 from mlcl_plugins.files.html import write_page
 from mlcl_plugins.workflows.clir.evaluation.comparison import Comparison, System
 
@@ -65,7 +64,7 @@ def write_report_page(path: Path, comparison: Comparison, metrics: dict[str, Any
         pairs=_moved_pairs(comparison),
         examples=_examples(comparison, shown, before, after),
         untranslated=_untranslated(comparison),
-        has_encoder_alone=_has_encoder_alone(comparison.data),
+        has_encoder_alone=_has_encoder_alone(comparison.sources),
     )
 
 
@@ -77,26 +76,23 @@ def _untranslated(comparison: Comparison) -> _Untranslated | None:
         return None
     texts = (" ".join(sentences) for name in real for sentences in data.split(name).sentences)
     # Untuned, since a grown lexicon has a guess for nearly every word, right or wrong.
-    untuned = Searcher(data, Model.untuned(data).with_glossary(comparison.glossary))
-    lost = [
-        dict.fromkeys(untuned.untranslated(text))
-        for text in itertools.islice(texts, _SURVEYED_QUERIES)
-    ]
+    untuned = comparison.translator(comparison.untuned_model())
+    surveyed = itertools.islice(texts, _SURVEYED_QUERIES)
+    lost = [untuned.translate(text).untranslated for text in surveyed]
     counts = Counter(word for words in lost for word in words)
 
     def guess(word: str) -> str | None:
-        ((_, query),) = comparison.chosen_searcher.redecode([word], [word])
+        query = comparison.chosen_translator.translate(word).query
         return max(surface_words(query, data.index), key=lambda w: w[1], default=(None,))[0]
 
     words = [(word, count, guess(word)) for word, count in counts.most_common(_UNTRANSLATED)]
     return _Untranslated(words, sum(map(bool, lost)), len(lost))
 
 
-def _has_encoder_alone(data: PreparedData) -> bool:
-    if not data.is_mixed:
+def _has_encoder_alone(sources: Mixture | Translator | None) -> bool:
+    if not isinstance(sources, Mixture):
         return False
-    mixture = Mixture.load(data.folder / "translator")
-    return not (mixture.dictionary or mixture.parallel or mixture.outside)
+    return not (sources.dictionary or sources.parallel or sources.outside)
 
 
 def _plot(changes: np.ndarray) -> str:

@@ -36,13 +36,16 @@ def write_bundle(
         data, model = open_model(
             source / "data" if is_run else source, checkpoint, glossary=glossary
         )
-        setting = _name(data, checkpoint, posterior=posterior)
+        setting = _name(data, checkpoint)
+    if posterior and not model.posterior:
+        model = dataclasses.replace(model, posterior=True)
+        setting = POSTERIOR if setting == BASELINE else f"{setting}, {POSTERIOR}"
     if isinstance(data, Bundle) and not (data.has_index or documents or no_index):
         raise InputError(f"{source} was made with --no-index. Give --documents, or --no-index.")
     save_bundle(
         out,
         data,
-        dataclasses.replace(model, posterior=posterior or model.posterior),
+        model,
         setting=setting,
         corpus=documents and find_corpus(documents),
         texts_from=None
@@ -54,7 +57,7 @@ def write_bundle(
 
 
 def _winner(run: Path, glossary: Path | None) -> tuple[PreparedData, Model, str]:
-    """The model.pt of version 0.2.0 is the best tuned setting, even where an untuned one won."""
+    """In an early run, model.pt is the best tuned setting even where an untuned one won."""
     for name in ("model.pt", "metrics.json"):
         if not (run / name).is_file():
             raise InputError(f"{run} has no {name}. Run recipes/clir.sh on it to the end.")
@@ -65,12 +68,12 @@ def _winner(run: Path, glossary: Path | None) -> tuple[PreparedData, Model, str]
     return data, model, setting
 
 
-def _name(data: PreparedData, checkpoint: Path | None, *, posterior: bool) -> str:
+def _name(data: PreparedData, checkpoint: Path | None) -> str:
     if isinstance(data, Bundle):
         return data.setting
     if checkpoint:
         return f"{checkpoint.resolve().parent.name}/{checkpoint.name}"
-    return POSTERIOR if posterior else BASELINE
+    return BASELINE
 
 
 def _with_texts(folder: Path, data: PreparedData) -> Bundle | None:

@@ -1,6 +1,6 @@
 """Tuned weights for a decoder, and tuned queries or an index mapping for a search engine.
 
-All return lines. `out` is where the caller will put them, which must be no input.
+All return lines. `out` is where the caller will put them, and must be no input.
 """
 
 import json
@@ -8,18 +8,15 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from mlcl_plugins.clir.candidates.weights import cdec_lines, moses_lines
-from mlcl_plugins.clir.search.engines import elasticsearch_query, lucene_query, surface_words
+from mlcl_plugins.clir.search.engines import elasticsearch_query, lucene_query
+from mlcl_plugins.clir.serving.answers import SearchBox
 from mlcl_plugins.clir.serving.mapping import index_definition
 from mlcl_plugins.clir.tuning.decoders import CDEC_PAIR, decoder_weights
 from mlcl_plugins.files.errors import warn
 from mlcl_plugins.files.writing import protect_inputs, write_lines
-from mlcl_plugins.workflows.clir.search.loading import (
-    load_model,
-    open_data,
-    open_searcher,
-    protect_data,
-)
+from mlcl_plugins.workflows.clir.search.loading import load_model, open_data, protect_data
 from mlcl_plugins.workflows.clir.search.query_source import QuerySource
+from mlcl_plugins.workflows.clir.search.search import announce_empty
 
 
 def export_weights(
@@ -50,24 +47,10 @@ def export_weights(
 
 
 def export_queries(
-    data: Path,
-    checkpoint: Path | None,
-    source: QuerySource,
-    *,
-    format: str,
-    field: str | None,
-    posterior: bool,
-    max_terms: int | None,
-    glossary: Path | None = None,
-    out: Path | None,
+    box: SearchBox, source: QuerySource, *, format: str, field: str | None
 ) -> Iterable[str]:
     """A line for each query, for `lucene` or `elasticsearch`."""
-    protect_data([out], data, [checkpoint, glossary, *source.files()])
-    searcher = open_searcher(
-        data, checkpoint, posterior=posterior, max_terms=max_terms, glossary=glossary
-    )
-    index = searcher.data.index
-    queries = ((key, surface_words(q, index)) for key, q in source.weighted_queries(searcher))
+    queries = ((key, own.words()) for key, own in announce_empty(source.translations(box)))
     if format == "lucene":
         return (f"{key}\t{lucene_query(words, field)}" for key, words in queries)
     return (elasticsearch_query(key, words, field or "text") for key, words in queries)

@@ -11,8 +11,7 @@ from mlcl_plugins.clir.serving.opensearch import EngineAddress
 from mlcl_plugins.clir.translators.glossary import read_glossary
 from mlcl_plugins.clir.tuning.data import PreparedData
 from mlcl_plugins.clir.tuning.model import Model
-from mlcl_plugins.clir.tuning.searcher import Searcher
-from mlcl_plugins.files.errors import InputError
+from mlcl_plugins.files.errors import InputError, note
 from mlcl_plugins.files.guest import as_guest
 from mlcl_plugins.files.reading import PathLike
 from mlcl_plugins.files.writing import RUN_KIND, kind_of, protect_inputs
@@ -46,6 +45,7 @@ def open_model(
     checkpoint: PathLike | None,
     *,
     posterior: bool = False,
+    redecode: bool = False,
     glossary: PathLike | None = None,
 ) -> tuple[PreparedData, Model]:
     """Without a checkpoint, a bundle's model serves, or the translator's own weights."""
@@ -56,20 +56,20 @@ def open_model(
         raise InputError(f"{data} is a bundle, which has its model built in. Give no checkpoint.")
     else:
         model = prepared.model()
-    model = dataclasses.replace(model, posterior=posterior or model.posterior)
+    if redecode and not prepared.has_translator:
+        raise InputError(
+            f"{data} has no embedded translator. Export the weights to your decoder, and give its "
+            "new output with --candidates."
+        )
+    if posterior and model.posterior:
+        note(
+            "This model always searches with expected counts, so --posterior changes nothing. "
+            "For the untuned setting `posterior`, give prepared data and no model."
+        )
+    model = dataclasses.replace(
+        model, posterior=posterior or model.posterior, redecode=redecode or model.redecode
+    )
     return prepared, model.with_glossary(read_glossary(glossary)) if glossary else model
-
-
-def open_searcher(
-    data: PathLike,
-    checkpoint: PathLike | None,
-    *,
-    posterior: bool = False,
-    max_terms: int | None = None,
-    glossary: PathLike | None = None,
-) -> Searcher:
-    opened = open_model(data, checkpoint, posterior=posterior, glossary=glossary)
-    return Searcher(*opened, max_terms)
 
 
 def open_search_box(
@@ -77,11 +77,12 @@ def open_search_box(
     checkpoint: PathLike | None = None,
     *,
     posterior: bool = False,
+    redecode: bool = False,
     max_terms: int | None = None,
     glossary: PathLike | None = None,
     engine: EngineAddress | None = None,
 ) -> SearchBox:
-    opened = open_model(data, checkpoint, posterior=posterior, glossary=glossary)
+    opened = open_model(data, checkpoint, posterior=posterior, redecode=redecode, glossary=glossary)
     return SearchBox(*opened, max_terms=max_terms, engine=engine)
 
 

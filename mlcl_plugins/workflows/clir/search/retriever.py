@@ -4,15 +4,14 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
-from mlcl_plugins.clir.search.engines import surface_words
 from mlcl_plugins.clir.serving.answers import Answer
 from mlcl_plugins.clir.serving.opensearch import EngineAddress
 from mlcl_plugins.clir.serving.snapshot import snapshot
-from mlcl_plugins.clir.serving.translation import Translation
+from mlcl_plugins.clir.serving.weighting import Translation
 from mlcl_plugins.files.errors import InputError, excerpt, warn
 from mlcl_plugins.files.reading import PathLike
 from mlcl_plugins.workflows.clir.search.loading import is_bundle, open_search_box
-from mlcl_plugins.workflows.clir.search.query_source import EMPTY_ADVICE
+from mlcl_plugins.workflows.clir.search.search import EMPTY_ADVICE
 from mlcl_plugins.workflows.clir.translation.forests import require_count
 
 
@@ -70,12 +69,12 @@ class Retriever:
         return self._box.engine_query(query, translation, field)
 
     def weighted_words(self, query: str, *, translation: str | None = None) -> dict[str, float]:
-        """What `search` searches for, as words that another engine can stem. Strongest first."""
-        return dict(surface_words(self._translate(query, translation).query, self._box.data.index))
+        """The words of `engine_query`: the strongest first, and last any that the index lacks."""
+        return dict(self._translate(query, translation).words())
 
     def untranslated(self, query: str) -> list[str]:
         """The words for which nothing is searched, and which a glossary could supply."""
-        return self._box.translator.untranslated(query)
+        return list(self._box.translator.translate(query).untranslated)
 
     def _translate(self, text: str, translation: str | None) -> Translation:
         translated = self._box.translate(text, translation)

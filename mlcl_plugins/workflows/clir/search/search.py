@@ -1,49 +1,127 @@
-"""Search prepared data, into a TREC run."""
+"""Search a bundle or prepared data: hits to read, JSON, or a TREC run."""
 
-from collections.abc import Iterator
-from pathlib import Path
+import itertools
+import json
+import textwrap
+from collections.abc import Iterable, Iterator
 
-from mlcl_plugins.clir.search.engines import lucene_query, surface_words
-from mlcl_plugins.clir.search.index import Index
-from mlcl_plugins.clir.search.runs import run_lines
-from mlcl_plugins.clir.tuning.searcher import NamedQueries
-from mlcl_plugins.files.errors import excerpts, note
-from mlcl_plugins.workflows.clir.search.loading import open_searcher, protect_data
+from mlcl_plugins.clir.forest.compiling import interpreting
+from mlcl_plugins.clir.search.collection import opaque_id
+from mlcl_plugins.clir.search.engines import lucene_query
+from mlcl_plugins.clir.search.runs import DEPTH, run_lines
+from mlcl_plugins.clir.serving.answers import Answer, Hit, SearchBox
+from mlcl_plugins.clir.serving.bundle import Bundle
+from mlcl_plugins.clir.serving.finders import Finder
+from mlcl_plugins.clir.serving.snippets import one_line
+from mlcl_plugins.clir.serving.translation import Translations
+from mlcl_plugins.files.errors import excerpts, note, warn
 from mlcl_plugins.workflows.clir.search.query_source import QuerySource
 
-_ANNOUNCED_WORDS = 12
+EMPTY_ADVICE = "Give its words in a glossary or a dictionary."
+
+_READ_DEPTH = 10
+_INTERPRETED_CHARACTERS = 500  # up to here, translating takes less time than loading numba
+_ANNOUNCED_WORDS, _LISTED_TRANSLATIONS = 12, 5
+_LEAST_LISTED_SCORE = 0.005
+_WIDTH, _INDENT = 100, " " * 4
 
 
-def search_queries(
-    data: Path,
-    checkpoint: Path | None,
-    source: QuerySource,
-    *,
-    posterior: bool,
-    max_terms: int | None,
-    glossary: Path | None = None,
-    depth: int,
-    out: Path | None,
-) -> Iterator[str]:
-    """The lines of a TREC run. `out` is where the caller will put them, which must be no input."""
-    protect_data([out], data, [checkpoint, glossary, *source.files()])
-    searcher = open_searcher(
-        data, checkpoint, posterior=posterior, max_terms=max_terms, glossary=glossary
-    )
-    queries = source.weighted_queries(searcher)
+def search_lines(
+    box: SearchBox, source: QuerySource, *, depth: int | None, explain: bool, as_json: bool
+) -> Iterable[str]:
+    """A bundle answers a typed query with hits to read. Otherwise a run is the default."""
+    translations, is_typed = source.translations(box), bool(source.typed and not source.candidates)
+    if explain or as_json or (is_typed and isinstance(box.data, Bundle)):
+        depth = depth or _READ_DEPTH
+        answers = ((k, box.answer_to(t, depth=depth, explain=explain)) for k, t in translations)
+        lines = _as_json(answers) if as_json else _as_text(answers, headed=len(source.typed) != 1)
+        if not is_typed or sum(map(len, source.typed)) > _INTERPRETED_CHARACTERS:
+            return lines
+        with interpreting():
+            return list(lines)
     if source.typed:
-        queries = _announced(queries, searcher.data.index)
-        is_translated_here = searcher.data.has_translator and not source.candidates
-        if is_translated_here and (lost := searcher.untranslated("\n".join(source.typed))):
-            note(f"No translation was found for {excerpts(list(dict.fromkeys(lost)))}.")
-    return run_lines(searcher.results(queries, depth, real_ids=not source.typed))
+        translations = _announce_words(translations)
+    if not box.engine:
+        translations = announce_empty(translations)
+    drop = box.data.drop_self_matches and not source.typed
+    return trec_lines(box.finder, translations, depth or DEPTH, drop_self_matches=drop)
 
 
-def _announced(queries: NamedQueries, index: Index) -> NamedQueries:
-    for key, query in queries:
-        words = surface_words(query, index)
-        shown = lucene_query(words[:_ANNOUNCED_WORDS], None)
-        if len(words) > _ANNOUNCED_WORDS:
-            shown += " ..."
-        note(f"query {key}: {shown if words else 'none of its terms is in the index'}")
-        yield key, query
+def trec_lines(
+    finder: Finder, translations: Translations, depth: int, *, drop_self_matches: bool
+) -> Iterator[str]:
+    for key, translation in translations:
+        found, place = finder.ranking(translation, depth + drop_self_matches), f"a hit of {key}"
+        spelt = ((opaque_id(document, place), score) for document, score in found)
+        kept = [hit for hit in spelt if not (drop_self_matches and hit[0] == key)]
+        yield from run_lines([(key, kept[:depth])])
+
+
+def announce_empty(translations: Translations) -> Translations:
+    """The same queries, and after them a warning of those that can find nothing."""
+    empty = []
+    for key, translation in translations:
+        if not len(translation.query.terms):
+            empty.append(key)
+        yield key, translation
+    if len(empty) == 1:
+        warn(f"query {empty[0]} has no translation that a document has. {EMPTY_ADVICE}")
+    elif empty:
+        warn(
+            f"{len(empty):,} queries have no translation that a document has: {excerpts(empty)}. "
+            "Give their words in a glossary or a dictionary."
+        )
+
+
+def _announce_words(translations: Translations) -> Translations:
+    for key, translation in translations:
+        if words := translation.words():
+            more = " ..." if len(words) > _ANNOUNCED_WORDS else ""
+            note(f"query {key}: {lucene_query(words[:_ANNOUNCED_WORDS], None)}{more}")
+        if translation.untranslated:
+            note(f"No translation was found for {excerpts(list(translation.untranslated))}.")
+        yield key, translation
+
+
+def _as_json(answers: Iterable[tuple[str, Answer]]) -> Iterator[str]:
+    return (json.dumps({"id": key, **answer}, ensure_ascii=False) for key, answer in answers)
+
+
+def _as_text(answers: Iterable[tuple[str, Answer]], *, headed: bool) -> Iterator[str]:
+    for number, (key, answer) in enumerate(answers):
+        if headed:
+            yield from [""] * bool(number) + [f"== {key}: {one_line(answer['query'])}"]
+        yield from _readable(answer)
+
+
+def _readable(answer: Answer) -> Iterator[str]:
+    for source, terms in itertools.groupby(answer["terms"], key=lambda term: term["source"]):
+        own = [f"{term['word']} {term['weight']:.2g}" for term in terms]
+        if source and len(own) > _LISTED_TRANSLATIONS:
+            own[_LISTED_TRANSLATIONS:] = ["..."]
+        yield one_line(_arrow(source, ", ".join(own)))
+    if answer["untranslated"]:
+        yield f"No translation was found for {excerpts(answer['untranslated'])}. {EMPTY_ADVICE}"
+    if not answer["hits"]:
+        yield "No document matches."
+    for rank, hit in enumerate(answer["hits"], 1):
+        yield ""
+        yield from _hit_lines(rank, hit)
+
+
+def _hit_lines(rank: int, hit: Hit) -> Iterator[str]:
+    key = one_line(hit["id"])
+    heading = f"{hit['title']}  [{key}]" if hit["title"] else f"[{key}]"
+    yield f"{rank:2}. {heading}  {hit['score']:.2f}"
+    yield from textwrap.wrap(
+        hit["snippet"], _WIDTH, initial_indent=_INDENT, subsequent_indent=_INDENT
+    )
+    reasons = hit.get("explanation", [])
+    listed = [reason for reason in reasons if reason["score"] >= _LEAST_LISTED_SCORE]
+    for reason in listed:
+        pair = one_line(_arrow(reason["source"], reason["word"]))
+        yield f"{_INDENT}{reason['score']:+6.2f}  {pair}"
+
+
+def _arrow(source: str, target: str) -> str:
+    return f"{source} → {target}" if source else target

@@ -1,0 +1,130 @@
+"""A translated query, and the weights that a model gives its terms."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from mlcl_plugins.clir.search.engines import Words, rounded, surface_words
+from mlcl_plugins.clir.search.index import Index, Query
+from mlcl_plugins.clir.serving.links import Link, Target
+from mlcl_plugins.clir.translators.glossary import Rule
+from mlcl_plugins.clir.tuning.model import Model
+from mlcl_plugins.clir.tuning.queries import MAX_TERMS, strongest_first
+from mlcl_plugins.files.errors import InputError, excerpt, warn
+from mlcl_plugins.text.versions import warn_of_mixed_versions
+
+Uses = list[tuple[Link, float]]  # links, and their expected counts
+
+_LEAST_UNSEEN_COUNT = 0.1
+
+
+class Contribution(NamedTuple):
+    """What a word of the query adds to the weight of a word of the documents."""
+
+    source: str
+    word: str
+    weight: float
+
+
+@dataclass(frozen=True)
+class Translation:
+    index: Index
+    query: Query
+    text: str = ""
+    uses: Uses = field(default_factory=list)
+    untranslated: Sequence[str] = ()  # the words that nothing translates, and no document has
+    unseen_weight: Callable[[float], float] = float  # of a word that the index lacks, by its count
+    max_terms: int | None = None
+
+    def words(self) -> Words:
+        """The query's words, strongest first, and then those that only another index may have."""
+        counts: dict[str, float] = defaultdict(float)
+        for link, count in self.uses:
+            for word in link.target.unseen:
+                counts[word] += count
+        known = surface_words(self.query, self.index)
+        unseen = [
+            (word, rounded(self.unseen_weight(count)))
+            for word, count in sorted(counts.items(), key=lambda item: -item[1])
+            if count >= _LEAST_UNSEEN_COUNT
+        ]
+        return known + unseen[: self.max_terms and max(self.max_terms - len(known), 0)]
+
+    def contributions(self, words: Words) -> Iterator[Contribution]:
+        """Each word's weight, divided among its sources."""
+        counts: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
+        for (source, target, _), count in self.uses:
+            for word in (*(self.index.surfaces[term] for term in target.known), *target.unseen):
+                counts[word][source] += count
+        for word, weight in words:
+            sources = counts[word] or {"": 1.0}
+            total = sum(sources.values())
+            for source, count in sources.items():
+                yield Contribution(source, word, weight * count / total)
+
+
+class TermWeighter:
+    """From expected counts to weights, by the formula of `Model`."""
+
+    def __init__(self, model: Model, index: Index, max_terms: int | None) -> None:
+        """Posterior queries are pruned to MAX_TERMS, unless `max_terms` says otherwise."""
+        tuned_with = model.document_analyser
+        if replace(tuned_with, version=index.analyser.version) != index.analyser:
+            raise InputError(
+                "the model was tuned with another --doc-lang, --pretokenized or --stopwords than "
+                "this index has. Prepare the data with the same ones."
+            )
+        warn_of_mixed_versions("the model", tuned_with.version, index.analyser.version)
+        self._model, self._index, self._max_terms = model, index, max_terms
+        self._plain_factors = np.exp(model.log_scale) * index.idf**model.idf_power
+        self._rarest_factor = float(self._plain_factors[index.idf.argmax()])
+        self._factors = self._plain_factors.copy()
+        for term, importance in model.importance.items():
+            if term in index.terms:
+                self._factors[index.terms[term]] *= np.exp(importance)
+        self._unfindable: set[Rule] = set()
+
+    def weigh(self, text: str, uses: Uses, pins: Sequence[Rule], lost: list[str]) -> Translation:
+        terms, counts = _term_counts(uses)
+        weights = counts**self._model.count_power * self._factors[terms]
+        limit = self._max_terms or (MAX_TERMS if self._model.posterior else None)
+        kept = strongest_first(weights * self._index.idf[terms], limit)
+        query, pinned = Query(terms[kept], weights[kept]), list(map(self._pinned, pins))
+        if pinned:
+            query = self._with_pins(query, pinned)
+        return Translation(
+            self._index, query, text, uses + pinned, lost, self._unseen_weight, self._max_terms
+        )
+
+    def _unseen_weight(self, count: float) -> float:
+        return count**self._model.count_power * self._rarest_factor
+
+    def _pinned(self, rule: Rule) -> tuple[Link, float]:
+        target = Target.of(rule.target, self._index)
+        if not target.known and rule not in self._unfindable:
+            self._unfindable.add(rule)
+            warn(f"{rule.place}: no document has {excerpt(rule.target)}.")
+        return Link(rule.source, target), 1.0
+
+    def _with_pins(self, learned: Query, pinned: Uses) -> Query:
+        """A pinned term counts in full, whatever importance it learned, and is never pruned."""
+        terms, counts = _term_counts(pinned)
+        factors = np.maximum(self._factors[terms], self._plain_factors[terms])
+        weights = defaultdict(float, zip(terms.tolist(), counts * factors, strict=True))
+        for term, weight in zip(learned.terms.tolist(), learned.weights, strict=True):
+            weights[term] += weight
+        kept = list(weights)[: self._max_terms and max(self._max_terms, len(terms))]
+        kept.sort(key=lambda term: -weights[term] * self._index.idf[term])
+        return Query(np.array(kept, np.int32), np.array([weights[term] for term in kept], float))
+
+
+def _term_counts(uses: Uses) -> tuple[np.ndarray, np.ndarray]:
+    counts: dict[int, float] = defaultdict(float)
+    for link, count in uses:
+        for term in link.target.known:
+            counts[term] += count
+    size = len(counts)
+    return np.fromiter(counts, np.int32, size), np.fromiter(counts.values(), float, size)
