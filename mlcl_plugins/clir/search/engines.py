@@ -1,10 +1,12 @@
 """Weighted queries for other search engines. Query text always stays text."""
 
+import itertools
 import json
 import re
 from typing import Any
 
 import numpy as np
+import regex
 
 from mlcl_plugins.clir.search.index import Index, Query
 from mlcl_plugins.files.errors import warn
@@ -14,6 +16,7 @@ Words = list[tuple[str, float]]
 MAX_CLAUSES = 1024  # what Lucene, and the engines built on it, allow by default
 
 _OPERATORS = {"AND", "OR", "NOT", "TO", "IN"}
+_CUT_BY_CHARACTER = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}]")
 
 
 def surface_words(query: Query, index: Index) -> Words:
@@ -40,21 +43,32 @@ def elasticsearch_query(key: str, words: Words, field: str) -> str:
     return json.dumps({"id": key, "query": engine_query(words, field)}, ensure_ascii=False)
 
 
-def engine_query(words: Words, field: str, *, named: bool = False) -> dict[str, Any]:
-    """`match` clauses, which have no syntax of their own. A hit lists the named ones it matches."""
-    clauses = [
-        {"match": {field: {"query": word, "boost": weight} | ({"_name": word} if named else {})}}
-        for word, weight in _within_limit(words)
-    ]
+def engine_query(
+    words: Words, field: str, *, named: bool = False, nested_path: str | None = None
+) -> dict[str, Any]:
+    """`match` clauses, which have no syntax of their own. A hit lists the named ones it matches.
+
+    Under a `nested_path`, a word scores as in the nested object that matches it best.
+    """
+
+    def clause(word: str, weight: float) -> dict[str, Any]:
+        match, name = {"query": word, "boost": weight}, {"_name": word} if named else {}
+        if not nested_path:
+            return {"match": {field: match | name}}
+        inner = {"path": nested_path, "score_mode": "max", "query": {"match": {field: match}}}
+        return {"nested": inner | name}
+
+    clauses = [clause(word, weight) for word, weight in _within_limit(words)]
     return {"bool": {"should": clauses}} if clauses else {"match_none": {}}
 
 
 def _within_limit(words: Words) -> Words:
-    if len(words) > MAX_CLAUSES:
-        warn(
-            f"a query of {len(words):,} terms keeps its {MAX_CLAUSES:,} strongest, for the engine."
-        )
-    return words[:MAX_CLAUSES]
+    """The strongest that fit. An engine may make a clause of each Chinese or Japanese character."""
+    totals = itertools.accumulate(len(_CUT_BY_CHARACTER.findall(word)) or 1 for word, _ in words)
+    fitting = sum(total <= MAX_CLAUSES for total in totals)
+    if fitting < len(words):
+        warn(f"a query of {len(words):,} terms keeps its {fitting:,} strongest, for the engine.")
+    return words[:fitting]
 
 
 def _lucene_term(word: str) -> str:

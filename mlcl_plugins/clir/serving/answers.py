@@ -112,8 +112,10 @@ class SearchBox:
 
     def engine_query(self, text: str, translation: str | None, field: str | None) -> dict[str, Any]:
         """The body of a search request."""
-        field = field or (self.engine.field if self.engine else "text")
-        return {"query": engine_query(self.translate(text, translation).words(), field)}
+        words = self.translate(text, translation).words()
+        if isinstance(self._finder, Engine) and not field:
+            return {"query": self._finder.query(words)}
+        return {"query": engine_query(words, field or "text")}
 
     def answer(
         self, text: str, translation: str | None = None, *, depth: int, explain: bool = False

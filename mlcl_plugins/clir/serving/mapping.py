@@ -1,11 +1,13 @@
-"""The definition of an OpenSearch index that analyses text as mlcl does."""
+"""The definition of an engine's index that analyses text as mlcl does."""
 
+import unicodedata
 from typing import Any
 
 from mlcl_plugins.clir.search.index import LUCENES, Bm25
 from mlcl_plugins.clir.serving.opensearch import TITLE
 from mlcl_plugins.files.errors import warn
 from mlcl_plugins.text.analyser import Analyser
+from mlcl_plugins.text.characters import standardise
 
 # The Snowball stemmers that Lucene has too.
 SNOWBALL = {
@@ -49,6 +51,20 @@ _SEGMENTED = {
 }
 # mlcl folds more of these languages' spelling, or has another Dutch stemmer.
 _DIFFERENT = ("ar", "hi", "nl")
+# Those analysers in their parts, a tokeniser and filters, so that a character filter can go first.
+_BUILT_IN = {
+    "cjk": ("standard", ["cjk_width", "lowercase", "cjk_bigram", "stop"]),
+    "thai": ("thai", ["lowercase", "decimal_digit"]),
+    "standard": ("standard", ["lowercase"]),
+}
+# Engines have NFKC only in a plugin, so the mapping spells out its rules for these code points.
+_FOLDED = (
+    range(0xA0, 0x250),  # Latin, and the soft hyphen
+    range(0x400, 0x460),  # Cyrillic
+    range(0x2060, 0x2190),  # raised and lowered digits, signs such as ℃, fractions
+    range(0xFB00, 0xFB18),  # ligatures
+    range(0xFF01, 0xFF5F),  # full-width letters and digits
+)
 _WORD = r"[\p{L}\p{N}][\p{L}\p{M}\p{N}]*"
 
 
@@ -72,7 +88,8 @@ def _analysis(analyser: Analyser) -> dict[str, Any]:
             f"no analyser of OpenSearch cuts '{language}' into the same words as mlcl, so its "
             f"ranking will differ. This mapping has `{nearest}`; the plugin {plugin} comes closer."
         )
-        return {"analyzer": {"mlcl": {"type": nearest}}}
+        cutter, steps = _BUILT_IN[nearest]
+        return _custom(analyser, cutter, steps)
     stopwords = sorted({word for entry in analyser.stopwords for word in analyser.words(entry)})
     filters: dict[str, dict[str, Any]] = {}
     tokenizer: dict[str, Any] = {"type": "whitespace"}
@@ -88,8 +105,31 @@ def _analysis(analyser: Analyser) -> dict[str, Any]:
             warn(f"OpenSearch stems '{language}' otherwise than mlcl, so its ranking will differ.")
     elif analyser.is_stemmed:
         warn(f"OpenSearch lacks mlcl's stemmer for '{language}', so only whole words will match.")
+    parts = {"tokenizer": {"mlcl": tokenizer}, "filter": filters}
+    return _custom(analyser, "mlcl", list(filters)) | parts
+
+
+def _custom(analyser: Analyser, tokenizer: str, filters: list[str]) -> dict[str, Any]:
+    custom = {"type": "custom", "tokenizer": tokenizer, "filter": filters}
+    if analyser.pretokenized:
+        return {"analyzer": {"mlcl": custom}}
     return {
-        "tokenizer": {"mlcl": tokenizer},
-        "filter": filters,
-        "analyzer": {"mlcl": {"type": "custom", "tokenizer": "mlcl", "filter": list(filters)}},
+        "analyzer": {"mlcl": custom | {"char_filter": ["mlcl_fold"]}},
+        "char_filter": {"mlcl_fold": {"type": "mapping", "mappings": _folding_rules()}},
     }
+
+
+def _folding_rules() -> list[str]:
+    """From each character, and from a letter with a separate accent, to what mlcl indexes."""
+    characters = [chr(point) for points in _FOLDED for point in points]
+    spellings = dict.fromkeys([*characters, *(unicodedata.normalize("NFD", c) for c in characters)])
+    return [
+        f"{_escaped(written)}=>{_escaped(standardise(written))}"
+        for written in spellings
+        if standardise(written) != written
+    ]
+
+
+def _escaped(text: str) -> str:
+    """Blanks, backslashes and `=>` have a meaning in a rule."""
+    return "".join(c if c.isalnum() else f"\\u{ord(c):04x}" for c in text)

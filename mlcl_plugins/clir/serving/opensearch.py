@@ -1,7 +1,8 @@
-"""Search an index of OpenSearch, through its official client."""
+"""Search an index of OpenSearch or Elasticsearch, through OpenSearch's client."""
 
+import base64
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
@@ -10,17 +11,23 @@ from mlcl_plugins.clir.search.engines import Words, engine_query
 from mlcl_plugins.clir.serving.finders import Found
 from mlcl_plugins.clir.serving.weighting import Translation
 from mlcl_plugins.files.errors import InputError, excerpt
+from mlcl_plugins.files.extras import naming_missing_extras
 from mlcl_plugins.files.guest import as_guest
 
 TITLE = "title"
-USER, PASSWORD, CERTIFICATES, TIMEOUT = (
-    f"MLCL_ENGINE_{name}" for name in ("USER", "PASSWORD", "CA", "TIMEOUT")
+USER, PASSWORD, API_KEY, CERTIFICATES, TIMEOUT = (
+    f"MLCL_ENGINE_{name}" for name in ("USER", "PASSWORD", "API_KEY", "CA", "TIMEOUT")
 )
-EXTRA_ADVICE = "needs an optional extra. Install it with `pip install '.[serve]'`."
 
 _SECONDS = 10
-_CONNECTIONS = 40  # one for each of the service's threads
+_CONNECTIONS = 40  # that stay open
+_PORTS = {"http": 80, "https": 443}
 _TEXT_TYPES = {"text", "match_only_text", "search_as_you_type"}
+_NAMED_SCORES = "include_named_queries_score"
+
+
+class _TooManyClausesError(InputError):
+    pass
 
 
 @dataclass(frozen=True)
@@ -37,42 +44,34 @@ class Engine:
         self._url, self._index, self._field = address.url, address.index, address.field
         self._seconds = _seconds()
         self._client = _connect(address.url, self._seconds)
-        self._check_field()
+        self._nested_path = self._check_field()
+        self._text_fields = [self._field, *self._copied_fields()]
 
     def words(self, translation: Translation) -> Words:
         return translation.words()
 
+    def query(self, words: Words, *, named: bool = False) -> dict[str, Any]:
+        return engine_query(words, self._field, named=named, nested_path=self._nested_path)
+
     def ranking(self, translation: Translation, depth: int) -> list[tuple[str, float]]:
-        hits = self._hits(engine_query(translation.words(), self._field), depth, source=False)
+        hits = self._search(translation.words(), {"size": depth, "_source": False}, explain=False)
         return [(hit["_id"], hit["_score"]) for hit in hits]
 
     def documents(self, translation: Translation, depth: int, *, explain: bool) -> list[Found]:
-        query = engine_query(translation.words(), self._field, named=explain)
-        options = {"include_named_queries_score": "true"} if explain else {}
-        return [
-            Found(
-                hit["_id"],
-                hit["_score"],
-                _text_at(hit.get("_source"), TITLE),
-                _text_at(hit.get("_source"), self._field),
-                hit.get("matched_queries", {}),
-            )
-            for hit in self._hits(query, depth, source=self._shown_fields(), **options)
-        ]
+        hits = self._search(translation.words(), self._with_texts(size=depth), explain=explain)
+        return list(map(self._found, hits))
 
     def has(self, key: str) -> bool:
-        return bool(self._hits({"ids": {"values": [key]}}, 1, source=False))
+        return bool(self._hits({"query": {"ids": {"values": [key]}}, "_source": False}))
 
     def count(self) -> int:
         return self._ask(self._client.count, "count")
 
-    def _shown_fields(self) -> list[str]:
-        """A multi-field such as body.english has its text in body."""
-        return [TITLE, self._field, self._field.rpartition(".")[0] or self._field]
-
-    def _check_field(self) -> None:
-        types = self._ask(self._client.field_caps, "fields", fields=self._field).get(self._field)
-        if not types:
+    def _check_field(self) -> str | None:
+        """Returns the path of the innermost `nested` object that holds the field."""
+        # The answer also describes each object above the field.
+        described = self._ask(self._client.field_caps, "fields", fields=self._field)
+        if not (types := described.get(self._field)):
             raise InputError(
                 f"the index {excerpt(self._index)} at {self._url} has no field "
                 f"{excerpt(self._field)}. Give the --field that holds the documents' text."
@@ -82,14 +81,54 @@ class Engine:
                 f"the field {excerpt(self._field)} of {excerpt(self._index)} at {self._url} is of "
                 f"type {', '.join(types)}, so words cannot match it. Give a --field of type text."
             )
+        nested = [name for name, kinds in described.items() if "nested" in kinds]
+        return max(nested, key=len, default=None)
 
-    def _hits(
-        self, query: dict[str, Any], depth: int, *, source: list[str] | bool, **options: str
-    ) -> list[dict[str, Any]]:
-        body = {"query": query, "size": depth, "_source": source, "track_total_hits": False}
-        body["timeout"] = f"{1000 * self._seconds:.0f}ms"  # so that it stops when we stop waiting
+    def _copied_fields(self) -> list[str]:
+        """Those with a `copy_to` into the field, whose text OpenSearch does not give as its own."""
+        from opensearchpy import OpenSearchException
+
+        try:
+            indexes = self._client.indices.get_field_mapping(fields="*", index=self._index)
+        except OpenSearchException:  # Elasticsearch lets no reader ask, but does give that text
+            return []
+        mappings = {
+            name: mapping
+            for index in indexes.values()
+            for name, field in index.get("mappings", {}).items()
+            for mapping in field["mapping"].values()
+        }
+        target = mappings.get(self._field, {}).get("path", self._field)  # of an alias
+        targets = {target, target.rpartition(".")[0]}  # body.english is made from body
+        return sorted(name for name, own in mappings.items() if targets & {*own.get("copy_to", ())})
+
+    def _with_texts(self, **body: object) -> dict[str, Any]:
+        """`fields` follows aliases and multi-fields. A title need not be in the mapping."""
+        return body | {"_source": [TITLE], "fields": [TITLE, *self._text_fields]}
+
+    def _found(self, hit: dict[str, Any]) -> Found:
+        fields = hit.get("fields")
+        titles = list(_values_at(fields, TITLE)) or list(_values_at(hit.get("_source"), TITLE))
+        texts = dict.fromkeys(v for name in self._text_fields for v in _values_at(fields, name))
+        text = "\n".join(value for value in texts if value not in titles)  # a title is copied too
+        earned = hit.get("matched_queries", {})
+        return Found(hit["_id"], hit["_score"], " ".join(titles), text, earned)
+
+    def _search(self, words: Words, body: dict[str, Any], *, explain: bool) -> list[dict[str, Any]]:
+        """With the strongest words that fit. How many clauses a word makes is up to the index."""
+        options = {_NAMED_SCORES: "true"} if explain else {}
+        while True:
+            try:
+                return self._hits(body | {"query": self.query(words, named=explain)}, **options)
+            except _TooManyClausesError:
+                if not (words := words[: len(words) * 3 // 4]):
+                    raise
+
+    def _hits(self, body: dict[str, Any], **options: str) -> list[dict[str, Any]]:
+        # With a time-out, so that the engine stops when we stop waiting.
+        body = body | {"track_total_hits": False, "timeout": f"{1000 * self._seconds:.0f}ms"}
         options["allow_partial_search_results"] = "false"
-        return self._ask(self._client.search, "hits", body=body, **options)["hits"]
+        return self._ask(self._client.search, "hits", body=body, params=options)["hits"]
 
     def _ask(self, request: Callable[..., Any], key: str, **arguments: object) -> Any:
         """The `key` of the engine's answer."""
@@ -98,7 +137,9 @@ class Engine:
         try:
             answer = request(index=self._index, **arguments)
         except OpenSearchException as error:
-            raise InputError(self._explain(error)) from None
+            is_too_long = "maxClauseCount" in str(error.args)  # Lucene's word, in every engine
+            fault = _TooManyClausesError if is_too_long else InputError
+            raise fault(self._explain(error)) from None
         if not isinstance(answer, dict) or key not in answer:
             raise InputError(self._explain(None))
         return answer[key]
@@ -122,8 +163,13 @@ class Engine:
                 return f"{engine} cannot be reached. Check the address, and that it is running."
             case opensearchpy.TransportError(status_code=401 | 403):
                 return (
-                    f"{engine} refuses access. Set {USER} and {PASSWORD} to a user who may read "
-                    f"{excerpt(self._index)}."
+                    f"{engine} refuses access. Set {USER} and {PASSWORD}, or {API_KEY}, for "
+                    f"someone who may read {excerpt(self._index)}."
+                )
+            case opensearchpy.TransportError(status_code=400) if _NAMED_SCORES in _reason(error):
+                return (
+                    f"{engine} is too old to say why a document matches, which the service and "
+                    "--explain need. Upgrade it to OpenSearch 2.13 or Elasticsearch 8.8."
                 )
             case opensearchpy.TransportError(error="index_not_found_exception"):
                 return (
@@ -140,27 +186,38 @@ def _connect(url: str, seconds: float) -> Any:
         raise InputError(f"the engine's address holds a user. Set {USER} and {PASSWORD} instead.")
     try:
         parts = urlsplit(url)
-        is_address = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        is_address = parts.scheme in _PORTS and parts.hostname and parts.port != 0
     except ValueError:
         is_address = False
     if not is_address:
         raise InputError(f"{excerpt(url)} is no address. Give one such as http://localhost:9200.")
-    try:
-        with as_guest():
-            import opensearchpy
-    except ImportError:
-        raise InputError(f"searching an engine {EXTRA_ADVICE}") from None
-    user, certificates = os.environ.get(USER), os.environ.get(CERTIFICATES)
+    with naming_missing_extras(), as_guest():
+        import opensearchpy
+    certificates = os.environ.get(CERTIFICATES)
     trust: dict[str, Any] = {"ca_certs": certificates} if certificates else {}
+    port = "" if parts.port else f":{_PORTS[parts.scheme]}"  # the client would take 9200
     return opensearchpy.OpenSearch(
-        [url],
-        http_auth=(user, os.environ.get(PASSWORD, "")) if user else None,
+        [parts._replace(netloc=parts.netloc.rstrip(":") + port).geturl()],
+        headers=_credentials(),
         timeout=seconds,
         max_retries=1,  # the engine may have closed an idle connection
         retry_on_status=(),
         pool_maxsize=_CONNECTIONS,
         **trust,
     )
+
+
+def _credentials() -> dict[str, str]:
+    """As a header, since the client would send a password as Latin-1, and engines read UTF-8."""
+    user, key = os.environ.get(USER), os.environ.get(API_KEY, "").strip()
+    if user and key:
+        raise InputError(f"both {USER} and {API_KEY} are set. Unset one of them.")
+    if not (key.isascii() and key.isprintable()):
+        raise InputError(f"{API_KEY} is no API key. Set it to the key's `encoded` value.")
+    if user:
+        pair = f"{user}:{os.environ.get(PASSWORD, '')}".encode(errors="surrogateescape")
+        return {"Authorization": f"Basic {base64.b64encode(pair).decode()}"}
+    return {"Authorization": f"ApiKey {key}"} if key else {}
 
 
 def _seconds() -> float:
@@ -177,13 +234,14 @@ def _reason(error: Any) -> str:
         return f"status {error.status_code}"
 
 
-def _text_at(value: object, path: str) -> str:
-    """A field of a document's source, which may be nested, dotted or a list."""
+def _values_at(value: object, path: str) -> Iterator[str]:
+    """OpenSearch gives {"a.b": [...]} for a nested field, and Elasticsearch {"a": [{"b": ...}]}."""
     if isinstance(value, list):
-        return " ".join(_text_at(each, path) for each in value)
-    if not isinstance(value, dict):
-        return "" if value is None else str(value)
-    for name, inner in value.items():
-        if f"{path}.".startswith(f"{name}."):
-            return _text_at(inner, path[len(name) + 1 :])
-    return ""
+        for each in value:
+            yield from _values_at(each, path)
+    elif isinstance(value, dict):
+        for name, inner in value.items():
+            if f"{path}.".startswith(f"{name}."):
+                yield from _values_at(inner, path[len(name) + 1 :])
+    elif value is not None and not path:
+        yield str(value)

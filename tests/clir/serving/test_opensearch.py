@@ -7,6 +7,7 @@ import re
 import socket
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
 
 import pytest
 from commands import ROOT, mlcl, mlcl_error, run_as_typed
@@ -15,8 +16,9 @@ from serving_fixtures import untuned_bundle
 
 from mlcl_plugins.api import Retriever, evaluate_runs
 from mlcl_plugins.clir.search.collection import read_collection
+from mlcl_plugins.clir.search.engines import engine_query
 from mlcl_plugins.clir.serving.mapping import index_definition
-from mlcl_plugins.clir.serving.opensearch import EngineAddress
+from mlcl_plugins.clir.serving.opensearch import Engine, EngineAddress, _connect
 from mlcl_plugins.files.reading import read_lines
 from mlcl_plugins.files.writing import write_lines
 from mlcl_plugins.text.analyser import Analyser
@@ -102,8 +104,59 @@ def test_a_users_own_fields(bundle, opensearch):
     assert "Result window is too large" in refused
 
 
+@pytest.fixture(scope="module")
+def intricate(opensearch):
+    text = {"type": "text", "analyzer": "english"}
+    deep = {"type": "nested", "properties": {"note": text}}
+    fields = {
+        "title": text | {"copy_to": "all"},
+        "intro": text | {"copy_to": "all"},
+        "all": text,
+        "alias": {"type": "alias", "path": "intro"},
+        "everything": {"type": "alias", "path": "all"},
+        "parts": {"type": "nested", "properties": {"body": text, "notes": deep}},
+    }
+    parts = [{"body": "Pliers", "notes": [{"note": "Pliers of steel"}]}, {"body": "of steel"}]
+    documents = [
+        {"_id": "1", "title": "Tool", "intro": "Pliers of steel", "parts": parts},
+        {"_id": "2", "title": "Other", "intro": "Xylophone", "parts": [{"body": "Xylophone"}]},
+    ]
+    return opensearch.make_index({"mappings": {"properties": fields}}, documents)
+
+
+@pytest.mark.parametrize("field", ["all", "alias", "everything", "parts.body", "parts.notes.note"])
+def test_nested_fields_aliases_and_copies(bundle, opensearch, intricate, field):
+    retriever = Retriever(bundle, engine=opensearch.url, index=intricate, field=field)
+    (hit,) = retriever.answer("Zange aus Stahl", explain=True)["hits"]
+    assert (hit["id"], hit["title"], hit["snippet"]) == ("1", "Tool", "Pliers of steel")
+    assert len(hit["snippet_matches"]) == 2
+    assert sum(reason["score"] for reason in hit["explanation"]) == pytest.approx(hit["score"])
+    direct = opensearch.client.search(index=intricate, body=retriever.engine_query("Zange"))
+    assert [each["_id"] for each in direct["hits"]["hits"]] == ["1"]
+
+
+@pytest.mark.parametrize(("analyzer", "first"), [("cjk", 0x4E00), ("letters", 0x1401)])
+def test_a_long_query_keeps_the_strongest_words_that_fit(opensearch, analyzer, first):
+    """An exported query allows for Chinese. Other analysers are found out by trying."""
+    words = ["".join(chr(first + (n // 10**k) % 10 + 10 * k) for k in range(4)) for n in range(401)]
+    weighted = [(word, 1000.0 if word == words[0] else 0.001) for word in words]
+    definition = {
+        "settings": {"analysis": {"analyzer": {"letters": {"tokenizer": "ngram"}}}},
+        "mappings": {"properties": {"text": {"type": "text", "analyzer": analyzer}}},
+    }
+    documents = [{"_id": "weak", "text": words[111]}, {"_id": "strong", "text": words[0]}]
+    index = opensearch.make_index(definition, documents)
+    engine = Engine(EngineAddress(opensearch.url, index, "text"))
+    found = engine.ranking(SimpleNamespace(words=lambda: weighted), 10)
+    assert [key for key, _ in found] == ["strong", "weak"]
+    if analyzer == "cjk":
+        body = {"query": engine_query(weighted, "text")}
+        assert opensearch.client.count(index=index, body=body)["count"] == 2
+
+
 SENTENCES = {
     "en": "The Dogs' owners weren't running to 3.5 XK-200 cafés",
+    "it": "Il caffe\u0300 ﬁne, ＵＳＢ３ eﬃcace di 2 m² e ½ ma\u00adre",
     "de": "Die größeren Häuser und Straßen der Städte",
     "fr": "L'été, les chevaux couraient dans les prairies",
     "es": "Los niños corrían por las montañas",
@@ -129,12 +182,14 @@ def test_the_mapping_gives_our_terms_or_warns(opensearch, language, capsys):
 
 
 def test_a_segmented_language_gets_a_working_mapping_and_a_warning(opensearch, capsys):
-    document = {"_id": "1", "title": "金閣寺", "body": "京都にある"}
+    document = {"_id": "1", "title": "金閣寺", "body": "京都にある ＵＳＢ ﬁle"}
     index = opensearch.make_index(index_definition(Analyser("ja"), "body"), [document])
     assert "analysis-kuromoji" in capsys.readouterr().err
-    assert opensearch.client.count(index=index, body={"query": {"match": {"body": "金閣"}}})[
-        "count"
-    ]
+    for word in ("金閣", "usb", "file"):
+        body = {"query": {"match": {"body": word}}}
+        assert opensearch.client.count(index=index, body=body)["count"]
+    for language in ("th", "km"):
+        opensearch.make_index(index_definition(Analyser(language), "body"))
 
 
 @pytest.mark.parametrize("name", ["multi30k", "kyoto"])
@@ -198,12 +253,12 @@ def test_the_manual_from_a_bundle_to_a_query_on_an_index(opensearch, bundle, tmp
 
 @contextlib.contextmanager
 def stand_in(respond):
-    """`respond` takes a request's headers, and gives a status, a type and a body."""
+    """`respond` takes a request, and gives a status, a type and a body."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             self.rfile.read(int(self.headers.get("Content-Length", 0)))
-            status, kind, body = respond(self.headers)
+            status, kind, body = respond(self)
             with contextlib.suppress(ConnectionError):
                 self.send_response(status)
                 self.send_header("Content-Type", kind)
@@ -243,14 +298,70 @@ def test_an_engine_that_is_down_or_slow(bundle, monkeypatch):
 
 
 def test_credentials_come_from_the_environment_and_are_never_shown(bundle, monkeypatch):
-    wanted = "Basic " + base64.b64encode(b"anna:gehe:im").decode()
+    wanted = "Basic " + base64.b64encode("anna:gehe:im-pä-пароль".encode()).decode()
     refusal = 401, "text/plain", "Unauthorized"
-    with stand_in(lambda headers: FIELDS if headers["Authorization"] == wanted else refusal) as url:
+    with stand_in(lambda got: FIELDS if got.headers["Authorization"] == wanted else refusal) as url:
         assert "Set MLCL_ENGINE_USER and MLCL_ENGINE_PASSWORD" in fault(bundle, url)
         assert "gehe" not in fault(bundle, url.replace("//", "//anna:geheim@"))
         monkeypatch.setenv("MLCL_ENGINE_USER", "anna")
-        monkeypatch.setenv("MLCL_ENGINE_PASSWORD", "gehe:im")
+        monkeypatch.setenv("MLCL_ENGINE_PASSWORD", "gehe:im-pä-пароль")
         Retriever(bundle, engine=url, index="i")
+        monkeypatch.setenv("MLCL_ENGINE_API_KEY", "a2V5")
+        assert "Unset one" in fault(bundle, url)
+
+
+@pytest.mark.parametrize(
+    ("url", "expected"),
+    [
+        ("http://localhost", "http://localhost:80"),
+        ("https://localhost/", "https://localhost:443"),
+        ("http://[::1]/search", "http://[::1]:80/search"),
+        ("http://localhost:9200", "http://localhost:9200"),
+    ],
+)
+def test_an_address_without_a_port_has_that_of_its_scheme(url, expected):
+    """Making a client sends nothing."""
+    connection = _connect(url, 1).transport.get_connection()
+    assert connection.host + connection.url_prefix == expected
+
+
+def reply(status, body):
+    return status, "application/json", json.dumps(body)
+
+
+def test_elasticsearch_as_its_specification_describes_it(bundle, monkeypatch):
+    """A key with the `read` privilege may not see mappings, and nested values come grouped."""
+
+    def respond(request):
+        if request.headers["Authorization"] != "ApiKey aWQ6a2V5":
+            return reply(401, {"error": {"type": "security_exception"}})
+        if request.path.startswith("/i/_field_caps"):
+            return reply(200, {"fields": {"parts": {"nested": {}}, "parts.body": {"text": {}}}})
+        if request.path.startswith("/i/_mapping"):
+            return reply(403, {"error": {"type": "security_exception"}})
+        fields = {"title": ["Tool"], "parts": [{"body": ["Pliers"]}, {"body": ["of steel"]}]}
+        return reply(200, {"hits": {"hits": [{"_id": "1", "_score": 2.0, "fields": fields}]}})
+
+    with stand_in(respond) as url:
+        assert "or MLCL_ENGINE_API_KEY" in fault(bundle, url)
+        monkeypatch.setenv("MLCL_ENGINE_API_KEY", "aWQ6a2V5\n")
+        retriever = Retriever(bundle, engine=url, index="i", field="parts.body")
+        (hit,) = retriever.answer("Zange")["hits"]
+    assert (hit["title"], hit["snippet"]) == ("Tool", "Pliers of steel")
+
+
+def test_an_old_engine_searches_but_is_refused_by_the_service(bundle):
+    def respond(request):
+        if "include_named_queries_score" in request.path:
+            reason = "request [/i/_search] contains unrecognized parameter: "
+            cause = {"reason": f"{reason}[include_named_queries_score]"}
+            return reply(400, {"error": {"root_cause": [cause], "type": "illegal_argument"}})
+        return reply(200, {"hits": {"hits": []}}) if "_search" in request.path else FIELDS
+
+    with stand_in(respond) as url:
+        assert Retriever(bundle, engine=url, index="i").answer("Zange")["hits"] == []
+        message = mlcl_error("clir", "serve", bundle, "--port=0", "--engine", url, "--index", "i")
+    assert "too old" in message and "OpenSearch 2.13" in message
 
 
 @pytest.mark.parametrize(
@@ -265,7 +376,7 @@ def test_a_server_that_is_no_engine(bundle, reply):
 
 
 def test_the_service_outlives_its_engine(bundle):
-    replies = [FIELDS, (500, "application/json", "{}"), (200, "application/json", '{"count": 7}')]
+    replies = [FIELDS, reply(200, {}), reply(500, {}), reply(200, {"count": 7})]
     with stand_in(lambda _: replies.pop(0)) as url:
         box = open_search_box(bundle, engine=EngineAddress(url, "i", "text"))
         client = TestClient(make_app(lambda: box, None, ["testserver"]))
