@@ -19,8 +19,11 @@ def service(bundle: Path) -> Iterator[tuple[int, psutil.Process]]:
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=environment()) as process:
         try:
             assert process.stderr
-            if not (port := re.search(r":(\d+)/", said := process.stderr.readline())):
-                raise RuntimeError(f"the service did not start: {said}")
+            said = ""
+            while not (port := re.search(r"Serving .*:(\d+)/", said)):
+                said += (line := process.stderr.readline())
+                if not line:
+                    raise RuntimeError(f"the service did not start: {said}")
             yield int(port[1]), psutil.Process(process.pid)
         finally:
             process.kill()

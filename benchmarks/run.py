@@ -1,6 +1,6 @@
 """Measure every ratio, print a table, and write benchmarks/out/results.json.
 
-Name parts (dialog, pretrained, clir, serving) to measure only those; the other results are kept.
+Name parts, such as dialog or serving, to measure only those; the other results are kept.
 """
 
 import argparse
@@ -11,7 +11,7 @@ from mlcl_plugins.files.reading import read_json
 from mlcl_plugins.files.writing import write_json
 
 RESULTS = Path(__file__).parent / "out" / "results.json"
-HALVES = ("dialog", "pretrained", "clir", "serving")
+HALVES = ("dialog", "pretrained", "clir", "serving", "service_load")
 
 
 def main() -> None:

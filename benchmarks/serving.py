@@ -15,7 +15,6 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -37,7 +36,6 @@ REPEATS = 3
 _DEPTH, _DOCUMENTS = 10, 1_000_000
 _TIMED_QUERIES, _DENSE_QUERIES = 1000, 100
 _FEW, _MANY = 1000, 200_000
-_CLIENTS, _SECONDS = 16, 60
 
 
 @dataclass(frozen=True)
@@ -145,32 +143,8 @@ def service_memory(bench: Bench) -> dict[str, Any]:
     return _result(megabytes[_MANY] / megabytes[_FEW], at_most=1.1, megabytes=megabytes)
 
 
-def service_errors(bench: Bench) -> dict[str, Any]:
-    """The share of many clients' requests that fail, or get another answer than one client got."""
-    bundle, queries = bench.bundle()
-    with service(bundle) as (port, _), Client(port) as client:
-        expected = {query: client.search(query) for query in queries[:300]}
-
-    def ask(seed: int) -> list[bool]:
-        rng, faults = random.Random(seed), []
-        with Client(port) as own:
-            while time.monotonic() < end:
-                query = rng.choice(list(expected))
-                try:
-                    faults.append(own.search(query) != expected[query])
-                except OSError:
-                    faults.append(True)
-        return faults
-
-    with service(bundle) as (port, _), ThreadPoolExecutor(_CLIENTS) as pool:
-        end = time.monotonic() + _SECONDS
-        faults = list(itertools.chain(*pool.map(ask, range(_CLIENTS))))
-    return _result(sum(faults) / len(faults), at_most=0, requests=len(faults))
-
-
 BENCHMARKS: dict[str, Callable[[Bench], dict[str, Any]]] = {
-    each.__name__: each
-    for each in (search_start, top_k_speedup, typed_speedup, service_memory, service_errors)
+    each.__name__: each for each in (search_start, top_k_speedup, typed_speedup, service_memory)
 }
 
 
