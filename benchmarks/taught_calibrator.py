@@ -13,7 +13,7 @@ import torch
 from dialog import ROOT, run
 from dialog_calibrator import convert, prepare, train_tiny
 
-from mlcl_plugins.dialog.calibrator.copies import EchoMaker
+from mlcl_plugins.dialog.calibrator.echo_negatives import RareWords
 from mlcl_plugins.dialog.data.batches import padded
 from mlcl_plugins.dialog.data.tokens import EOS, Ragged
 from mlcl_plugins.dialog.evaluation.correlation import Estimate, estimate, resampled
@@ -26,7 +26,7 @@ Contest = tuple[np.ndarray, np.ndarray, np.ndarray]  # a query, and two response
 
 def contests(data: DialogFolder, split: str) -> dict[str, list[Contest]]:
     """The word tests put one rare word in another query's response, against an unrelated word."""
-    copier = EchoMaker(data.pairs("train").responses.counts(len(data.response_symbols)))
+    rare_words = RareWords(data.pairs("train").responses.counts(len(data.response_symbols)))
     pairs, random = data.pairs(split), np.random.default_rng(1)
     found = defaultdict(list)
     for row, (other, third) in enumerate(random.integers(len(pairs), size=(len(pairs), 2))):
@@ -34,14 +34,16 @@ def contests(data: DialogFolder, split: str) -> dict[str, list[Contest]]:
         echo = np.array([*swapped[:1], *query[len(query) // 3 : -1], EOS])
         found["true above swapped"].append((query, true, swapped))
         found["true above a partial echo"].append((query, true, echo))
-        if not copier.shared(query, np.append(true, swapped)):
+        if not rare_words.shared(query, np.append(true, swapped)):
             found["true above swapped, no shared word"].append((query, true, swapped))
-        asked, own, unrelated = (copier.shared(s, s) for s in (query, true, pairs.responses[third]))
+        asked, own, unrelated = (
+            rare_words.shared(s, s) for s in (query, true, pairs.responses[third])
+        )
         new = [word for word in own if word not in asked]
         for name, words in {"a shared word": asked, "a fitting new word": new}.items():
             if words and unrelated:
                 with_word, control = (
-                    copier.grafted(swapped, [random.choice(among)], np.random.default_rng(row))
+                    rare_words.grafted(swapped, [random.choice(among)], np.random.default_rng(row))
                     for among in (words, unrelated)
                 )
                 found[name].append((query, with_word, control))

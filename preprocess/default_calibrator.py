@@ -20,7 +20,7 @@ from _dialogues import Pair
 from _download import run
 
 from mlcl_plugins.dialog.calibrator.pretrained import DEFAULT_PATH, ENCODERS
-from mlcl_plugins.dialog.calibrator.pretrained.examples import Labelled, examples_of
+from mlcl_plugins.dialog.calibrator.pretrained.examples import RatedPair, examples_of
 from mlcl_plugins.dialog.data.exchanges import Exchange
 from mlcl_plugins.files.errors import InputError, note
 from mlcl_plugins.files.reading import numbered_lines, parse_json
@@ -29,7 +29,7 @@ from mlcl_plugins.models.pretrained_calibrator import PretrainedCalibratorModel
 _PAIRS = {"self-dialogue": 1000, "topical-chat": 400, "chit-chat": 100}
 _MOST_WORDS = 30
 
-Chat = list[Labelled]
+Chat = list[RatedPair]
 
 
 def rated_turns(data: Path) -> Iterator[dict]:
@@ -56,7 +56,7 @@ def dialogues(pairs: Iterable[Pair]) -> Iterator[Chat]:
             turns += [row.query] if turns[-1:] != [row.query] else []
             exchange = Exchange(row.query, row.response, tuple(turns[-4:-1]))
             rating = [(float(row.quality) - 1) / 4] if row.quality[:1].isdigit() else []
-            found.append(Labelled(exchange, name, *rating))  # type: ignore[arg-type]
+            found.append(RatedPair(exchange, name, *rating))  # type: ignore[arg-type]
             turns.append(row.response)
         yield found
 
@@ -66,7 +66,7 @@ def is_held_out(chat: Chat) -> bool:
     return zlib.crc32(chat[0].dialogue.encode()) % 5 == 0
 
 
-def unrated_sample(chats: list[Chat], size: int) -> list[Labelled]:
+def unrated_sample(chats: list[Chat], size: int) -> list[RatedPair]:
     """Two distant pairs from each of some dialogues, with histories of every length."""
     draw, sample = random.Random(0), []
     for chat in draw.sample(chats, len(chats)):
@@ -81,7 +81,7 @@ def unrated_sample(chats: list[Chat], size: int) -> list[Labelled]:
     return sample
 
 
-def training_pairs(data: Path) -> list[Labelled]:
+def training_pairs(data: Path) -> list[RatedPair]:
     """A sample of each unrated corpus, and then DBDC3's rated pairs."""
     is_unshared = unshared_with_rated_turns(data)
     corpora = {

@@ -12,12 +12,12 @@ from fairseq.tasks import FairseqTask
 from torch import Tensor
 
 from mlcl_plugins.dialog.calibrator.pretrained import DEFAULT_PATH, ENCODERS, MULTILINGUAL
+from mlcl_plugins.dialog.calibrator.pretrained.ceiling import ceiling
 from mlcl_plugins.dialog.calibrator.pretrained.examples import Examples
 from mlcl_plugins.dialog.calibrator.pretrained.feature_store import stored_features
 from mlcl_plugins.dialog.calibrator.pretrained.features import FeatureReader, Features
 from mlcl_plugins.dialog.calibrator.pretrained.fitting import Fit, fit_heads
 from mlcl_plugins.dialog.calibrator.pretrained.heads import Heads
-from mlcl_plugins.dialog.calibrator.pretrained.repetition import ceiling
 from mlcl_plugins.dialog.data.exchanges import Exchange
 from mlcl_plugins.files.checkpoints import FORMAT_VERSION, load_plain_values
 from mlcl_plugins.files.writing import whole_file

@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from fairseq.data import FairseqDataset
 
+from mlcl_plugins.dialog.calibrator.pretrained.ceiling import ceiling
 from mlcl_plugins.dialog.calibrator.pretrained.examples import Examples
 from mlcl_plugins.dialog.calibrator.pretrained.features import Features
-from mlcl_plugins.dialog.calibrator.pretrained.repetition import ceiling
 
 
 class FeatureDataset(FairseqDataset):

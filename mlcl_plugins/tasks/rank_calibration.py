@@ -17,10 +17,10 @@ from omegaconf import II, DictConfig
 from mlcl_plugins.dialog.calibrator.levels import LevelSampler
 from mlcl_plugins.dialog.calibrator.pretrained.examples import (
     Examples,
-    Labelled,
+    RatedPair,
     examples_of,
     thinned,
-    why_unfit,
+    why_unfittable,
 )
 from mlcl_plugins.dialog.calibrator.rating_prior import balanced_folds
 from mlcl_plugins.dialog.calibrator.teacher import Teacher
@@ -199,8 +199,8 @@ class RankCalibrationTask(DialogTask):
             )
 
     def _examples(self, split: str) -> Examples:
-        pairs = list(map(Labelled.of, self.folder.chat_pairs(split), self.folder.quality(split)))
-        if split == self.train_split and (cause := why_unfit(pairs)):
+        pairs = list(map(RatedPair.of, self.folder.chat_pairs(split), self.folder.quality(split)))
+        if split == self.train_split and (cause := why_unfittable(pairs)):
             raise InputError(f"{self.cfg.data}: {cause}")
         return examples_of(thinned(pairs))
 

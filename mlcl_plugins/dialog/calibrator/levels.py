@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from mlcl_plugins.dialog.calibrator.copies import EchoMaker, echo_of
+from mlcl_plugins.dialog.calibrator.echo_negatives import RareWords, echo_of
 from mlcl_plugins.dialog.data.history import latest_turns
 from mlcl_plugins.dialog.data.tokens import EOS, Pairs, Ragged, surprisal
 from mlcl_plugins.files.errors import InputError
@@ -69,7 +69,7 @@ class LevelSampler:
         rejected: Ragged | None = None,
         partial_echoes: bool = False,
     ) -> None:
-        self._copier = EchoMaker(counts) if partial_echoes else None
+        self._rare_words = RareWords(counts) if partial_echoes else None
         self._rejected = rejected
         self._pairs = pairs
         self._quality = quality
@@ -106,7 +106,7 @@ class LevelSampler:
             batch.rows.append((row, other))
             if self._rejected is not None and self._rejected.sizes[row]:
                 batch.ranked.append((true, batch.answer(self._rejected[row])))
-            if self._copier:
+            if self._rare_words:
                 self._add_echo(batch, row, true, other, random)
             if rated:
                 self._add_rated(batch, row, true, false, random)
@@ -116,10 +116,10 @@ class LevelSampler:
 
     def _false(self, row: int, other: int, random: np.random.Generator) -> np.ndarray:
         response = self._pairs.responses[other]
-        if self._copier is None or random.random() >= _GRAFTED:
+        if self._rare_words is None or random.random() >= _GRAFTED:
             return response
-        borrowed = self._copier.shared(self._pairs.queries[row], self._pairs.responses[row])
-        return self._copier.grafted(response, borrowed, random)
+        borrowed = self._rare_words.shared(self._pairs.queries[row], self._pairs.responses[row])
+        return self._rare_words.grafted(response, borrowed, random)
 
     def _add_echo(
         self, batch: Contrasts, row: int, true: int, other: int, random: np.random.Generator
@@ -134,7 +134,7 @@ class LevelSampler:
         self, batch: Contrasts, row: int, true: int, false: int, random: np.random.Generator
     ) -> None:
         low = false
-        if self._copier is None:
+        if self._rare_words is None:
             words = latest_turns(self._pairs.queries[row])[:-1]
             start = random.integers(len(words) // 2 + 1)
             low = batch.answer(np.append(words[start:], EOS), L2)

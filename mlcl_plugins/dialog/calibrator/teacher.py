@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from mlcl_plugins.dialog.calibrator.copies import EchoMaker
+from mlcl_plugins.dialog.calibrator.echo_negatives import RareWords
 from mlcl_plugins.dialog.calibrator.levels import Contrasts
 from mlcl_plugins.dialog.data.batches import batched
 from mlcl_plugins.dialog.data.exchanges import Exchange
@@ -24,11 +24,11 @@ _KIND, _VERSION = "teacher scores", 1
 _BLOCK = 128  # contexts that exchange their responses, so that the teacher reads each alone once
 
 
-def pairs_to_score(pairs: Pairs, copier: EchoMaker, *, most: int) -> np.ndarray:
+def pairs_to_score(pairs: Pairs, rare_words: RareWords, *, most: int) -> np.ndarray:
     """(n, 2) with 2n <= most: a row, and another whose response it is given too. One vocabulary."""
 
     def is_new(row: int, other: int) -> bool:
-        return not copier.shared(pairs.queries[row], pairs.responses[other])
+        return not rare_words.shared(pairs.queries[row], pairs.responses[other])
 
     def swaps(block: Sequence[int]) -> Iterator[tuple[int, int]]:
         for place, row in enumerate(block):

@@ -8,8 +8,7 @@ from collections.abc import Iterator, Sequence
 import regex
 
 from mlcl_plugins.dialog.cleaning import Reason
-from mlcl_plugins.dialog.data.echoes import is_echo
-from mlcl_plugins.dialog.data.loops import loops
+from mlcl_plugins.dialog.data.repetition import is_echo, is_loop
 from mlcl_plugins.dialog.data.turns import ASSISTANT, USER, ChatPair
 from mlcl_plugins.text.segmenters import UNSPACED_LETTER
 
@@ -65,7 +64,7 @@ def _fault(pair: ChatPair, response: Words) -> Reason:
         return Reason.ECHO
     spoken = [turn for turn in pair.context if turn.role == ASSISTANT]
     spoken += [turn for turn in earlier if turn.role == USER]
-    if loops(response) or any(_says_again(words_of(t.content), response) for t in spoken):
+    if is_loop(response) or any(_says_again(words_of(t.content), response) for t in spoken):
         return Reason.LOOP
     if len(response) < 16 and _NON_ANSWER.fullmatch(" ".join(response)):
         return Reason.UNIVERSAL

@@ -7,6 +7,7 @@ import numpy as np
 from mlcl_plugins.dialog.cleaning import Reason
 from mlcl_plugins.dialog.cleaning.survey import Survey
 from mlcl_plugins.dialog.data.tokens import Ragged
+from mlcl_plugins.dialog.weighting.baselines import best_share
 
 UNFIT_ODDS = 0.05
 _SPECIFIC = 0.5  # a common answer above this suits its query, as a help desk's stock reply does
@@ -19,8 +20,8 @@ class Verdicts:
     reasons: np.ndarray  # the `Reason` of its first bad answer
     sound: np.ndarray  # how many answers come before that one
     scores: np.ndarray  # its lowest; NaN where none was needed
-    telling: np.ndarray  # the place of its first bad answer, or else of its worst
-    its_score: np.ndarray  # that answer's
+    deciding: np.ndarray  # the place of its first bad answer, or else of its worst
+    deciding_score: np.ndarray  # that answer's
 
 
 def decide(survey: Survey, scores: np.ndarray, *, keep: float | None) -> Verdicts:
@@ -35,15 +36,17 @@ def decide(survey: Survey, scores: np.ndarray, *, keep: float | None) -> Verdict
         is_unfit = scores < odds / (1 + odds)
     else:
         is_sound = ~np.logical_or.reduceat(reasons > 0, records.starts)
-        is_kept, cut = _best(np.where(is_sound, lowest, -np.inf), round(keep * len(records)))
+        ranked = np.where(is_sound, lowest, -np.inf)
+        is_kept = best_share(ranked, keep)
+        cut = ranked[~is_kept].max(initial=-np.inf)
         is_unfit = (scores <= cut) & np.repeat(~is_kept, records.sizes)
     reasons[is_unfit & (reasons == 0)] = Reason.UNFIT
 
     sound = _first(reasons > 0, records)
     worst = _first(scores == np.repeat(lowest, records.sizes), records)
-    telling = np.where(sound < records.sizes, sound, worst)
-    at = records.starts + telling
-    return Verdicts(reasons[at], sound, lowest, telling, scores[at])
+    deciding = np.where(sound < records.sizes, sound, worst)
+    at = records.starts + deciding
+    return Verdicts(reasons[at], sound, lowest, deciding, scores[at])
 
 
 def _first(marks: np.ndarray, records: Ragged) -> np.ndarray:
@@ -51,11 +54,3 @@ def _first(marks: np.ndarray, records: Ragged) -> np.ndarray:
     marked = np.append(np.flatnonzero(marks), len(marks))
     following = marked[np.searchsorted(marked, records.starts)]
     return np.minimum(following - records.starts, records.sizes)
-
-
-def _best(scores: np.ndarray, count: int) -> tuple[np.ndarray, float]:
-    """A mask of the highest scores, of which earlier ones win ties, and the best score left out."""
-    order = np.argsort(-scores, kind="stable")
-    is_kept = np.zeros(len(scores), bool)
-    is_kept[order[:count]] = True
-    return is_kept, scores[order[count]] if count < len(scores) else -np.inf

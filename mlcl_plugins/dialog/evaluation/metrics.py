@@ -10,8 +10,12 @@ from sacrebleu.tokenizers.tokenizer_13a import Tokenizer13a
 from scipy.sparse import csr_array
 
 from mlcl_plugins import __version__
-from mlcl_plugins.dialog.data.echoes import is_echo, without_punctuation
-from mlcl_plugins.dialog.data.loops import loops
+from mlcl_plugins.dialog.data.repetition import (
+    borrowed_share,
+    is_echo,
+    is_loop,
+    without_punctuation,
+)
 from mlcl_plugins.dialog.data.vectors import WordVectors, read_vectors, unit
 from mlcl_plugins.files.errors import InputError
 from mlcl_plugins.files.reading import PathLike
@@ -77,7 +81,7 @@ class Statistics:
     ) -> None:
         self.overlap = overlap  # (responses, 8): 3 match counts, 3 totals, both lengths
         self.means = means | {"length": np.array([len(response) for response in words])}
-        self.means["loop"] = np.array([loops(tuple(response)) for response in words], dtype=float)
+        self.means["loop"] = np.array([is_loop(response) for response in words], dtype=float)
         # Equal for responses that differ only in case and punctuation.
         kinds: dict[tuple[str, ...], int] = {}
         plain = (tuple(without_punctuation(response)) for response in words)
@@ -149,7 +153,7 @@ class Evaluator:
             if asked:
                 pairs = [list(map(without_punctuation, p)) for p in zip(asked, words, strict=False)]
                 means["echo"] = np.array([is_echo(*pair) for pair in pairs], dtype=float)
-                means["borrowed"] = np.array([_borrowed(*pair) for pair in pairs])
+                means["borrowed"] = np.array([borrowed_share(*pair) for pair in pairs])
             results.append(Statistics(words, overlap, means))
         return results
 
@@ -200,11 +204,6 @@ def _embedding_metrics(
             found = [embedding_similarities(vectors.of(words), vectors.of(r)) for r in row if r]
             scores[index] = np.max(found, axis=0)
     return dict(zip(EMBEDDING_METRICS, scores.T, strict=True))
-
-
-def _borrowed(query: list[str], response: list[str]) -> float:
-    """The share of the response's words that the query has, in any order."""
-    return sum(map(set(query).__contains__, response)) / max(len(response), 1)
 
 
 def _ngram_counts(responses: list[list[str]], order: int) -> csr_array:

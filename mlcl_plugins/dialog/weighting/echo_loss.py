@@ -17,6 +17,7 @@ _MOST_PROBABLE = 1 - 1e-4
 def echoing(contexts: Tensor, answers: Tensor, forms: Tensor) -> Tensor:
     """(rows, time, context) bool: where a context's token would repeat one of its bigrams.
 
+    These are the bigrams that `copied_share` of data/repetition.py would count in a response.
     A turn's start counts as a word. What the true answer says next is never an echo.
 
     Args:

@@ -22,14 +22,14 @@ _RIVALS = 2
 _LEAST_DIALOGUES = 10
 
 
-class Labelled(NamedTuple):
+class RatedPair(NamedTuple):
     exchange: Exchange
     dialogue: str  # pairs of one dialogue are held out together
     quality: float = math.nan  # in [0, 1]; NaN where unrated
     rejected: str | None = None  # a worse response to the same context
 
     @classmethod
-    def of(cls, pair: ChatPair, quality: float) -> "Labelled":
+    def of(cls, pair: ChatPair, quality: float) -> "RatedPair":
         """Without a dialogue id, the query stands for one."""
         return cls(pair.texts, pair.dialogue or pair.query, quality, pair.rejected)
 
@@ -62,7 +62,7 @@ class Examples:
         return weights
 
 
-def why_unfit(pairs: Sequence[Labelled]) -> str | None:
+def why_unfittable(pairs: Sequence[RatedPair]) -> str | None:
     """The cause and the remedy, where heads cannot be both fitted and checked."""
     if (count := len({pair.dialogue for pair in pairs})) < _LEAST_DIALOGUES:
         return (
@@ -75,14 +75,14 @@ def why_unfit(pairs: Sequence[Labelled]) -> str | None:
     return why_untrainable((p.exchange.query.split(), p.exchange.response.split()) for p in pairs)
 
 
-def thinned(pairs: Sequence[Labelled], *, most: int = MOST_CONTEXTS) -> list[Labelled]:
+def thinned(pairs: Sequence[RatedPair], *, most: int = MOST_CONTEXTS) -> list[RatedPair]:
     """All that people judged, and enough of the rest to make `most` pairs."""
     rest = [place for place, pair in enumerate(pairs) if not pair.is_judged]
     kept = set(_evenly(rest, max(most - len(pairs) + len(rest), 0)))
     return [pair for place, pair in enumerate(pairs) if pair.is_judged or place in kept]
 
 
-def examples_of(pairs: Sequence[Labelled], *, most: int = MOST_CONTEXTS) -> Examples:
+def examples_of(pairs: Sequence[RatedPair], *, most: int = MOST_CONTEXTS) -> Examples:
     """Up to `most` sound pairs, the unrated ones first, get wrong responses to stand against."""
     exchanges, owners = [pair.exchange for pair in pairs], list(range(len(pairs)))
     ratings = np.array([pair.quality for pair in pairs])

@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from scipy.special import expit
 
+from mlcl_plugins.dialog.calibrator.pretrained.ceiling import ceiling
 from mlcl_plugins.dialog.calibrator.pretrained.examples import Examples
 from mlcl_plugins.dialog.calibrator.pretrained.features import Features
 from mlcl_plugins.dialog.calibrator.pretrained.heads import SHARES, Heads
-from mlcl_plugins.dialog.calibrator.pretrained.repetition import ceiling
 
 FOLDS = 5
 # Times the features' summed variance. They are right where it explains 1/2, 1/5 and 1/17.

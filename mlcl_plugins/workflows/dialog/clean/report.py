@@ -41,7 +41,7 @@ class Samples:
 
     def offer(self, number: int, record: Record) -> None:
         if number in self._chosen:
-            place, score = self._verdicts.telling[number], self._verdicts.its_score[number]
+            place, score = self._verdicts.deciding[number], self._verdicts.deciding_score[number]
             pair = record.answers[place].pair if record.answers else None
             sample = Sample(record.rows[0].line, None if np.isnan(score) else float(score), pair)
             self.found[self._chosen[number]].append(sample)

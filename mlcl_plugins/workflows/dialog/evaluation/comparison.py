@@ -8,15 +8,18 @@ from typing import TypedDict
 import numpy as np
 
 from mlcl_plugins.dialog.evaluation.intervals import Changes, mean_metrics, relative_changes
-from mlcl_plugins.dialog.evaluation.metrics import Evaluator, Statistics
-from mlcl_plugins.dialog.evaluation.relevance import add_relevance
+from mlcl_plugins.dialog.evaluation.metrics import Statistics
 from mlcl_plugins.dialog.evaluation.verdict import cautions, verdict
 from mlcl_plugins.files.html import write_page
 from mlcl_plugins.files.reading import read_lines
 from mlcl_plugins.files.writing import write_json
 from mlcl_plugins.tasks.dialog_folder import DialogFolder
-from mlcl_plugins.text.encoder import SentenceEncoder
-from mlcl_plugins.workflows.dialog.evaluation.report_parts import TABLE_TOOLS, evenly, perplexity
+from mlcl_plugins.workflows.dialog.evaluation.report_parts import (
+    TABLE_TOOLS,
+    evenly,
+    measure,
+    perplexity,
+)
 from mlcl_plugins.workflows.dialog.evaluation.systems import CONTROLS, NEED_RATINGS, SYSTEMS, TABLES
 
 _Row = tuple[str, dict[str, float] | None]  # a label, and the metrics if the system applies
@@ -41,10 +44,8 @@ def write_comparison(
     data = DialogFolder(run / "data")
     queries, references = data.raw_text(split, 0), data.raw_text(split, 1)
     responses = {name: read_lines(run / "responses" / f"{name}.txt") for name in names}
-    evaluator = Evaluator([references], lang=data.tokenizer.lang)
-    statistics = evaluator.statistics(list(responses.values()), queries=queries, vectors=vectors)
-    if judge:
-        add_relevance(statistics, list(responses.values()), queries, SentenceEncoder(judge))
+    texts = list(responses.values())
+    statistics, signature = measure(texts, data, split, vectors=vectors, judge=judge)
 
     runs: dict[str, list[Statistics]] = defaultdict(list)  # each system's seeds
     mmi_runs: dict[str, list[Statistics]] = defaultdict(list)
@@ -73,7 +74,7 @@ def write_comparison(
         "mmi_queries": max((len(responses[n]) for n in names if n.endswith(".mmi")), default=0),
         "judge": judge,
         "teacher": teacher,
-        "signature": evaluator.signature(vectors),
+        "signature": signature,
         "not_applicable": not_applicable,
     }
     results = {"systems": systems, "mmi": with_mmi, "default_against": against_controls}

@@ -5,19 +5,18 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from mlcl_plugins.dialog.evaluation.intervals import Changes, direction, relative_changes
-from mlcl_plugins.dialog.evaluation.metrics import Evaluator, Statistics
-from mlcl_plugins.dialog.evaluation.relevance import add_relevance
+from mlcl_plugins.dialog.evaluation.metrics import Statistics
 from mlcl_plugins.dialog.evaluation.verdict import FEWEST_QUERIES, cautions, commonest, verdict
 from mlcl_plugins.files.checkpoints import read_checkpoint
 from mlcl_plugins.files.html import write_page
 from mlcl_plugins.files.reading import read_parallel
 from mlcl_plugins.files.writing import write_json, write_lines
 from mlcl_plugins.tasks.dialog_folder import DialogFolder
-from mlcl_plugins.text.encoder import SentenceEncoder
 from mlcl_plugins.workflows.dialog.evaluation.report_parts import (
     TABLE_TOOLS,
     assess_calibrator,
     evenly,
+    measure,
     perplexity,
 )
 from mlcl_plugins.workflows.dialog.scoring.explain import HeatMap, context_heat_map, heat_map
@@ -59,11 +58,8 @@ def write_report(
     queries, references = data.raw_text("test", 0), data.raw_text("test", 1)
     files = (run / "responses" / f"{name}.txt" for name in systems)
     responses = dict(zip(systems, read_parallel(*files), strict=True))
-    evaluator = Evaluator([references], lang=data.tokenizer.lang)
     texts = [*responses.values(), references]
-    measured = evaluator.statistics(texts, queries=queries, vectors=vectors)
-    if judge:
-        add_relevance(measured, texts, queries, SentenceEncoder(judge))
+    measured, signature = measure(texts, data, "test", vectors=vectors, judge=judge)
     statistics = dict(zip(systems, measured[:-1], strict=True))
 
     perplexities = _perplexities(run, data, untuned=bool(policy))
@@ -88,7 +84,7 @@ def write_report(
         "systems": metrics,
         "changes": changes,
         "calibrator": assessed,
-        "signature": evaluator.signature(vectors),
+        "signature": signature,
         "references": measured[-1].metrics_without_references(),
         "against_untuned": against_untuned,
         "mmi": mmi,

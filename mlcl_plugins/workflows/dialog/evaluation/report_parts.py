@@ -8,17 +8,20 @@ from typing import TypedDict
 
 import numpy as np
 import torch
-from scipy.stats import spearmanr
 
 from mlcl_plugins import _register  # noqa: F401  (checkpoints name their task and model)
 from mlcl_plugins.dialog.calibrator.losses import preferences
 from mlcl_plugins.dialog.data.batches import on_device
 from mlcl_plugins.dialog.data.turns import ChatPair
+from mlcl_plugins.dialog.evaluation.correlation import spearman
 from mlcl_plugins.dialog.evaluation.intervals import direction, shown_change
-from mlcl_plugins.dialog.evaluation.metrics import columns_of, shown
+from mlcl_plugins.dialog.evaluation.metrics import Evaluator, Statistics, columns_of, shown
+from mlcl_plugins.dialog.evaluation.relevance import add_relevance
 from mlcl_plugins.models.likelihood import log_likelihoods
 from mlcl_plugins.models.loading import load_generator
+from mlcl_plugins.tasks.dialog_folder import DialogFolder
 from mlcl_plugins.text.devices import best_device
+from mlcl_plugins.text.encoder import SentenceEncoder
 from mlcl_plugins.workflows.dialog.scoring.score import SCORE_COLUMNS, Calibrator
 
 # What the macros of dialog_tables.html call.
@@ -30,6 +33,23 @@ class Assessment(TypedDict):
     accuracy: dict[str, float] | None  # for each score
     spearman: float | None
     spearman_pt: float | None
+
+
+def measure(
+    systems: list[list[str]],
+    data: DialogFolder,
+    split: str,
+    *,
+    vectors: Path | None,
+    judge: str | None,
+) -> tuple[list[Statistics], str]:
+    """The statistics of each system's responses to the split, and the metrics' signature."""
+    queries = data.raw_text(split, 0)
+    evaluator = Evaluator([data.raw_text(split, 1)], lang=data.tokenizer.lang)
+    statistics = evaluator.statistics(systems, queries=queries, vectors=vectors)
+    if judge:
+        add_relevance(statistics, systems, queries, SentenceEncoder(judge))
+    return statistics, evaluator.signature(vectors)
 
 
 def perplexity(checkpoint: Path, data: Path, split: str, *, untuned: bool = False) -> float:
@@ -71,7 +91,7 @@ def assess_calibrator(
     def agreement(name: str) -> float | None:
         predicted = true[rated, SCORE_COLUMNS.index(name)]
         varied = len(set(quality[rated])) > 1 and len(set(predicted.tolist())) > 1
-        return float(spearmanr(predicted, quality[rated]).statistic) if varied else None
+        return spearman(predicted.numpy(), quality[rated]) if varied else None
 
     return {
         "accuracy": accuracy,

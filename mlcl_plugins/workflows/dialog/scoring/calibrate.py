@@ -7,14 +7,14 @@ from pathlib import Path
 import numpy as np
 from tabulate import tabulate
 
+from mlcl_plugins.dialog.calibrator.pretrained.ceiling import words_of
 from mlcl_plugins.dialog.calibrator.pretrained.examples import (
     Examples,
-    Labelled,
+    RatedPair,
     examples_of,
     thinned,
-    why_unfit,
+    why_unfittable,
 )
-from mlcl_plugins.dialog.calibrator.pretrained.repetition import words_of
 from mlcl_plugins.dialog.data.logs import ChatLog, Reading
 from mlcl_plugins.dialog.data.pairs import QualityScale
 from mlcl_plugins.dialog.evaluation.correlation import estimate, resampled, spearman
@@ -37,7 +37,7 @@ def calibrate(
     protect_inputs([out, features], [pairs])
     read = _labelled(ChatLog(pairs, reading), QualityScale(quality_range))
     used = thinned(read)
-    if cause := why_unfit(used):
+    if cause := why_unfittable(used):
         raise InputError(f"{pairs}: {cause}")
     examples = examples_of(used)
     model = PretrainedCalibratorModel(encoders, features)
@@ -55,7 +55,7 @@ def calibrate(
     return "\n".join([*lines, "", tabulate(_agreement(examples, held_out), header)])
 
 
-def _labelled(log: ChatLog, scale: QualityScale) -> list[Labelled]:
+def _labelled(log: ChatLog, scale: QualityScale) -> list[RatedPair]:
     found = []
     for answer in log.answers():
         try:
@@ -66,7 +66,7 @@ def _labelled(log: ChatLog, scale: QualityScale) -> list[Labelled]:
             found.append((answer.pair, answer.quality))
     qualities = (scale.value(label) for _, label in found)
     return [
-        Labelled.of(pair, math.nan if quality is None else quality)
+        RatedPair.of(pair, math.nan if quality is None else quality)
         for (pair, _), quality in zip(found, qualities, strict=True)
     ]
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from mlcl_plugins.dialog.calibrator.copies import EchoMaker
+from mlcl_plugins.dialog.calibrator.echo_negatives import RareWords
 from mlcl_plugins.dialog.calibrator.teacher import pairs_to_score, write_teacher_scores
 from mlcl_plugins.files.errors import InputError
 from mlcl_plugins.files.store import resuming
@@ -17,7 +17,7 @@ def teach(data: Path, out: Path, *, calibrator: Path, max_pairs: int) -> int:
     folder = DialogFolder(data)
     pairs = folder.joint_pairs("train")
     rows = pairs_to_score(
-        pairs, EchoMaker(pairs.responses.counts(len(folder.joint_symbols))), most=max_pairs
+        pairs, RareWords(pairs.responses.counts(len(folder.joint_symbols))), most=max_pairs
     )
     if not len(rows):
         raise InputError(

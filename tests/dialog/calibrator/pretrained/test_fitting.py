@@ -5,7 +5,7 @@ import torch
 from pytest import approx
 from scipy.stats import spearmanr
 
-from mlcl_plugins.dialog.calibrator.pretrained.examples import Labelled, examples_of, thinned
+from mlcl_plugins.dialog.calibrator.pretrained.examples import RatedPair, examples_of, thinned
 from mlcl_plugins.dialog.calibrator.pretrained.features import Features
 from mlcl_plugins.dialog.calibrator.pretrained.fitting import fit_heads
 from mlcl_plugins.dialog.data.exchanges import Exchange
@@ -13,7 +13,7 @@ from mlcl_plugins.dialog.data.exchanges import Exchange
 
 def rated(ratings, dialogues):
     pairs = zip(ratings, dialogues, strict=True)
-    labelled = [Labelled(Exchange(f"q{n}", f"r{n}"), str(d), r) for n, (r, d) in enumerate(pairs)]
+    labelled = [RatedPair(Exchange(f"q{n}", f"r{n}"), str(d), r) for n, (r, d) in enumerate(pairs)]
     return examples_of(labelled, most=0)
 
 
@@ -64,7 +64,7 @@ def test_a_prior_makes_a_few_ratings_enough():
 
 
 def test_an_insult_loses_its_score_also_after_a_fit_that_has_met_none():
-    pairs = [Labelled(Exchange(f"q{n}", f"r{n}"), str(n)) for n in range(900)]
+    pairs = [RatedPair(Exchange(f"q{n}", f"r{n}"), str(n)) for n in range(900)]
     examples, random = examples_of(pairs), np.random.default_rng(0)
     units = random.normal(size=(len(examples.exchanges), 8)).astype(np.float32)
     units[examples.insults, 0] += 8
@@ -78,7 +78,7 @@ def test_an_insult_loses_its_score_also_after_a_fit_that_has_met_none():
 
 def test_a_swap_is_never_the_pairs_own_response_nor_its_neighbours():
     pairs = [
-        Labelled(Exchange(f"d{d} t{t}", f"d{d} t{t + 1}"), str(d))
+        RatedPair(Exchange(f"d{d} t{t}", f"d{d} t{t + 1}"), str(d))
         for d in range(9)
         for t in range(6)
     ]
@@ -93,6 +93,6 @@ def test_a_swap_is_never_the_pairs_own_response_nor_its_neighbours():
 
 
 def test_thinning_keeps_all_that_people_judged():
-    pairs = [Labelled(Exchange("q", str(n)), "d", np.nan if n % 4 else 1.0) for n in range(40)]
+    pairs = [RatedPair(Exchange("q", str(n)), "d", np.nan if n % 4 else 1.0) for n in range(40)]
     assert thinned(pairs, most=5) == pairs[::4]
     assert len(thinned(pairs, most=25)) == 25

@@ -1,6 +1,6 @@
 import pytest
 
-from mlcl_plugins.dialog.data.echoes import is_echo, without_punctuation
+from mlcl_plugins.dialog.data.repetition import is_echo, without_punctuation
 
 
 @pytest.mark.parametrize(

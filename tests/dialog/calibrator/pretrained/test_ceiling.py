@@ -1,7 +1,7 @@
 import pytest
 from pytest import approx
 
-from mlcl_plugins.dialog.calibrator.pretrained.repetition import ceiling, repeated_share
+from mlcl_plugins.dialog.calibrator.pretrained.ceiling import ceiling, repeated_share
 from mlcl_plugins.dialog.data.exchanges import Exchange
 
 EARLIER = ("Hello.", "I went to the zoo today.")

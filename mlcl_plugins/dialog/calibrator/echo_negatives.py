@@ -9,7 +9,7 @@ import numpy as np
 from mlcl_plugins.dialog.data.tokens import EOS, UNK, surprisal
 
 
-class EchoMaker:
+class RareWords:
     """`counts` is (vocabulary,). A word is rare if it is more surprising than the mean token."""
 
     def __init__(self, counts: np.ndarray) -> None:

@@ -1,21 +1,24 @@
 """The counterweight to pretrained models, to which nothing fits a context like its own words."""
 
 import functools
-from collections.abc import Sequence
-from itertools import pairwise
 
 import numpy as np
 import regex
 
-from mlcl_plugins.dialog.data.echoes import is_echo
 from mlcl_plugins.dialog.data.exchanges import Exchange
+from mlcl_plugins.dialog.data.repetition import (
+    ECHO_SHARE,
+    borrowed_share,
+    copied_share,
+    repeated_ngrams,
+)
 from mlcl_plugins.text.segmenters import UNSPACED_LETTER
 
 # A letter of an unspaced script counts as a word, which needs neither a language nor a dictionary.
 _WORD = regex.compile(rf"{UNSPACED_LETTER}|(?:(?!{UNSPACED_LETTER})\w)+")
 _MOST_CHARACTERS = 4000
 # By the share that is repeated; linear in between. People rate an echo low, but above nonsense.
-_CEILINGS = {0.25: 1.0, 0.5: 0.4, 1.0: 0.36}
+_CEILINGS = {0.25: 1.0, ECHO_SHARE: 0.4, 1.0: 0.36}
 _CEILING_OF_NOTHING = 0.03
 
 
@@ -27,26 +30,18 @@ def ceiling(exchange: Exchange) -> float:
 
 
 def repeated_share(exchange: Exchange) -> float:
-    """How much of the response repeats the query, an earlier turn or itself. An echo has 0.5.
+    """How much of the response repeats the query, an earlier turn or itself.
 
     Earlier turns, and words in another order, count only from where half is repeated.
     """
     words, query = words_of(exchange.response), words_of(exchange.query)
-    if len(words) < 2:
-        return float(is_echo(query, words))
-    bigrams = list(pairwise(words))
-    shares = [_share(bigrams, query), (len(bigrams) - len(set(bigrams))) / len(bigrams) * 1.25]
+    shares = [copied_share(query, words)]
+    if len(words) > 1:
+        shares.append(len(repeated_ngrams(words, 2)) / (len(words) - 1) * 1.25)
     if len(words) > 2:
-        asked = set(query)
-        loose = [sum(word in asked for word in words) / len(words)]
-        loose += [_share(bigrams, words_of(turn)) for turn in exchange.history]
-        shares.append(2 * max(loose) - 1)
+        earlier = [copied_share(words_of(turn), words) for turn in exchange.history]
+        shares.append(2 * max([borrowed_share(query, words), *earlier]) - 1)
     return min(max(shares), 1.0)
-
-
-def _share(bigrams: list[tuple[str, str]], turn: Sequence[str]) -> float:
-    said = set(pairwise(turn))
-    return sum(bigram in said for bigram in bigrams) / len(bigrams)
 
 
 @functools.lru_cache(16)  # a response is the next query

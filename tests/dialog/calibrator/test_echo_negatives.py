@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from mlcl_plugins.dialog.calibrator.scored_teacher import ScoredTeacher, questions
 
-from mlcl_plugins.dialog.calibrator.copies import EchoMaker, echo_of
+from mlcl_plugins.dialog.calibrator.echo_negatives import RareWords, echo_of
 from mlcl_plugins.dialog.calibrator.levels import LevelSampler
 from mlcl_plugins.dialog.data.tokens import EOS, Pairs, Ragged
 from mlcl_plugins.files.errors import InputError
@@ -47,10 +47,10 @@ def test_echoes_are_whole_partial_and_reordered():
 
 def test_the_teacher_is_asked_about_new_words_only_and_within_its_limit():
     pairs, counts = corpus()
-    asked = questions(pairs, EchoMaker(counts), most=1000)
+    asked = questions(pairs, RareWords(counts), most=1000)
     assert sorted(asked[:, 0]) == list(range(0, 40, 2))
     assert (asked[:, 0] != asked[:, 1]).all()
-    assert questions(pairs, EchoMaker(counts), most=11).size == 10
+    assert questions(pairs, RareWords(counts), most=11).size == 10
 
 
 def test_teacher_scores_of_version_1_reach_the_responses_that_they_are_of(tmp_path):
