@@ -4,6 +4,7 @@ should be kept is known; the last test has the ready calibrator."""
 import csv
 import json
 import re
+import stat
 from types import SimpleNamespace
 
 import pyarrow
@@ -16,6 +17,7 @@ from mlcl_plugins.dialog.data.logs import ChatLog
 from mlcl_plugins.files.reading import read_lines
 from mlcl_plugins.files.store import resuming
 from mlcl_plugins.workflows.dialog.clean import passes
+from mlcl_plugins.workflows.dialog.clean.report import Samples
 from mlcl_plugins.workflows.dialog.scoring import stored_scores
 
 LOG = [
@@ -34,11 +36,12 @@ REASONS = [reason for *_, reason in LOG if reason]
 
 @pytest.fixture
 def judge(monkeypatch):
-    seen = SimpleNamespace(texts=[], limit=None)
+    seen = SimpleNamespace(texts=[], limit=None, meanwhile=lambda: None)
 
     def score(pairs):
         if seen.limit is not None and len(seen.texts) >= seen.limit:
             raise KeyboardInterrupt
+        seen.meanwhile()
         seen.texts += pairs
         return [PairScore(float(re.search(r"0\.\d+", pair[1])[0]), 0, 0, 0) for pair in pairs]
 
@@ -101,9 +104,9 @@ def test_kept_lines_are_unchanged_and_a_reason_of_the_logs_own_survives(tmp_path
     options = {"rejected": tmp_path / "dropped", "skip_bad": True}
     cleaned = clean_log(tmp_path / "log", tmp_path / "kept", **options)
     assert read_lines(tmp_path / "kept") == lines[:1]
-    assert records_of(tmp_path / "dropped") == [
-        {"query": "b", "response": "", "mlcl_reason": "empty"}
-    ]
+    dropped, skipped = read_lines(tmp_path / "dropped")
+    assert json.loads(dropped) == {"query": "b", "response": "", "mlcl_reason": "empty"}
+    assert skipped == "cut {"
     assert (cleaned.records, cleaned.kept, cleaned.reasons, cleaned.skipped) == (
         2,
         1,
@@ -183,6 +186,52 @@ def test_after_a_kill_only_the_rest_is_scored(tmp_path, judge, monkeypatch, caps
     assert [query for query, *_ in judge.texts] == [f"q{n}" for n in (*range(4, 8), *range(12, 18))]
     assert records_of(kept) == [record for record in records if "0.0" not in record["response"]]
     assert "resuming" in capsys.readouterr().err
+
+
+def test_skipped_records_are_rejected_and_no_field_is_overwritten(tmp_path, judge):
+    records = [{"messages": 3}, {"query": "a", "response": "0.9"}]
+    records += [{"query": "b", "response": "", "reason": "mine"}, {"messages": 4}]
+    log, dropped = write_log(tmp_path / "log", records), tmp_path / "dropped"
+    clean_log(log, tmp_path / "kept", rejected=dropped, skip_bad=True)
+    assert records_of(tmp_path / "kept") == [records[1]]
+    reasons = {0: "malformed", 2: "empty", 3: "malformed"}
+    assert records_of(dropped) == [records[n] | {"mlcl_reason": r} for n, r in reasons.items()]
+
+
+@pytest.mark.parametrize("when", ["scoring", "writing"])
+def test_a_log_that_is_replaced_meanwhile_is_an_error(tmp_path, judge, monkeypatch, when):
+    records = [{"query": "a", "response": "0.9"}, {"query": "b", "response": "0.0"}]
+    log, kept = write_log(tmp_path / "log", records), write_log(tmp_path / "kept", ["old"])
+
+    def replace(*_):
+        write_log(tmp_path / "next", records[::-1]).replace(log)
+
+    if when == "scoring":
+        judge.meanwhile = replace
+    else:
+        monkeypatch.setattr(Samples, "offer", replace)
+    assert "changed while" in mlcl_error("dialog", "clean", log, "--out", kept)
+    assert records_of(kept) == ["old"]
+
+
+def test_all_that_is_made_from_a_private_log_is_private(tmp_path, judge):
+    log = write_log(tmp_path / "log", [{"query": q, "response": r} for q, r, _ in LOG])
+    log.chmod(0o600)
+
+    def modes():
+        return {stat.S_IMODE(path.stat().st_mode) for path in tmp_path.iterdir()}
+
+    at_work = []
+    judge.meanwhile = lambda: at_work.append(modes())
+    clean_log(log, tmp_path / "kept", rejected=tmp_path / "dropped", report=tmp_path / "page")
+    assert (at_work, modes()) == ([{0o600, 0o700}], {0o600})
+
+
+def test_the_kept_records_can_be_printed(tmp_path, judge, capfd):
+    log = write_log(tmp_path / "log", [{"query": q, "response": r} for q, r, _ in LOG[:2]])
+    clean_log(log, "/dev/stdout")
+    assert capfd.readouterr().out.splitlines() == read_lines(log)[:1]
+    assert list(tmp_path.iterdir()) == [log]
 
 
 def test_the_report_shows_every_fate_and_keeps_text_as_text(tmp_path, judge):

@@ -1,8 +1,9 @@
 """Chat logs of every shape, streamed: see docs/reference/chat-logs.md."""
 
 import itertools
+import os
 from collections import OrderedDict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from mlcl_plugins.dialog.data.logs.conversations import (
@@ -33,6 +34,7 @@ class ChatLog:
     Args:
         labelled: ratings and dialogue ids will be used, so columns that may be them are named.
         quiet: give no warnings, as on a second pass.
+        on_skip: takes each row of the malformed records that --skip-bad passes over.
     """
 
     def __init__(
@@ -42,9 +44,12 @@ class ChatLog:
         *,
         labelled: bool = True,
         quiet: bool = False,
+        on_skip: Callable[[Row], None] | None = None,
     ) -> None:
         self.path, self._reading, self._quiet = path, reading or Reading(), quiet
         self.skipped = 0
+        self.columns: set[str] = set()  # the file's own names, of the records so far
+        self._on_skip, self._version = on_skip, _version_of(path)
         self._watches_labels = labelled
         self._chain = Chain(self._reading.turns)
         self._dialogues: OrderedDict[str, int] = OrderedDict()  # the latest, with their lines
@@ -53,10 +58,11 @@ class ChatLog:
     def __iter__(self) -> Iterator[Record]:
         answered = has_history = has_speakers = False
         for rows in _records_rows(self.table):
+            self.columns.update(*(row.fields for row in rows))
             try:
                 record = self._record(rows)
             except Malformed as cause:
-                self.fault(InputError(f"{self.path}:{rows[0].line}: {cause}"))
+                self.fault(InputError(f"{self.path}:{rows[0].line}: {cause}"), rows)
                 continue
             answered |= bool(record.answers)
             has_speakers |= record.is_conversation
@@ -67,11 +73,29 @@ class ChatLog:
     def answers(self) -> Iterator[Answer]:
         return (answer for record in self for answer in record.answers)
 
-    def fault(self, error: InputError) -> None:
+    def again(self, on_skip: Callable[[Row], None] | None = None) -> "ChatLog":
+        """Another pass over the same records, without warnings."""
+        self.require_unchanged()
+        log = ChatLog(self.path, self._reading, labelled=False, quiet=True, on_skip=on_skip)
+        log._version = self._version
+        return log
+
+    def require_unchanged(self) -> None:
+        """What one pass found out about the records must hold in the next."""
+        if _version_of(self.path) != self._version:
+            raise InputError(
+                f"{self.path} changed while it was being read. Run the command again, "
+                "on a copy if another program writes to the file."
+            )
+
+    def fault(self, error: InputError, rows: Sequence[Row] = ()) -> None:
         """Stop at a malformed record or, with --skip-bad, count it."""
         if not self._reading.skip_bad:
             raise InputError(f"{error} --skip-bad passes over such records.") from None
         self.skipped += 1
+        if self._on_skip:
+            for row in rows or filter(None, [getattr(error, "row", None)]):
+                self._on_skip(row)
         if self.skipped <= _FAULTS_SHOWN:
             self._warn(f"skipped {error}")
 
@@ -140,6 +164,14 @@ class ChatLog:
 def require_rereadable(path: PathLike) -> None:
     if str(path) == "-" or Path(path).is_fifo():
         raise InputError(f"{path} is a pipe, and the table is read twice. Save it to a file.")
+
+
+def _version_of(path: PathLike) -> tuple[int, ...] | None:
+    """Any write moves the time of the last change, which no program can set back."""
+    if not os.path.isfile(path):
+        return None
+    status = os.stat(path)
+    return status.st_ino, status.st_size, status.st_ctime_ns
 
 
 def _records_rows(table: Iterable[Row]) -> Iterator[list[Row]]:

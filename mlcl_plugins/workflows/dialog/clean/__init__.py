@@ -69,13 +69,11 @@ def clean_log(
     with resuming(out) as (store, scratch):
         surveyed = survey_log(first_pass, scratch)
         score = StoredScores(calibrator, store)
-        second_pass = ChatLog(log, reading, labelled=False, quiet=True)
-        scores = score_log(second_pass, score, surveyed.to_score(trim=trim))
+        scores = score_log(first_pass.again(), score, surveyed.to_score(trim=trim))
         tell_of_cut_contexts(score.calibrator)
         verdicts = decide(surveyed, scores, keep=keep)
         samples = Samples(verdicts)
-        last_pass = ChatLog(log, reading, labelled=False, quiet=True)
-        write_records(last_pass, verdicts, out, rejected, trim=trim, on_record=samples.offer)
+        write_records(first_pass, verdicts, out, rejected, trim=trim, on_record=samples.offer)
 
         counts = Counter(verdicts.reasons.tolist())
         cleaned = Cleaned(

@@ -9,9 +9,12 @@ from mlcl_plugins.dialog.cleaning.verdicts import Verdicts
 from mlcl_plugins.dialog.data.logs import ChatLog, Record
 from mlcl_plugins.files.errors import InputError
 from mlcl_plugins.files.reading import PathLike
-from mlcl_plugins.files.tables import Row, RowWriter, Table
+from mlcl_plugins.files.tables import Row, Table
 from mlcl_plugins.files.tables.changes import Changes
 from mlcl_plugins.workflows.dialog.clean.passes import with_progress
+from mlcl_plugins.workflows.dialog.scoring.scored_log import free_name
+
+MALFORMED = "malformed"  # the reason of what --skip-bad passes over
 
 
 def require_writable(
@@ -26,7 +29,7 @@ def require_writable(
 
 
 def write_records(
-    log: ChatLog,
+    first_pass: ChatLog,
     verdicts: Verdicts,
     out: PathLike,
     rejected: PathLike | None,
@@ -35,27 +38,29 @@ def write_records(
     on_record: Callable[[int, Record], None],
 ) -> None:
     """With `trim`, `rejected` gets the rows that were cut off, or the one row that held them."""
-    total = len(verdicts.reasons)
+    skipped: list[Row] = []
+    log, column = first_pass.again(skipped.append), free_name("reason", first_pass.columns)
+    records = with_progress(log, "writing", "records", len(verdicts.reasons))
     with ExitStack() as stack:
         write_kept = stack.enter_context(log.table.writer(Path(out)))
-        write_rejected: RowWriter | None = None
-        number = -1
-        for number, record in enumerate(with_progress(log, "writing", "records", total)):
-            if number == total:
-                break
-            if rejected and not write_rejected:
-                column = _free_name(record.rows[0])
-                write_rejected = stack.enter_context(log.table.writer(Path(rejected), adds=column))
+        if rejected:
+            write_rejected = stack.enter_context(log.table.writer(Path(rejected), adds=column))
+        stack.callback(log.require_unchanged)  # before either output takes its place
+
+        def reject(rows: list[Row], reason: str) -> None:
+            for row in rows if rejected else ():
+                write_rejected(row, {column: reason})
+
+        for number, record in enumerate(records):
+            reject(skipped, MALFORMED)
+            skipped.clear()
             reason, sound = Reason(verdicts.reasons[number]), int(verdicts.sound[number])
             kept, dropped = _parts(record, sound if trim else 0) if reason else (_whole(record), [])
             for row, changes in kept:
                 write_kept(row, changes)
-            if write_rejected:
-                for row in dropped:
-                    write_rejected(row, {column: reason.label})
+            reject(dropped, reason.label)
             on_record(number, record)
-        if number != total - 1:
-            raise InputError(f"{log.path} changed while it was being cleaned. Clean a copy of it.")
+        reject(skipped, MALFORMED)
 
 
 def _whole(record: Record) -> list[tuple[Row, Changes]]:
@@ -73,11 +78,3 @@ def _parts(record: Record, answers: int) -> tuple[list[tuple[Row, Changes]], lis
     if "labels" in row.cells:  # ParlAI's episode must end here now
         kept[-1] = (row, {row.names.get("episode_done", "episode_done"): "True"})
     return kept, record.rows[end:]
-
-
-def _free_name(row: Row) -> str:
-    """`reason`, unless the log has a column of that name."""
-    name = "reason"
-    while name in row.fields:
-        name = f"mlcl_{name}"
-    return name

@@ -1,8 +1,7 @@
 """A calibrator's scores of a whole chat log, streamed."""
 
 import dataclasses
-import itertools
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from pathlib import Path
 
 from mlcl_plugins.dialog.data.batches import batched
@@ -22,18 +21,28 @@ def write_scored_table(calibrator: Path, pairs: Path, out: Path, reading: Readin
 
 def scored_table(calibrator: Path, pairs: Path, reading: Reading) -> Iterator[list[str]]:
     """The header and a row for each pair. A first pass finds every column, and any fault."""
-    found = itertools.starmap(_fields, _answers(pairs, reading))
-    names = dict.fromkeys(itertools.chain.from_iterable(found))
-    kept = [name for name in names if name not in SCORE_COLUMNS]
+    require_rereadable(pairs)
+    log = ChatLog(pairs, reading, labelled=False)
+    names = dict.fromkeys(name for found in _answers(log) for name in _fields(*found))
+    is_scored_already = all(name in names for name in SCORE_COLUMNS)
+    kept = [name for name in names if not (is_scored_already and name in SCORE_COLUMNS)]
     scorer = Calibrator(calibrator)
-    yield kept + SCORE_COLUMNS
-    for answers in batched(_answers(pairs, reading, quiet=True), _ANSWERS_AT_ONCE):
+    yield kept + [free_name(name, kept) for name in SCORE_COLUMNS]
+    for answers in batched(_answers(log.again()), _ANSWERS_AT_ONCE):
         scores = scorer.score(answer.pair.texts for _, answer in answers)
         for (record, answer), score in zip(answers, scores, strict=True):
             fields = _fields(record, answer)
             numbers = [f"{value:.6f}" for value in dataclasses.astuple(score)]
             yield [fields.get(name, "") for name in kept] + numbers
+    log.require_unchanged()
     tell_of_cut_contexts(scorer)
+
+
+def free_name(name: str, taken: Container[str]) -> str:
+    """The name for a column that mlcl adds, such that it hides none of the log's own."""
+    while name in taken:
+        name = f"mlcl_{name}"
+    return name
 
 
 def tell_of_cut_contexts(calibrator: Calibrator) -> None:
@@ -48,16 +57,17 @@ def _fields(record: Record, answer: Answer) -> dict[str, str]:
         return row.fields
     spoken = {row.names.get(column) for column in ("messages", "text", "labels")}
     others = {name: value for name, value in row.fields.items() if name not in spoken}
-    place = {"line": str(record.rows[0].line), "turn": str(answer.end)}
-    return place | others | {"query": pair.query, "response": pair.response}
+
+    def named(**added: str) -> dict[str, str]:
+        return {free_name(name, others): value for name, value in added.items()}
+
+    place = named(line=str(record.rows[0].line), turn=str(answer.end))
+    return place | others | named(query=pair.query, response=pair.response)
 
 
-def _answers(
-    pairs: Path, reading: Reading, *, quiet: bool = False
-) -> Iterator[tuple[Record, Answer]]:
-    require_rereadable(pairs)
+def _answers(log: ChatLog) -> Iterator[tuple[Record, Answer]]:
     record = None
-    for record in ChatLog(pairs, reading, labelled=False, quiet=quiet):
+    for record in log:
         yield from ((record, answer) for answer in record.answers)
     if record is None:
-        raise InputError(f"{pairs} has a header and no pairs. Add some.")
+        raise InputError(f"{log.path} has a header and no pairs. Add some.")
