@@ -2,10 +2,10 @@ import math
 
 import numpy as np
 import pytest
-from mlcl_plugins.dialog.calibrator.scored_teacher import ScoredTeacher, questions
 
 from mlcl_plugins.dialog.calibrator.echo_negatives import RareWords, echo_of
 from mlcl_plugins.dialog.calibrator.levels import LevelSampler
+from mlcl_plugins.dialog.calibrator.teacher import Teacher, pairs_to_score
 from mlcl_plugins.dialog.data.tokens import EOS, Pairs, Ragged
 from mlcl_plugins.files.errors import InputError
 
@@ -47,10 +47,10 @@ def test_echoes_are_whole_partial_and_reordered():
 
 def test_the_teacher_is_asked_about_new_words_only_and_within_its_limit():
     pairs, counts = corpus()
-    asked = questions(pairs, RareWords(counts), most=1000)
+    asked = pairs_to_score(pairs, RareWords(counts), most=1000)
     assert sorted(asked[:, 0]) == list(range(0, 40, 2))
     assert (asked[:, 0] != asked[:, 1]).all()
-    assert questions(pairs, RareWords(counts), most=11).size == 10
+    assert pairs_to_score(pairs, RareWords(counts), most=11).size == 10
 
 
 def test_teacher_scores_of_version_1_reach_the_responses_that_they_are_of(tmp_path):
@@ -61,9 +61,9 @@ def test_teacher_scores_of_version_1_reach_the_responses_that_they_are_of(tmp_pa
     np.save(tmp_path / "scores.npy", np.arange(12, dtype=np.float32).reshape(2, 2, 3))
     sampler = LevelSampler(pairs, np.full(40, math.nan), counts, name="")
     batch = sampler.contrasts([3, 4, 5], seed=(1,))
-    (places,), (scores,) = ScoredTeacher(tmp_path, pairs, fingerprint="these").lesson(batch)
+    (places,), (scores,) = Teacher(tmp_path, pairs, fingerprint="these").lesson(batch)
     assert [batch.responses[place][3] for place in places] == [304, 306]
     assert [batch.queries[batch.owners[place]][2] for place in places] == [104, 104]
     assert scores.tolist() == [[6, 7, 8], [9, 10, 11]]
     with pytest.raises(InputError, match="other pairs"):
-        ScoredTeacher(tmp_path, pairs, fingerprint="those")
+        Teacher(tmp_path, pairs, fingerprint="those")
