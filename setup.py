@@ -59,6 +59,7 @@ setup(
         "numba>=0.60",
         "numpy>=1.26",
         "opencc>=1.1.9",
+        "polib>=1.2",
         "psutil>=5.9",
         "pyarrow>=15",
         "PyStemmer>=2.2",

@@ -40,6 +40,13 @@ def queries(collection: Path, out: Path) -> None:
     type=Path,
     help="A table, Ding, EDICT, CC-CEDICT or FreeDict; repeatable.",
 )
+@click.option(
+    "--memory",
+    "memories",
+    multiple=True,
+    type=Path,
+    help="A TMX, XLIFF, PO or MO file, or a folder of them; repeatable.",
+)
 @click.option("--encoder", help="A multilingual sentence encoder's name or folder.")
 @click.option("--candidates", type=Path, help="A folder of your own translator's output.")
 @candidate_files

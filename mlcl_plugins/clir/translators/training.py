@@ -1,7 +1,7 @@
 """Train the embedded translator on parallel text, and tune its weights for BLEU."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -28,13 +28,25 @@ class ParallelText:
     """Source terms beside target words, each stem in its commonest spelling."""
 
     def __init__(
-        self, files: Sequence[tuple[PathLike, PathLike]], source: Analyser, target: Analyser
+        self,
+        files: Sequence[tuple[PathLike, PathLike]],
+        source: Analyser,
+        target: Analyser,
+        pairs: Sequence[tuple[str, str]] = (),
     ) -> None:
-        """`files` holds pairs of a source file and its translation, line for line."""
+        """`files` holds a source file and its translation, line for line. `pairs` adds texts."""
         counts = [count_parallel(*pair) for pair in files]
-        source_words, sources = _read([path for path, _ in files], counts, source)
-        target_words, targets = _read([path for _, path in files], counts, target)
-        usable = _usable_pairs(sources, targets, files[0][0])
+
+        def lines(side: int) -> Iterator[str]:
+            for paths, count in zip(files, counts, strict=True):
+                yield from (
+                    line for _, line in itertools.islice(numbered_lines(paths[side]), count)
+                )
+            yield from (pair[side] for pair in pairs)
+
+        source_words, sources = _numbered(lines(0), source)
+        target_words, targets = _numbered(lines(1), target)
+        usable = _usable_pairs(sources, targets, files[0][0] if files else "--memory")
         self.terms = Vocabulary()
         term_of = np.array([self.terms[source.term(word)] for word in source_words], np.int32)
         self.words, word_of = _commonest_forms(target_words, targets, target)
@@ -99,13 +111,8 @@ def _divide(count: int) -> tuple[np.ndarray, np.ndarray]:
     return held_out, ~held_out & (random.permutation(count) < _MAX_TUNING_PAIRS)
 
 
-def _read(paths: list[PathLike], counts: list[int], analyser: Analyser) -> tuple[list[str], Texts]:
+def _numbered(lines: Iterable[str], analyser: Analyser) -> tuple[list[str], Texts]:
     words = Vocabulary()
-    lines = (
-        line
-        for path, count in zip(paths, counts, strict=True)
-        for _, line in itertools.islice(numbered_lines(path), count)
-    )
     texts = Texts.of(map(words.__getitem__, analyser.words(line)) for line in lines)
     return words.strings, texts
 

@@ -5,10 +5,10 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
-from xml.etree import ElementTree
 
 from mlcl_plugins.clir.translators.dictionaries.freedict import freedict_entries
 from mlcl_plugins.clir.translators.dictionaries.remarks import without_placeholders, without_remarks
+from mlcl_plugins.clir.translators.xml_records import xml_records
 from mlcl_plugins.files.decoding import Text, open_bytes
 from mlcl_plugins.files.errors import InputError, excerpt
 from mlcl_plugins.files.reading import lines_of, parse_number
@@ -145,24 +145,13 @@ def _dictd(path: Path) -> Iterator[Entry]:
 
 
 def _tei(path: Path) -> Iterator[Entry]:
-    translations = ".//{*}cit[@type='trans']/{*}quote", ".//{*}cit[@type='translation']/{*}quote"
-    with open_bytes(path) as stream:
-        try:
-            for _, element in ElementTree.iterparse(stream):
-                if element.tag.rpartition("}")[2] != "entry":
-                    continue
-                for example in element.findall(".//{*}cit[@type='example']"):
-                    example.clear()
-                sources = [
-                    without_remarks(orth.text or "") for orth in element.findall(".//{*}orth")
-                ]
-                quotes = (quote for place in translations for quote in element.findall(place))
-                yield from _pairs(sources, [without_remarks(quote.text or "") for quote in quotes])
-                element.clear()
-        except ElementTree.ParseError as error:
-            raise InputError(
-                f"{path}:{error.position[0]}: the XML is ill-formed ({error}). Correct it."
-            ) from None
+    for entry, _ in xml_records(path, {"entry"}):
+        for example in entry.findall(".//cit[@type='example']"):
+            example.clear()
+        quotes = entry.findall(".//cit[@type='trans']/quote")
+        quotes += entry.findall(".//cit[@type='translation']/quote")
+        sources = [without_remarks(orth.text or "") for orth in entry.iter("orth")]
+        yield from _pairs(sources, [without_remarks(quote.text or "") for quote in quotes])
 
 
 def _pairs(sources: Iterable[str], targets: Iterable[str], weight: float = 1) -> Iterator[Entry]:

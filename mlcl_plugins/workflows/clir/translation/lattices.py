@@ -35,6 +35,7 @@ def write_lattices(
     *,
     parallel: Sequence[tuple[Path, Path]] = (),
     dictionaries: Sequence[Path] = (),
+    memories: Sequence[Path] = (),
     encoder: str | None = None,
     candidates: Path | None = None,
     weights: Sequence[Path] = (),
@@ -52,11 +53,11 @@ def write_lattices(
 
     `index` is that of the documents, if they have one already. Either makes a mixture.
     """
-    texts = [path for pair in parallel for path in pair]
+    texts = [*(path for pair in parallel for path in pair), *memories]
     protect_inputs([out], [queries, *texts, *dictionaries, candidates, *weights, documents, index])
     if not candidates and (weights or format or plf_probabilities):
         raise InputError("--weights, --format and --plf-scores describe --candidates. Give those.")
-    if not (parallel or dictionaries or encoder or candidates):
+    if not (parallel or dictionaries or memories or encoder or candidates):
         encoder = DEFAULT_ENCODER
         note(f"No source was given, so {encoder} translates. A --dictionary would do better.")
     splits, names = splits_to_translate(queries), Names()
@@ -70,11 +71,12 @@ def write_lattices(
     ):
         home = (Path(scratch) if nbest else folder) / "translator"
         decoder: Decoder | mixed.MixtureDecoder
-        if dictionaries or encoder or candidates or documents or index:
+        if dictionaries or memories or encoder or candidates or documents or index:
             if not index:
                 index, documents = Path(scratch, "index"), documents or documents_of(queries)
                 write_index(documents, index, doc_lang=doc_lang, pretokenized=pretokenized)
-            sources = Sources(parallel, dictionaries, encoder, given.reading if given else None)
+            reading = given.reading if given else None
+            sources = Sources(parallel, dictionaries, memories, encoder, reading)
             mixture = build_mixture(
                 home,
                 sources,

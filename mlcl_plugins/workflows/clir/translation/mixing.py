@@ -17,6 +17,7 @@ from mlcl_plugins.clir.search.index import Index
 from mlcl_plugins.clir.translators.dictionaries.direction import oriented_entries
 from mlcl_plugins.clir.translators.headwords import Headwords
 from mlcl_plugins.clir.translators.lexicon import Lexicon
+from mlcl_plugins.clir.translators.memories import read_memory
 from mlcl_plugins.clir.translators.mixture import stored
 from mlcl_plugins.clir.translators.mixture.neighbours import save_neighbours
 from mlcl_plugins.clir.translators.mixture.outside import expected_words
@@ -42,6 +43,7 @@ _MAX_TARGETS, _MAX_QUERY_WORDS, _MAX_PARALLEL_WORDS = 50_000, 50_000, 5_000
 class Sources(NamedTuple):
     parallel: Sequence[tuple[Path, Path]]
     dictionaries: Sequence[Path]
+    memories: Sequence[Path]
     encoder: str | None
     outside: CandidateFormat | None
 
@@ -95,6 +97,8 @@ def build_mixture(
         warn("without --query-lang, inflected words and function words are not recognised.")
     headwords, target = Headwords(source, function_words(source)), index.analyser
     entries = [oriented_entries(path, source.language, index) for path in sources.dictionaries]
+    languages = source.language, target.language
+    pairs = [pair for path in sources.memories for pair in read_memory(path, *languages)]
     encoder = SentenceEncoder(sources.encoder) if sources.encoder else None
     with whole_folder(out, kind=stored.KIND, version=stored.VERSION) as (folder, manifest):
         if entries:
@@ -103,8 +107,10 @@ def build_mixture(
         save_vocabulary(folder, index)
         common: list[str] = []
         alike = None
-        if sources.parallel:
-            text = ParallelText(sources.parallel, source, target)
+        if pairs:
+            note(f"The translation memories have {len(pairs):,} pairs of texts.")
+        if sources.parallel or pairs:
+            text = ParallelText(sources.parallel, source, target, pairs)
             stored.save_lexicons(folder, _lexicons(text, headwords), headwords)
             uses = np.bincount(text.targets.words, minlength=len(text.words))
             alike = likeness(text.words.strings, uses, index)
