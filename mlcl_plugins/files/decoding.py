@@ -1,6 +1,7 @@
-"""From a path to its text, in blocks: xopen decompresses, and chardet tells Unicode's forms."""
+"""From a path to its text, in blocks: xopen decompresses, and chardet names the encoding."""
 
 import codecs
+import functools
 import io
 import itertools
 import math
@@ -9,15 +10,12 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 from typing import cast
 
 from xopen import xopen
 
-from mlcl_plugins.files.errors import InputError
-from mlcl_plugins.files.options import current_reading
-
-PathLike = str | Path
+from mlcl_plugins.files.errors import InputError, note
+from mlcl_plugins.files.options import PathLike, current_reading
 
 MAX_EXPANSION = 200  # text compresses about 5 to 1; past this ratio it is a bomb...
 FREE_EXPANSION_BYTES = 256 * 2**20  # ...once it is also this large
@@ -26,7 +24,10 @@ COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
 
 _BLOCK_BYTES = 2**16
 _OPENING_CHARACTERS = 1024
-_UNICODE = ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be")
+_LOOK_AHEAD_BYTES = 2**18
+_SAMPLE_BYTES = 2**13
+_FAR_FROM_OTHER_LETTERS = re.compile(rb"(?<=[\0-\x7f]{20})[\0-\x7f]+(?=[\0-\x7f]{20})")
+_LEAST_CONFIDENCE = 0.02  # of chardet's; below it, most of its guesses are wrong
 _BINARY_FORMATS = {
     b"PK\x03\x04": "a zip archive, a workbook or a checkpoint",
     b"\xd0\xcf\x11\xe0": "an Excel workbook",
@@ -63,41 +64,46 @@ class Text:
 
     def __init__(self, path: PathLike, encoding: str | None = None) -> None:
         """`encoding` is for a format that prescribes one."""
-        self.path, self._prescribed = path, encoding
-        self._encoding = "utf-8"
+        self.path, self._named = path, encoding or current_reading().options.encoding
+        self.encoding = "utf-8"  # settled by the time that the first text beyond ASCII is given
+        self.mark = ""  # the byte-order mark, if the text starts with one
         self._unread = self._bounded_blocks()
 
     def __iter__(self) -> Iterator[str]:
         return self._unread
 
-    def opening(self) -> str:
+    def opening(self, characters: int = _OPENING_CHARACTERS) -> str:
         """How the text starts, without the blanks before it. Nothing is used up."""
         seen = ""
         for block in self._unread:
             seen += block
-            if len(seen.lstrip()) >= _OPENING_CHARACTERS or len(seen) > 16 * _BLOCK_BYTES:
+            if len(seen.lstrip()) >= characters or len(seen) > characters + 16 * _BLOCK_BYTES:
                 break
         self._unread = itertools.chain([seen], self._unread)
-        return seen.lstrip().lstrip("\ufeff")
+        return seen.lstrip("\ufeff").lstrip()
 
-    def check(self, piece: str, line: int) -> None:
-        """Refuse a piece of this file that is not text."""
+    def check(self, piece: str, line: int) -> str:
+        """Return a piece of this file, or refuse it if it is not text."""
         if "\0" in piece:
             raise InputError(
-                f"{self.path}:{line}: text holds no NUL byte, and this line does. Remove it."
+                f"{self.path}:{line}: text holds no NUL byte, and this line does. "
+                "Remove it, or save the file as UTF-8."
             )
         if not piece.isascii() and re.search("[\udc80-\udcff]", piece):
             raise InputError(
-                f"{self.path}:{line}: this is not {self._encoding.removesuffix('-sig').upper()} "
-                "text. Save it as UTF-8, or name its encoding with --encoding "
+                f"{self.path}:{line}: this is not {self.encoding.upper()} text. "
+                "Save it as UTF-8, or name its encoding with --encoding "
                 "(gb18030 for Chinese, cp1252 for Western Windows)."
             )
+        return piece
 
     def _bounded_blocks(self) -> Iterator[str]:
         """Text that outgrows its file is measured first, since reading a bomb takes minutes."""
         size = os.path.getsize(self.path) if os.path.isfile(self.path) else math.inf
         read, blank_lines, measured = 0, 0, False
         for block in self._blocks():
+            if not read and block.startswith("\ufeff"):
+                self.mark = "\ufeff"
             read += len(block)
             if read > size + _BLOCK_BYTES and not measured:
                 _refuse_bomb(self.path, max(FREE_EXPANSION_BYTES, MAX_EXPANSION * size))
@@ -114,14 +120,18 @@ class Text:
         with open_bytes(self.path) as stream:
             block = stream.read1(_BLOCK_BYTES)
             _refuse_binary(self.path, block)
-            unicode_form = _unicode_form(block)
-            while not unicode_form and block and block.isascii():  # which tells nothing yet
+            while block and block.isascii() and b"\0" not in block:  # which tells chardet nothing
                 yield block.decode()
                 block = stream.read1(_BLOCK_BYTES)
-            self._encoding = unicode_form or self._prescribed or _utf8_or_named(self.path, block)
-            is_wide = self._encoding.startswith(("utf-16", "utf-32"))
-            errors = "strict" if is_wide else "surrogateescape"
-            decoder = codecs.getincrementaldecoder(self._encoding)(errors)
+            if not block:
+                return
+            if os.path.isfile(self.path):
+                block += stream.read(_LOOK_AHEAD_BYTES)
+            elif not block.endswith(b"\n"):
+                block += stream.read1(_BLOCK_BYTES)  # a character may be cut in two
+            self.encoding = _encoding_of(self.path, block, self._named)
+            errors = "strict" if self.encoding.endswith(("-le", "-be")) else "surrogateescape"
+            decoder = codecs.getincrementaldecoder(self.encoding)(errors)
             try:
                 while block:
                     yield decoder.decode(block)
@@ -129,7 +139,7 @@ class Text:
                 yield decoder.decode(b"", final=True)
             except UnicodeError:
                 raise InputError(
-                    f"{self.path} is not valid {self._encoding.upper()}. Save it as UTF-8."
+                    f"{self.path} is not valid {self.encoding.upper()}. Save it as UTF-8."
                 ) from None
 
 
@@ -159,40 +169,33 @@ def _refuse_binary(path: PathLike, head: bytes) -> None:
             )
 
 
-def _unicode_form(head: bytes) -> str | None:
-    """UTF-16, UTF-32, or UTF-8 with a byte-order mark."""
-    if head.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        sample = head[:4]  # the mark decides, so that a bad byte is reported where it is
-    elif b"\0" in head:
-        # chardet wants more than a few characters, and takes a terminal's colours for binary.
-        sample = head * 8 if len(head) < 16 else head
-        sample = sample.replace(b"\x1b", b" ")
-    else:
-        return None
-    import chardet  # slow to load, and most files do without
+def _encoding_of(path: PathLike, head: bytes, named: str | None) -> str:
+    """--encoding spares the files that are Unicode, since one command reads several."""
+    import chardet  # slow to load, and ASCII does without
 
-    found = chardet.detect(
-        sample, include_encodings=_UNICODE, no_match_encoding=None, compat_names=False
+    # Amid much ASCII, chardet misses the few other letters. UTF-16 must keep all its bytes.
+    guess = chardet.detect(
+        head if b"\0" in head else _FAR_FROM_OTHER_LETTERS.sub(b"", head),
+        max_bytes=_SAMPLE_BYTES,
+        encoding_era=chardet.EncodingEra.MODERN_WEB,
+        compat_names=False,
+        prefer_superset=True,
     )
-    return found["encoding"]
+    found = guess["encoding"] if guess["confidence"] >= _LEAST_CONFIDENCE else None
+    if not (found and found.startswith("utf")):
+        found = None if b"\0" in head else found  # a damaged file, for `Text.check` to report
+        if found and not named:
+            _tell_of_guess(str(path), found)
+        found = named or found or "utf-8"
+    # These codecs would swallow the byte-order mark, which a table's writer puts back as it came.
+    if found in ("utf-16", "utf-32"):
+        return found + ("-le" if head.startswith(codecs.BOM_UTF16_LE) else "-be")
+    return found.removesuffix("-sig")
 
 
-def _utf8_or_named(path: PathLike, block: bytes) -> str:
-    """--encoding applies only to files that need it, since one command reads several."""
-    named = current_reading().options.encoding
-    if not named:
-        return "utf-8"
-    decoder = codecs.getincrementaldecoder("utf-8")()
-    try:
-        if os.path.isfile(path):
-            with open_bytes(path) as stream:
-                while block := stream.read(_BLOCK_BYTES):
-                    decoder.decode(block)
-        else:  # a pipe can be read only once
-            decoder.decode(block)
-    except UnicodeDecodeError:
-        return named
-    return "utf-8"
+@functools.lru_cache(64)  # a command may read a file several times
+def _tell_of_guess(path: str, encoding: str) -> None:
+    note(f"{path} is not UTF-8, and is read as {encoding}. If that is wrong, give --encoding.")
 
 
 def _refuse_bomb(path: PathLike, budget: float) -> None:

@@ -10,14 +10,13 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from mlcl_plugins.files.decoding import Text
+from mlcl_plugins.files.decoding import Text, open_bytes
 from mlcl_plugins.files.errors import InputError, excerpt
-
-PathLike = str | Path
+from mlcl_plugins.files.options import PathLike as PathLike
 
 MAX_LINE_CHARACTERS = 16 * 2**20
 
-_MAX_JSON_CHARACTERS = 256 * 2**20
+_MAX_JSON_MIB = 256
 _ARCHIVED = (".bz2", ".xz", ".zst", ".parquet")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
@@ -52,49 +51,46 @@ def numbered_lines(
 
 def lines_of(text: Text, max_characters: int = MAX_LINE_CHARACTERS) -> Iterator[tuple[int, str]]:
     """`numbered_lines`, for a text that is open already."""
-    lines = itertools.chain.from_iterable(_split_lines(text, max_characters))
-    for number, raw in enumerate(lines, 1):
-        yield number, _checked(text, raw, number, max_characters)
+    for lines in _split_lines(text, max_characters):
+        for number, line in lines:
+            yield number, text.check(line, number).rstrip("\r\n")
+
+
+def ended_lines(text: Text) -> Iterator[tuple[int, str]]:
+    """The same lines with their endings, and yet to be checked."""
+    return itertools.chain.from_iterable(_split_lines(text))
 
 
 def arriving_lines(path: PathLike) -> Iterator[list[str]]:
     """The same lines, in the groups that they arrive in: no group waits for more of a pipe."""
-    text, numbers = Text(path), itertools.count(1)
-    for lines in _split_lines(text, MAX_LINE_CHARACTERS):
-        yield [_checked(text, raw, next(numbers), MAX_LINE_CHARACTERS) for raw in lines]
+    text = Text(path)
+    for lines in _split_lines(text):
+        yield [text.check(line, number).rstrip("\r\n") for number, line in lines]
 
 
-def _checked(text: Text, raw: str, number: int, max_characters: int) -> str:
-    line = raw.rstrip("\r\n")
-    if len(raw) > max_characters + 1 or len(line) > max_characters:
-        raise InputError(
-            f"{text.path}:{number}: the line is longer than {max_characters:,} characters. "
-            "Put one record on each line."
-        )
-    text.check(line, number)
-    return line.lstrip("\ufeff")  # joined files hold inner marks
-
-
-def _split_lines(text: Text, max_characters: int) -> Iterator[list[str]]:
-    """Each block's lines. One that is too long is the last, and is not read to its end."""
-    ending = ""
-    unfinished: list[str] = []
-    size = 0
+def _split_lines(
+    text: Text, max_characters: int = MAX_LINE_CHARACTERS
+) -> Iterator[list[tuple[int, str]]]:
+    """Each block's numbered lines, without the byte-order marks that joined files hold."""
+    ending, rest, number = "", "", 1
     for block in text:
         if not ending:
             only_cr = "\r" in block and "\n" not in block and os.path.isfile(text.path)
             ending = "\r" if only_cr else "\n"
-        *lines, rest = block.split(ending)
+        *lines, last = block.split(ending)
         if lines:
-            lines[0] = "".join([*unfinished, lines[0]])
-            unfinished, size = [], 0
-            yield lines
-        unfinished.append(rest)
-        size += len(rest)
-        if size > max_characters + 1:
-            break
-    if size:
-        yield ["".join(unfinished)]
+            lines[0], rest = rest + lines[0], ""
+        rest += last
+        if len(lines[0] if lines else rest) > max_characters:
+            raise InputError(
+                f"{text.path}:{number}: the line is longer than {max_characters:,} "
+                "characters. Put one record on each line."
+            )
+        if lines:
+            yield list(enumerate((line.lstrip("\ufeff") + ending for line in lines), number))
+            number += len(lines)
+    if rest:
+        yield [(number, rest.lstrip("\ufeff"))]
 
 
 def read_lines(path: PathLike) -> list[str]:
@@ -167,25 +163,28 @@ def is_number(text: str) -> bool:
     return bool(_NUMBER.fullmatch(text.strip()))
 
 
-def parse_json(text: str, place: str, **options: Any) -> Any:
+def parse_json(text: str | bytes, place: str, **options: Any) -> Any:
     try:
         return json.loads(text, **options)
     except (RecursionError, ValueError) as error:
         raise json_fault(error, place) from None
 
 
-def json_fault(error: RecursionError | ValueError, place: str, *, detail: str = "") -> InputError:
+def json_fault(error: RecursionError | ValueError, place: str) -> InputError:
     """Python refuses some JSON that is valid, which must not be called invalid."""
     if isinstance(error, RecursionError):
         return InputError(f"{place}: the JSON is nested too deeply. Flatten it.")
     if "integer string conversion" in str(error):
         return InputError(f"{place}: a number has too many digits. Put it in quotes.")
-    return InputError(f"{place}: this is not valid JSON ({detail or error}). Correct it.")
+    return InputError(f"{place}: this is not valid JSON ({error}). Correct it.")
 
 
 def read_json(path: PathLike) -> Any:
-    lines = numbered_lines(path, max_characters=_MAX_JSON_CHARACTERS)
-    return parse_json("\n".join(line for _, line in lines), str(path))
+    with open_bytes(path) as stream:
+        content = b"".join(itertools.islice(iter(lambda: stream.read(2**20), b""), _MAX_JSON_MIB))
+        if stream.read(1):
+            raise InputError(f"{path} holds more than {_MAX_JSON_MIB} MiB. Give a smaller file.")
+    return parse_json(content, str(path))
 
 
 def without_surrogates(text: str) -> str:

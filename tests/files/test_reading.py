@@ -49,18 +49,34 @@ def test_only_lf_ends_a_line(file):
     assert read_lines(file("a\rb\x85c\u2028d\x0c\ne".encode())) == ["a\rb\x85c\u2028d\x0c", "e"]
 
 
-def test_a_legacy_encoding_needs_the_flag_which_spares_utf8_files(file, tmp_path):
-    (tmp_path / "reference").write_text("今天天气很好\n", encoding="utf-8")
-    command = [
-        "dialog",
-        "evaluate",
-        file("今天天气很好\n".encode("gb18030")),
-        "--reference",
-        tmp_path / "reference",
-    ]
+LEGACY = [
+    ("cp1252", "Wo ist die Größe angegeben?\tSie steht auf der Rückseite – für 5 €."),
+    ("cp932", "駅はどこですか。\tこの道をまっすぐ行って、二つ目の角を右に曲がってください。"),
+    ("euc-jp", "駅はどこですか。\tこの道をまっすぐ行って、二つ目の角を右に曲がってください。"),
+    ("gb18030", "今天天气很好\t我们去公园散步吧"),
+    ("koi8-r", "привет\tкак дела"),
+]
+
+
+@pytest.mark.parametrize("lines", [1, 5000])
+@pytest.mark.parametrize(("encoding", "line"), LEGACY)
+def test_a_legacy_encoding_is_recognised_and_named(file, capsys, encoding, line, lines):
+    assert read_lines(file(f"{line}\n".encode(encoding) * lines)) == [line] * lines
+    assert "is read as" in capsys.readouterr().err
+
+
+def test_a_character_may_straddle_the_first_block(file):
+    text = "a" * (decoding._BLOCK_BYTES - 1) + "é"
+    assert read_lines(file(text.encode())) == [text]
+
+
+def test_text_too_short_to_tell_needs_the_flag_which_spares_utf8_files(file, tmp_path):
+    (tmp_path / "reference").write_text("こんにちは\t元気です\n", encoding="utf-8")
+    responses = file("こんにちは\t元気です\n".encode("cp932"))
+    command = ["dialog", "evaluate", responses, "--reference", tmp_path / "reference"]
     assert "f:1: this is not UTF-8 text" in (message := mlcl_error(*command))
     assert "--encoding" in message
-    assert "100.00" in mlcl(*command, "--encoding", "gb18030").stdout
+    assert "100.00" in mlcl(*command, "--encoding", "cp932").stdout
 
 
 @pytest.mark.parametrize(
@@ -69,8 +85,9 @@ def test_a_legacy_encoding_needs_the_flag_which_spares_utf8_files(file, tmp_path
         (gzip.compress(b"text\n" * 99, mtime=0)[:-9], "damaged or cut short"),
         (b"PK\x03\x04rest", "a zip archive"),
         (b"a fine first line\nnul\x00\n", "f:2: text holds no NUL"),
-        ("ab\n".encode("utf-16") + b"\x00\xd8x\x00", "not valid UTF-16"),
+        ("ab\n".encode("utf-16") * 50_000 + b"\x00\xd8x\x00", "not valid UTF-16"),
     ],
+    ids=range(4),
 )
 def test_what_is_not_text_is_refused(file, content, message):
     with pytest.raises(InputError, match=message):
@@ -83,8 +100,8 @@ def test_blank_lines_at_the_end_count_only_where_the_other_file_has_them(file, t
 
 
 def test_limits(file, monkeypatch):
-    with pytest.raises(InputError, match="f:2: the line is longer than 9 "):
-        list(numbered_lines(file(b"123456789\n" + b"x" * 99), max_characters=9))
+    with pytest.raises(InputError, match="f:2: the line is longer than 16,777,216 "):
+        read_lines(file(b"short\n" + b"x" * (2**24 + 1)))
     monkeypatch.setattr(decoding, "FREE_EXPANSION_BYTES", 1000)
     with pytest.raises(InputError, match="expands to more than 200 times"):
         read_lines(file(gzip.compress(b"\n" * 10**6)))
