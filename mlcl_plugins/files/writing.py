@@ -81,13 +81,13 @@ def whole_file(path: PathLike, mode: str = "w", *, wait: bool = False) -> Iterat
 
 
 @contextmanager
-def whole_text(path: Path, encoding: str = "utf-8") -> Iterator[IO[str]]:
-    """`whole_file`, compressed if the name ends in .gz, .bz2, .xz or .zst."""
+def whole_compressed(path: Path) -> Iterator[IO[bytes]]:
+    """`whole_file` for bytes, which are compressed if the name ends in .gz, .bz2, .xz or .zst."""
     with whole_file(path, "wb") as file:
         if path.suffix in COMPRESSED_SUFFIXES:
             file = xopen(file, "wb", compresslevel=6, threads=0, format=path.suffix[1:])
-        with io.TextIOWrapper(file, encoding, newline="\n") as stream:
-            yield stream
+        with file:
+            yield file
 
 
 class _OutputFile(io.FileIO):

@@ -5,7 +5,7 @@ import pytest
 
 from mlcl_plugins.files import decoding
 from mlcl_plugins.files.errors import InputError
-from mlcl_plugins.files.tables import Table, json_scanner
+from mlcl_plugins.files.tables import Table, json_arrays
 
 RECORDS = [
     {"query": 'say "hi" 😀', "response": "好\n[}", "tags": [{"n": 1}]},
@@ -49,12 +49,11 @@ def test_rows_are_written_back_in_their_shape(table, shape, tmp_path):
     with source.writer(out) as write:
         for row in source:
             write(row)
-    expected = {"among others": {"rows": RECORDS}, "wrapped twice": {"result": {"items": RECORDS}}}
-    assert json.loads(out.read_bytes()) == expected.get(shape, SHAPES[shape])
+    assert out.read_bytes() == (tmp_path / "t.txt").read_bytes()
 
 
 def test_only_a_record_is_bounded_and_its_array_is_streamed(table, monkeypatch):
-    monkeypatch.setattr(json_scanner, "MAX_LINE_CHARACTERS", 1000)
+    monkeypatch.setattr(json_arrays, "MAX_LINE_CHARACTERS", 1000)
     content = json.dumps({"data": RECORDS * 2000})
     assert cells(table(content)) == CELLS * 2000
     assert next(iter(table(content[:-9] + "!"))).cells["query"] == CELLS[0][0]
@@ -90,6 +89,16 @@ def test_valid_json_of_another_shape_is_not_called_invalid(table, value, message
     assert "not valid" not in str(refusal.value)
 
 
+@pytest.mark.parametrize("block", [1, 2**16])
+def test_an_array_holds_whatever_python_writes(table, monkeypatch, block):
+    monkeypatch.setattr(decoding, "_BLOCK_BYTES", block)
+    chance = random.Random(0)
+    bits = [*'{}[]",\\\n d', "NaN", "\\u", "\ude00", "1" * 25, "é"]
+    texts = ["".join(chance.choices(bits, k=6)) for _ in range(200)]
+    records = [{"query": t, "response": "r", "n": [float("nan"), 10**30, {t: t}]} for t in texts]
+    assert [row.values["query"] for row in table(json.dumps(records))] == texts
+
+
 GOOD = '{"query": "a", "response": "b"}'
 
 
@@ -97,7 +106,7 @@ GOOD = '{"query": "a", "response": "b"}'
     ("content", "message"),
     [
         (f"{GOOD}\n\n{GOOD[:-1]}\n{GOOD}\n", "t.txt:3: this is not valid JSON"),
-        (f"[{GOOD},\n{GOOD}\n{GOOD}]", "t.txt:3: this is not valid JSON .expecting ','"),
+        (f"[{GOOD},\n{GOOD}\n{GOOD}]", "t.txt:3: this is not valid JSON .*I expect ','"),
         (f"[{GOOD},\n{GOOD}", "t.txt:2: .*the file ends too soon"),
         (f'{GOOD}\n{{"query": {"9" * 5000}}}', "t.txt:2: a number has too many digits"),
         (f'{GOOD}\n{{"query": {"[" * 10**5}', "t.txt:2: the JSON is nested too deeply"),

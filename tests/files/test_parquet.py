@@ -51,6 +51,40 @@ def test_rows_are_written_back_as_parquet_or_as_json_lines(path, tmp_path):
         pass
 
 
+def test_nanoseconds_are_read_and_written_back(tmp_path):
+    moment = pyarrow.timestamp("ns")
+    turns = pyarrow.list_(pyarrow.struct({"content": pyarrow.string(), "at": moment}))
+    spoken = [{"content": "a", "at": 10**18 + 1}, {"content": "b", "at": 3}]
+    columns = {"query": ["q", "r"], "response": ["s", "t"], "at": pyarrow.array([1, None], moment)}
+    source = pyarrow.table(columns | {"turns": pyarrow.array([spoken, spoken], turns)})
+    pyarrow.parquet.write_table(source, tmp_path / "t")
+    table = opened(tmp_path / "t")
+    first, second = table
+    assert first.fields["at"] == "1970-01-01 00:00:00.000000001"
+    with table.writer(tmp_path / "o.parquet", adds="reason") as write:
+        write(first, {"turns": slice(1), "reason": "echo"})
+        write(second)
+    written = pyarrow.parquet.read_table(tmp_path / "o.parquet")
+    assert written["at"].equals(source["at"])
+    assert written["turns"].to_string() == (
+        pyarrow.chunked_array([[spoken[:1], spoken]], turns).to_string()
+    )
+    assert written["reason"].to_pylist() == ["echo", None]
+
+
+@pytest.mark.parametrize("value", [float("nan"), float("inf"), b"\x89PNG"])
+def test_what_json_cannot_hold_is_read_but_not_written_as_json(tmp_path, value):
+    records = pyarrow.table({"query": ["q"], "response": ["r"], "other": [value]})
+    pyarrow.parquet.write_table(records, tmp_path / "t")
+    (row,) = table = opened(tmp_path / "t")
+    with (
+        pytest.raises(InputError, match=r"t:1: .* ends in \.parquet"),
+        table.writer(tmp_path / "o") as write,
+    ):
+        write(row)
+    assert not (tmp_path / "o").exists()
+
+
 def test_a_file_that_is_cut_short(path):
     path.write_bytes(path.read_bytes()[:-20])
     with pytest.raises(InputError, match="damaged or cut short"):

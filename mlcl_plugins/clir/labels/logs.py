@@ -8,7 +8,7 @@ from mlcl_plugins.clir.search.collection import opaque_id
 from mlcl_plugins.files.errors import InputError
 from mlcl_plugins.files.options import current_reading
 from mlcl_plugins.files.reading import is_number, numbered_lines
-from mlcl_plugins.files.tables import Shape, Table, is_parquet
+from mlcl_plugins.files.tables import Shape, Table, is_binary_table
 from mlcl_plugins.files.tables.quoting import split
 
 _TEXT_NAMES = ("text", "query", "queries", "query text", "question", "search", "search term", "q")
@@ -30,7 +30,7 @@ def read_log(path: Path) -> list[tuple[str | None, str]]:
 
 
 def _is_table(path: Path) -> bool:
-    if is_parquet(path) or _has_suffix(path, ".json"):
+    if is_binary_table(path) or _has_suffix(path, ".json"):
         return True
     lines = [line.strip() for _, line in numbered_lines(path) if line.strip()]
     first = lines[0].casefold() if lines else ""

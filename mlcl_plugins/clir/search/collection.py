@@ -15,7 +15,7 @@ from mlcl_plugins.files.reading import (
     read_lines,
     require_equal_counts,
 )
-from mlcl_plugins.files.tables import Table, is_parquet
+from mlcl_plugins.files.tables import Table, is_binary_table
 from mlcl_plugins.files.writing import write_lines
 from mlcl_plugins.text.analyser import split_sentences
 
@@ -32,7 +32,7 @@ _QRELS_ALIASES = (
     | dict.fromkeys(("doc_id", "docno", "document", "document_id", "doc", "pid"), "corpus-id")
     | dict.fromkeys(("relevance", "rel", "grade", "label"), "score")
 )
-_SUFFIX = r"(\.(jsonl?|ndjson|tsv|csv|txt|trec|qrels|parquet))?(\.(gz|bz2|xz|zst))?"
+_SUFFIX = r"(\.(jsonl?|ndjson|tsv|csv|txt|trec|qrels|parquet|xls[xmb]?|ods))?(\.(gz|bz2|xz|zst))?"
 _CORPUS_NAMES = "corpus|collection|docs|documents"
 _MAX_GRADE = 10**9
 
@@ -209,7 +209,7 @@ def read_triples(path: PathLike) -> Iterator[tuple[int, str, str, str]]:
 
 
 def _judgements(path: PathLike) -> Iterator[tuple[int, str, str, str]]:
-    if is_parquet(path):
+    if is_binary_table(path):
         yield from read_triples(path)
         return
     width = None

@@ -17,7 +17,7 @@ from mlcl_plugins.files.reading import (
     numbered_lines,
     parse_number_quickly,
 )
-from mlcl_plugins.files.tables import is_parquet
+from mlcl_plugins.files.tables import is_binary_table
 from mlcl_plugins.files.tables.headers import HEADER_WITHIN
 
 DEPTH = 1000
@@ -29,7 +29,7 @@ def read_run(path: PathLike) -> dict[str, dict[str, float]]:
     Ranks and the order of lines don't count.
     """
     run: dict[str, dict[str, float]] = defaultdict(dict)
-    results = read_triples(path) if is_parquet(path) else _results(path)
+    results = read_triples(path) if is_binary_table(path) else _results(path)
     doubt, has_decimal_commas = None, False  # one 0,5 tells what every 2,000 means
     for number, query, document, text in results:
         try:

@@ -1,33 +1,57 @@
-"""A row as it stood in its file, but for a few fields."""
+"""A row as it stood in its file, but for a few fields. All else keeps its very characters."""
 
 import json
+import re
 from collections.abc import Mapping
-from typing import Any
-
-from mlcl_plugins.files.reading import without_surrogates
 
 Changes = Mapping[str, str | slice]  # by the file's own names; a slice shortens a list
 
-
-def changed_record(record: dict[str, Any], changes: Changes) -> dict[str, Any]:
-    return record | {
-        name: _shortened(record[name], value) if isinstance(value, slice) else value
-        for name, value in changes.items()
-    }
+_BETWEEN_VALUES = re.compile(r"[\s,:]*")
 
 
 def changed_json(raw: str, changes: Changes) -> str:
-    record = changed_record(json.loads(raw), changes)
-    return without_surrogates(json.dumps(record, ensure_ascii=False))
+    for name, change in changes.items():
+        spans = _inner_spans(raw)
+        keys = (json.loads(raw[key]) for key in spans[::2])
+        if old := dict(zip(keys, spans[1::2], strict=True)).get(name):
+            new = shortened(raw[old], change) if isinstance(change, slice) else _quoted(change, raw)
+            raw = raw[: old.start] + new + raw[old.stop :]
+        else:
+            end = spans[-1].stop
+            raw = f"{raw[:end]}, {_quoted(name, raw)}: {_quoted(change, raw)}{raw[end:]}"
+    return raw
+
+
+def shortened(array: str, part: slice) -> str:
+    """The JSON text of a part of an array. Some exports hold the array's text in a string."""
+    if array.startswith('"'):
+        return _quoted(shortened(json.loads(array), part), array)
+    spans = _inner_spans(array)
+    if not (kept := spans[part]):
+        return "[]"
+    return array[: spans[0].start] + array[kept[0].start : kept[-1].stop] + array[spans[-1].stop :]
 
 
 def changed_tagged(raw: str, changes: Changes) -> str:
-    kept = [field for field in raw.split("\t") if field.partition(":")[0] not in changes]
-    return "\t".join([*kept, *(f"{name}:{value}" for name, value in changes.items())])
+    line, ending = split_ending(raw)
+    kept = [field for field in line.split("\t") if field.partition(":")[0] not in changes]
+    return "\t".join([*kept, *(f"{name}:{value}" for name, value in changes.items())]) + ending
 
 
-def _shortened(value: list[Any] | str, part: slice) -> list[Any] | str:
-    """Some exports hold a list as JSON text."""
-    if isinstance(value, str):
-        return json.dumps(json.loads(value)[part], ensure_ascii=False)
-    return value[part]
+def split_ending(raw: str) -> tuple[str, str]:
+    line = raw.rstrip("\r\n")
+    return line, raw[len(line) :]
+
+
+def _inner_spans(container: str) -> list[slice]:
+    """Where an array's members are, or an object's keys and values in turn."""
+    spans, end = [], len(container) - len(container.lstrip()) + 1
+    while (gap := _BETWEEN_VALUES.match(container, end)) and container[gap.end()] not in "]}":
+        _, end = json.JSONDecoder().raw_decode(container, gap.end())
+        spans.append(slice(gap.end(), end))
+    return spans
+
+
+def _quoted(value: object, beside: str) -> str:
+    """Escaped if the text beside it is, since half an emoji can be written in no other way."""
+    return json.dumps(value, ensure_ascii=beside.isascii() or "\\ud" in beside.lower())

@@ -96,6 +96,10 @@ class Columns:
         shapes = [shape for shape in (self, *self._others) if not shape.missing(names)]
         return max(shapes, key=lambda shape: len(shape._chosen(names)), default=self)
 
+    def for_width(self, width: int) -> "Columns":
+        """For a table without a header: the first shape that needs no more columns than it has."""
+        return next((each for each in (self, *self._others) if len(each.required) <= width), self)
+
     def nearest(self, names: Sequence[str]) -> "Columns":
         """For a message: the first flat shape that lacks one column only, and has room for it."""
         shapes = (shape for shape in (self, *self._others) if shape._is_flat)

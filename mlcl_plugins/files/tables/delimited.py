@@ -5,9 +5,9 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 
 from mlcl_plugins.files.decoding import Text
-from mlcl_plugins.files.errors import InputError, excerpt
-from mlcl_plugins.files.reading import PathLike, lines_of, numbered_lines
-from mlcl_plugins.files.tables.changes import Changes
+from mlcl_plugins.files.errors import excerpt
+from mlcl_plugins.files.reading import PathLike, ended_lines
+from mlcl_plugins.files.tables.changes import Changes, split_ending
 from mlcl_plugins.files.tables.columns import Columns, column_flag
 from mlcl_plugins.files.tables.headers import Head, Layout, find_layout
 from mlcl_plugins.files.tables.quoting import (
@@ -17,49 +17,57 @@ from mlcl_plugins.files.tables.quoting import (
     quoted_records,
     tsv_quoting,
 )
-from mlcl_plugins.files.tables.rows import Frame, OnFault, Row, Warnings, empty_table
+from mlcl_plugins.files.tables.rows import BadRowError, Frame, OnFault, Row, Warnings, empty_table
 
 _SNIFF_LINES = 200
 _HOW_TO_QUOTE = 'Quote the whole field and double the quotes inside it ("").'
 
 
 def delimited_rows(
-    text: Text, columns: Columns, warnings: Warnings, on_fault: OnFault
+    path: PathLike,
+    lines: Lines,
+    columns: Columns,
+    warnings: Warnings,
+    on_fault: OnFault,
+    *,
+    is_quoted: bool = False,
 ) -> tuple[Frame, Iterator[Row]]:
-    rest = itertools.dropwhile(lambda line: not line[1].strip(), lines_of(text))
+    """Unless `is_quoted` says so, a TSV file shows by its content whether it quotes."""
+    rest = itertools.dropwhile(lambda line: not line[1].strip(), lines)
     head = list(itertools.islice(rest, _SNIFF_LINES))
     if not head:
-        raise empty_table(text.path, columns)
-    layout = find_layout(text.path, head, columns)
+        raise empty_table(path, columns)
+    layout = find_layout(path, head, columns)
+    columns = columns.fitting(layout.names)
     if layout.header:
-        columns = columns.fitting(layout.names)
         warnings.name_unused(layout.names, columns, layout.header_line)
     if layout.passed_over:
         number, line = layout.passed_over
-        warnings.warn("title", number, f"{excerpt(line)} is above the header, and is passed over.")
-    read = quoted_records if _is_quoted(text.path, layout, head, warnings) else plain_records
+        warnings.warn(
+            "title", number, f"{excerpt(line.strip())} is above the header, and is passed over."
+        )
+    is_quoted = is_quoted or _is_quoted(path, layout, head, warnings)
+    read = quoted_records if is_quoted else plain_records
     records = read(_below_header(itertools.chain(head, rest), layout), layout.delimiter)
 
     def extended(raw: str, changes: Changes) -> str:
         """A row may lack its last fields. The new ones are plain words, which need no quotes."""
-        width = len(next(read(enumerate(raw.split("\n")), layout.delimiter)).fields)
+        row, ending = split_ending(raw)
+        width = len(next(read([(0, row)], layout.delimiter)).fields)
         lacking = len(layout.names) - width if layout.header else 0
-        filled = raw + layout.delimiter * lacking if lacking >= 0 else _less(raw, -lacking, layout)
-        return layout.delimiter.join([filled, *map(str, changes.values())])
+        row = row.rsplit(layout.delimiter, max(-lacking, 0))[0] + layout.delimiter * lacking
+        return layout.delimiter.join([row, *map(str, changes.values())]) + ending
 
-    frame = Frame(layout.header or "", delimiter=layout.delimiter, change=extended)
-    return frame, _rows(text.path, records, layout, columns, warnings, on_fault)
-
-
-def _less(raw: str, blank_fields: int, layout: Layout) -> str:
-    return raw.rsplit(layout.delimiter, blank_fields)[0]
+    opening = "".join(line for number, line in head if number <= layout.header_line)
+    frame = Frame(opening, delimiter=layout.delimiter, change=extended)
+    return frame, _rows(path, records, layout, columns, warnings, on_fault)
 
 
 def _is_quoted(path: PathLike, layout: Layout, head: Head, warnings: Warnings) -> bool:
     if layout.delimiter != "\t":
         return True
     # A pipe cannot be read twice, so its first lines must tell.
-    lines = numbered_lines(path) if os.path.isfile(path) else head
+    lines = ended_lines(Text(path)) if os.path.isfile(path) else head
     width = len(layout.names) if layout.header else head[0][1].count("\t") + 1
     quoting = tsv_quoting(_below_header(lines, layout), width)
     if quoting.doubts:
@@ -89,13 +97,13 @@ def _rows(
         line, values = record.line, record.fields
         if record.unclosed:
             cause = f"a quote opens a field and does not close it. {_HOW_TO_QUOTE}"
-            on_fault(InputError(f"{path}:{line}: {cause}"))
+            on_fault(BadRowError(f"{path}:{line}: {cause}", line, record.raw))
             continue
         if record.stray_quote:
             warnings.warn(
                 "stray", line, f"a stray quote makes this row's quotes text. {_HOW_TO_QUOTE}"
             )
-        if record.raw == layout.header or not "".join(values).strip():
+        if record.raw.rstrip("\r\n") == layout.header or not "".join(values).strip():
             continue
         if len(values) < least:
             expected = len(names) if layout.header else least
@@ -126,13 +134,15 @@ def _what_is_what(cells: dict[str, str], columns: Columns) -> str:
 
 def _wrong_width(
     path: PathLike, record: Record, expected: int, layout: Layout, columns: Columns
-) -> InputError:
+) -> BadRowError:
     separator = "tabs" if layout.delimiter == "\t" else f"'{layout.delimiter}'"
     hint = "" if layout.header else " If the file has a header, give its names with --column."
-    return InputError(
+    return BadRowError(
         f"{path}:{record.line}: {len(record.fields)} field(s) where {expected} are expected, in "
-        f"{excerpt(record.raw)}. Give {columns.wanted}, separated by {separator}, and quote text "
-        f"that holds one.{hint}"
+        f"{excerpt(split_ending(record.raw)[0])}. Give {columns.wanted}, separated by {separator}, "
+        f"and quote text that holds one.{hint}",
+        record.line,
+        record.raw,
     )
 
 

@@ -4,11 +4,11 @@ import itertools
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from mlcl_plugins.files.errors import InputError, excerpts
 from mlcl_plugins.files.reading import PathLike, is_number
 from mlcl_plugins.files.tables.columns import Columns, column_flag, plain
+from mlcl_plugins.files.tables.output import is_csv
 from mlcl_plugins.files.tables.quoting import split
 
 Head = list[tuple[int, str]]  # a file's first numbered lines
@@ -33,7 +33,7 @@ class Layout:
     delimiter: str
     names: list[str]  # the header's, or else the known columns
     places: dict[str, int]  # of the known columns
-    header: str | None = None  # its line
+    header: str | None = None  # its line, without the ending
     header_line: int = 0
     passed_over: tuple[int, str] | None = None  # a line above the header that may be data
 
@@ -46,6 +46,7 @@ def find_layout(path: PathLike, head: Head, columns: Columns) -> Layout:
     if places := columns.numbered(width):
         return _by_number(path, delimiter, places, width, columns)
     _refuse_unknown_header(path, head, delimiter, columns)
+    columns = columns.for_width(max(len(split(line, delimiter)) for _, line in head))
     return Layout(delimiter, columns.names, {name: i for i, name in enumerate(columns.names)})
 
 
@@ -60,7 +61,14 @@ def _by_header(path: PathLike, head: Head, columns: Columns) -> Layout | None:
             columns = columns.fitting(names)
             columns.refuse_rivals(names, f"{path}:{number}")
             doubtful = (row for row in head[:index] if len(_filled(split(row[1], delimiter))) > 1)
-            return Layout(delimiter, names, columns.take(names), line, number, next(doubtful, None))
+            return Layout(
+                delimiter,
+                names,
+                columns.take(names),
+                line.rstrip("\r\n"),
+                number,
+                next(doubtful, None),
+            )
     return None
 
 
@@ -96,7 +104,7 @@ def _by_number(
 
 def _guess_delimiter(path: PathLike, head: Head) -> str:
     """Without a header, commas count only in a .csv file, since prose is full of them."""
-    if ".csv" not in [suffix.lower() for suffix in Path(path).suffixes]:
+    if not is_csv(path):
         return "\t"
 
     def agreeing_lines(delimiter: str) -> int:

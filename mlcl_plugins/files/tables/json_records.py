@@ -1,69 +1,70 @@
-"""The records of a JSON file, streamed: objects in a row, in an array, or in a wrapped array."""
+"""The records of a JSON file: an object on each line, or an array of them, perhaps wrapped."""
 
+import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from mlcl_plugins.files.decoding import Text
 from mlcl_plugins.files.errors import InputError, excerpt
+from mlcl_plugins.files.reading import MAX_LINE_CHARACTERS, ended_lines, parse_json
 from mlcl_plugins.files.tables.columns import Columns
-from mlcl_plugins.files.tables.json_scanner import Scanner, too_long
-from mlcl_plugins.files.tables.rows import OnFault
+from mlcl_plugins.files.tables.json_arrays import MAX_WRAPPERS, Part, json_parts
+from mlcl_plugins.files.tables.rows import BadRowError, Frame, OnFault
 
 SHAPES = 'one object on each line, an array of objects, or {"data": [such an array]}'
 
 _LIKE_JSON = re.compile(r'(\[\s*)?\{\s*("[^"]*"\s*:|\n)|\[\s*(\[\s*"|\n|\]\s*$)')
-_MAX_WRAPPERS = 3
+_OPENS_MORE_LINES = re.compile(r"\[|[^\n]*[\[{]\s*\n(?!\{)|[^\n]*\[\s*\n")
+_OBJECT_ON_SECOND_LINE = re.compile(r"[^\n]*\n\s*\{[^\n]*\}\s*(\n|$)")
 
 
 class JsonRecord(NamedTuple):
     line: int  # its first
     raw: str
     value: dict[str, Any]
-    within: tuple[str, ...] | None  # the keys that lead to its array, if it is in one
 
 
 def is_json(text: Text) -> bool:
-    suffixes = {suffix.lower() for suffix in Path(text.path).suffixes}
     opening = text.opening()
-    if suffixes & {".json", ".ndjson"} and opening.startswith(("[", "{")):
+    if _suffixes(text) & {".json", ".ndjson"} and opening.startswith(("[", "{")):
         return True
-    return ".jsonl" in suffixes or bool(_LIKE_JSON.match(opening))
+    return ".jsonl" in _suffixes(text) or bool(_LIKE_JSON.match(opening))
 
 
-def json_records(text: Text, columns: Columns, on_fault: OnFault) -> Iterator[JsonRecord]:
+def json_records(
+    text: Text, columns: Columns, frame: Frame, on_fault: OnFault
+) -> Iterator[JsonRecord]:
     """An object is a wrapper if it lacks the columns, and holds an array of objects.
 
-    Only outside an array does the next line show where to go on after a fault.
+    Only in JSON lines does the next line show where to go on after a fault.
     """
-    scanner = Scanner(text)
-    is_in_lines = False
-    while first := scanner.peek():
-        if first == "[" and (not is_in_lines or scanner.opens_objects()):
-            yield from _array(scanner, ())
-            continue
-        try:
-            record = _next_record(scanner, columns)
-        except InputError as error:
-            on_fault(error)
-            scanner.skip_line()
-            continue
-        is_in_lines |= record is not None
-        yield from [record] if record else _unwrapped(scanner, columns)
+    opening, first, length = _first_object(text)
+    if first is None:  # an array, a long wrapper, or a first line that is damaged
+        is_named = bool(_suffixes(text) & {".jsonl", ".ndjson"})
+        has_lines = is_named or bool(_OBJECT_ON_SECOND_LINE.match(opening))
+        in_arrays = not has_lines or bool(_OPENS_MORE_LINES.match(opening))
+    else:
+        in_arrays = _holds_objects(first, MAX_WRAPPERS) and not columns.fit(list(first))
+    if in_arrays or "\n" in opening[:length]:
+        return _in_parts(text, json_parts(text, in_arrays=in_arrays), columns, frame)
+    return _in_lines(text, on_fault)
 
 
-def _next_record(scanner: Scanner, columns: Columns) -> JsonRecord | None:
-    """None stands for a wrapper, which is left unread."""
-    if scanner.peek() != "{":
-        raise _not_a_record(scanner)
-    if (found := scanner.look()) is None or _is_wrapper(found.value, columns):
-        return None
-    return JsonRecord(scanner.line, scanner.take(found), found.value, None)
+def _suffixes(text: Text) -> set[str]:
+    return {suffix.lower() for suffix in Path(text.path).suffixes}
 
 
-def _is_wrapper(value: dict[str, Any], columns: Columns) -> bool:
-    return _holds_objects(value, _MAX_WRAPPERS) and not columns.fit(list(value))
+def _first_object(text: Text) -> tuple[str, dict[str, Any] | None, int]:
+    """How the text starts, and the object that stands whole there, with its length."""
+    for size in (1, MAX_LINE_CHARACTERS // 16, MAX_LINE_CHARACTERS):
+        if not (opening := text.opening(size)).startswith("{"):
+            break
+        with suppress(ValueError, RecursionError):
+            return opening, *json.JSONDecoder().raw_decode(opening)
+    return opening, None, 0
 
 
 def _holds_objects(value: object, depth: int) -> bool:
@@ -72,67 +73,51 @@ def _holds_objects(value: object, depth: int) -> bool:
     return isinstance(value, list) and bool(value) and isinstance(value[0], dict)
 
 
-def _unwrapped(scanner: Scanner, columns: Columns) -> Iterator[JsonRecord]:
-    """The one array whose first object has the columns. Others, such as a schema, are skipped."""
-    place = scanner.place
+def _in_lines(text: Text, on_fault: OnFault) -> Iterator[JsonRecord]:
+    for number, line in ended_lines(text):
+        if line.strip():
+            try:
+                text.check(line, number)
+                yield _record(text, number, line)
+            except InputError as error:
+                on_fault(BadRowError(str(error), number, line))
+
+
+def _in_parts(
+    text: Text, parts: Iterator[Part], columns: Columns, frame: Frame
+) -> Iterator[JsonRecord]:
+    """Of wrapped arrays, the one whose first object has the columns. All else goes to `frame`."""
+    are_records: dict[tuple[str, ...], bool] = {(): True}  # by the keys that lead to an array
     taken: tuple[str, ...] | None = None
     unfit: JsonRecord | None = None
-    for keys in _arrays(scanner, ()):
-        records = _array(scanner, keys, objects_only=False)
-        first = next(records, None)
-        if first and columns.fit(list(first.value)):
-            if taken:
-                raise InputError(
-                    f"{scanner.text.path}:{first.line}: both {excerpt('.'.join(taken))} and "
-                    f"{excerpt('.'.join(keys))} hold records. Save each in a file of its own."
-                )
-            taken = keys
-            yield first
-            yield from records
-        else:
+    between: list[str] = []
+    for raw, line, within in parts:
+        if within is not None and within not in are_records:
+            first = _record(text, line, raw) if raw else None
+            are_records[within] = bool(first and columns.fit(list(first.value)))
             unfit = unfit or first
-            for _ in records:
-                pass
-    if taken:
-        return
-    if not unfit:
-        raise too_long(place)
-    yield unfit  # for the table to say what it lacks
+        if within is None or not are_records[within]:
+            between.append(raw)
+            continue
+        gap, between = "".join(between), []
+        if taken is None:
+            taken, frame.opening = within, gap.lstrip("\ufeff")
+            frame.separator = "," if "[" in gap else "\n"
+        elif within != taken:
+            raise InputError(
+                f"{text.path}:{line}: both {excerpt('.'.join(taken))} and "
+                f"{excerpt('.'.join(within))} hold records. Save each in a file of its own."
+            )
+        elif gap.strip() in ("", ","):
+            frame.separator = gap
+        yield _record(text, line, raw)
+    frame.closing = "".join(between)
+    if taken is None and unfit:
+        yield unfit  # for the table to say what it lacks
 
 
-def _arrays(scanner: Scanner, keys: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
-    """Walk an object, and stop before each array in it for the caller to read."""
-    for _ in scanner.members("{", "}"):
-        if scanner.peek() != '"':
-            raise scanner.unexpected("a name in double quotes")
-        inner = (*keys, scanner.value())
-        scanner.expect(":")
-        if scanner.peek() == "[":
-            yield inner
-        elif scanner.peek() == "{" and len(inner) < _MAX_WRAPPERS:
-            yield from _arrays(scanner, inner)
-        else:
-            scanner.value()
-
-
-def _array(
-    scanner: Scanner, keys: tuple[str, ...], *, objects_only: bool = True
-) -> Iterator[JsonRecord]:
-    """Without `objects_only`, an array that starts with something else gives nothing."""
-    is_of_objects = objects_only
-    for index, _ in enumerate(scanner.members("[", "]")):
-        is_object = scanner.peek() == "{"
-        is_of_objects |= is_object and index == 0
-        if not is_of_objects:
-            scanner.value()
-        elif not is_object:
-            raise _not_a_record(scanner)
-        elif found := scanner.look():
-            yield JsonRecord(scanner.line, scanner.take(found), found.value, keys)
-        else:
-            raise too_long(scanner.place)
-
-
-def _not_a_record(scanner: Scanner) -> InputError:
-    scanner.look()  # which says so if it is not even JSON
-    return InputError(f"{scanner.place}: this is not a JSON object. Give {SHAPES}.")
+def _record(text: Text, line: int, raw: str) -> JsonRecord:
+    place = f"{text.path}:{line}"
+    if not raw or not isinstance(value := parse_json(raw, place), dict):
+        raise InputError(f"{place}: this is not a JSON object. Give {SHAPES}.")
+    return JsonRecord(line, raw, value)

@@ -1,7 +1,6 @@
 """The rows of a table whose records are JSON objects."""
 
 import functools
-import itertools
 import json
 from collections.abc import Collection, Iterable, Iterator
 
@@ -9,31 +8,10 @@ from mlcl_plugins.files.errors import InputError, excerpts
 from mlcl_plugins.files.reading import PathLike, without_surrogates
 from mlcl_plugins.files.tables.columns import Columns
 from mlcl_plugins.files.tables.json_records import SHAPES, JsonRecord
-from mlcl_plugins.files.tables.rows import Frame, OnFault, Row, Warnings, empty_table
+from mlcl_plugins.files.tables.rows import BadRowError, OnFault, Row, Warnings
 
 
 def json_rows(
-    path: PathLike,
-    records: Iterator[JsonRecord],
-    columns: Columns,
-    warnings: Warnings,
-    nested: Collection[str],
-    on_fault: OnFault,
-) -> tuple[Frame, Iterator[Row]]:
-    if not (first := next(records, None)):
-        raise empty_table(path, columns)
-    rows = _rows(path, itertools.chain([first], records), columns, warnings, nested, on_fault)
-    return _frame(first.within), rows
-
-
-def _frame(keys: tuple[str, ...] | None) -> Frame:
-    if keys is None:
-        return Frame()
-    wrappers = "".join(f"{{{json.dumps(key)}: " for key in keys)
-    return Frame(f"{wrappers}[", ",", "]" + "}" * len(keys))
-
-
-def _rows(
     path: PathLike,
     records: Iterable[JsonRecord],
     columns: Columns,
@@ -75,7 +53,7 @@ def _rows(
         try:
             yield row_of(found.raw, found.value)
         except InputError as error:
-            on_fault(error)
+            on_fault(BadRowError(str(error), line, found.raw))
 
 
 def _as_text(value: object) -> str:

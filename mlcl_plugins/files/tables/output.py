@@ -1,36 +1,42 @@
 """Tables that mlcl writes: TSV for programs, and CSV for spreadsheets."""
 
-import csv
+import codecs
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import IO
 
-from mlcl_plugins.files.reading import is_number
-from mlcl_plugins.files.writing import whole_text
+from mlcl_plugins.files.reading import PathLike, is_number
+from mlcl_plugins.files.writing import whole_compressed
 
 
 def tsv_line(fields: Iterable[str]) -> str:
     """One record, quoted only where a reader would otherwise get another value."""
     return "\t".join(
-        '"' + field.replace('"', '""') + '"' if re.search(r'^ *"|[\t\n\r]', field) else field
-        for field in fields
+        _quoted(field) if re.search(r'^ *"|[\t\n\r]', field) else field for field in fields
     )
 
 
 def write_table(path: Path, rows: Iterable[Sequence[str]]) -> None:
     """A .csv file is for spreadsheets. Any other is TSV, with every value as it is."""
-    with whole_text(path) as stream:
-        if ".csv" in [suffix.lower() for suffix in path.suffixes]:
-            _write_sheet(stream, rows)
+    with whole_compressed(path) as stream:
+        if is_csv(path):
+            stream.write(codecs.BOM_UTF8)  # makes spreadsheets read UTF-8
+            stream.writelines(sheet_line(row).encode() for row in rows)
         else:
-            stream.writelines(tsv_line(row) + "\n" for row in rows)
+            stream.writelines(f"{tsv_line(row)}\n".encode() for row in rows)
 
 
-def _write_sheet(stream: IO[str], rows: Iterable[Sequence[str]]) -> None:
-    """CSV in which text stays text."""
-    stream.write("\ufeff")  # makes spreadsheets read UTF-8
-    csv.writer(stream, quoting=csv.QUOTE_ALL).writerows(map(inert, row) for row in rows)
+def is_csv(path: PathLike) -> bool:
+    return ".csv" in [suffix.lower() for suffix in Path(path).suffixes]
+
+
+def sheet_line(fields: Iterable[str]) -> str:
+    """One record of CSV in which text stays text, with its line ending."""
+    return ",".join(_quoted(inert(field)) for field in fields) + "\r\n"
+
+
+def _quoted(field: str) -> str:
+    return '"' + field.replace('"', '""') + '"'
 
 
 def inert(text: str) -> str:

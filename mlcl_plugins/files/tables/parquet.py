@@ -1,5 +1,6 @@
 """The records of a Parquet file, streamed. A record's number stands in for its line."""
 
+import functools
 import json
 import os
 from collections.abc import Iterator, Mapping
@@ -7,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from mlcl_plugins.files.errors import InputError
 from mlcl_plugins.files.reading import PathLike
-from mlcl_plugins.files.tables.changes import Changes, changed_record
+from mlcl_plugins.files.tables.changes import Changes, shortened
 from mlcl_plugins.files.tables.json_records import JsonRecord
 from mlcl_plugins.files.writing import whole_file
 
@@ -26,12 +27,16 @@ def is_parquet(path: PathLike) -> bool:
 
 
 def parquet_records(path: PathLike) -> Iterator[JsonRecord]:
-    """What JSON lacks, such as a date, becomes text."""
-    rows = (row for batch in _batches(path) for row in batch.to_pylist())
-    encoder = json.JSONEncoder(ensure_ascii=False, default=_as_text)
+    """A date or the like becomes text. A record that JSON cannot hold has no `raw`."""
+    exact = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=_as_text)
+    rough = json.JSONEncoder(default=functools.partial(_as_text, errors="replace"))
+    rows = (row for batch in _batches(path) for row in _plain_rows(batch))
     for number, row in enumerate(rows, 1):
-        raw = encoder.encode(row)
-        yield JsonRecord(number, raw, json.loads(raw), None)
+        try:
+            raw = exact.encode(row) + "\n"
+        except ValueError:  # NaN, or bytes that are not text
+            raw = ""
+        yield JsonRecord(number, raw, json.loads(raw or rough.encode(row)))
 
 
 def copy_records(
@@ -45,13 +50,29 @@ def copy_records(
     with whole_file(target, "wb") as file, pyarrow.parquet.ParquetWriter(file, schema) as writer:
         for batch in _batches(source):
             numbers = range(start, start + len(batch))
-            kept = batch.filter([number in chosen for number in numbers])
+            columns = batch.filter([number in chosen for number in numbers]).columns
             changes = [chosen[number] for number in numbers if number in chosen]
-            if adds or any(changes):
-                records = list(map(changed_record, kept.to_pylist(), changes))
-                kept = pyarrow.RecordBatch.from_pylist(records, schema)
-            writer.write(kept)
+            if adds:
+                columns.append(pyarrow.nulls(len(changes), pyarrow.string()))
+            for place, name in enumerate(schema.names):
+                if any(name in each for each in changes):
+                    columns[place] = _changed(columns[place], [each.get(name) for each in changes])
+            writer.write(pyarrow.RecordBatch.from_arrays(columns, schema=schema))
             start += len(batch)
+
+
+def _changed(column: "pyarrow.Array", changes: list[str | slice | None]) -> "pyarrow.Array":
+    """Cells stay Arrow's own, since Python has no type for some of what they may hold."""
+    import pyarrow
+
+    def changed(cell: "pyarrow.Scalar", change: str | slice | None) -> object:
+        if not isinstance(change, slice):
+            return cell if change is None else pyarrow.scalar(change).cast(column.type)
+        if isinstance(cell, pyarrow.ListScalar):
+            return list(cell.values[change])
+        return shortened(_as_text(cell.as_py()), change)
+
+    return pyarrow.array(list(map(changed, column, changes)), column.type)
 
 
 def _batches(path: PathLike) -> Iterator["pyarrow.RecordBatch"]:
@@ -67,6 +88,24 @@ def _batches(path: PathLike) -> Iterator["pyarrow.RecordBatch"]:
         ) from None
 
 
-def _as_text(value: object) -> str:
+def _plain_rows(batch: "pyarrow.RecordBatch") -> Iterator[dict[str, object]]:
+    columns = [column.cast(_plain_type(column.type)).to_pylist() for column in batch.columns]
+    return (dict(zip(batch.schema.names, row, strict=True)) for row in zip(*columns, strict=True))
+
+
+def _plain_type(kind: "pyarrow.DataType") -> "pyarrow.DataType":
+    """With text for nanoseconds, which Python's times cannot hold."""
+    import pyarrow
+
+    if pyarrow.types.is_struct(kind):
+        return pyarrow.struct([field.with_type(_plain_type(field.type)) for field in kind])
+    if pyarrow.types.is_map(kind):
+        return pyarrow.map_(_plain_type(kind.key_type), _plain_type(kind.item_type))
+    if pyarrow.types.is_list(kind) or pyarrow.types.is_large_list(kind):
+        return pyarrow.large_list(_plain_type(kind.value_type))
+    return pyarrow.string() if getattr(kind, "unit", None) == "ns" else kind
+
+
+def _as_text(value: object, errors: str = "strict") -> str:
     """Some writers store text as bytes."""
-    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+    return value.decode(errors=errors) if isinstance(value, bytes) else str(value)

@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 
 from mlcl_plugins.files.reading import MAX_LINE_CHARACTERS
 
-Lines = Iterable[tuple[int, str]]
+Lines = Iterable[tuple[int, str]]  # numbered, and with their endings
 
 _DECISIVE_STRAYS = 100
 
@@ -61,7 +61,7 @@ _csv = _private_csv()
 
 def plain_records(lines: Lines, delimiter: str) -> Iterator[Record]:
     """A record on each line, in which quotes are text."""
-    return (Record(number, line, line.split(delimiter)) for number, line in lines)
+    return (Record(number, line, _plain_fields(line, delimiter)) for number, line in lines)
 
 
 def quoted_records(lines: Lines, delimiter: str) -> Iterator[Record]:
@@ -71,7 +71,7 @@ def quoted_records(lines: Lines, delimiter: str) -> Iterator[Record]:
         if '"' in line:
             yield _quoted_record(number, line, source, delimiter)
         else:
-            yield Record(number, line, line.split(delimiter))
+            yield Record(number, line, _plain_fields(line, delimiter))
 
 
 def split(line: str, delimiter: str) -> list[str]:
@@ -121,6 +121,10 @@ def _signs(record: Record, width: int) -> list[str]:
     return signs
 
 
+def _plain_fields(line: str, delimiter: str) -> list[str]:
+    return line.rstrip("\r\n").split(delimiter)
+
+
 def _quoted_record(number: int, first: str, following: _Rereadable, delimiter: str) -> Record:
     taken: list[tuple[int, str]] = []
     runs_on = False
@@ -132,7 +136,7 @@ def _quoted_record(number: int, first: str, following: _Rereadable, delimiter: s
         for later, line in following:
             taken.append((later, line))
             yield line
-            size += len(line) + 1
+            size += len(line)
             if size >= MAX_LINE_CHARACTERS:
                 return
 
@@ -143,23 +147,24 @@ def _quoted_record(number: int, first: str, following: _Rereadable, delimiter: s
         fields = _read(tidy_lines, delimiter, strict=True)
     except _csv.Error:
         following.put_back(taken)
-        return Record(number, first, first.split(delimiter), stray_quote=True, unclosed=runs_on)
+        return Record(
+            number, first, _plain_fields(first, delimiter), stray_quote=True, unclosed=runs_on
+        )
     lines = [first, *(line for _, line in taken)]
     if any(map(trailing_blanks.search, lines)):  # some of them may be inside a field
         fields = _read(lines, delimiter, strict=False)
-    return Record(number, "\n".join(lines), fields)
+    return Record(number, "".join(lines), fields)
 
 
 def _read(lines: Iterable[str], delimiter: str, *, strict: bool) -> list[str]:
     """The first record. A lone CR is a blank, where the reader would end the record."""
-    ended = (line.replace("\r", " ") + "\n" for line in lines)
+    ended = (line.rstrip("\r\n").replace("\r", " ") + "\n" for line in lines)
     return next(_csv.reader(ended, delimiter=delimiter, skipinitialspace=True, strict=strict))
 
 
 def _spans_full_rows(record: Record, width: int) -> bool:
-    if "\n" not in record.raw:
-        return False
-    return all(line.count("\t") == width - 1 for line in record.raw.split("\n"))
+    lines = record.raw.rstrip("\r\n").split("\n")
+    return len(lines) > 1 and all(line.count("\t") == width - 1 for line in lines)
 
 
 def _needed_quoting(record: Record) -> bool:

@@ -2,37 +2,47 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 from mlcl_plugins.files.errors import InputError, excerpts, warn
 from mlcl_plugins.files.reading import PathLike
 from mlcl_plugins.files.tables.changes import Changes, changed_json
 from mlcl_plugins.files.tables.columns import Columns, column_flag
 
-OnFault = Callable[[InputError], None]  # of one row; if it returns, the row is passed over
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    line: int
+    cells: dict[str, str]  # the known columns that this row has, stripped
+    raw: str  # as it stood in the file, with its line ending
+    fields: dict[str, str]  # every column, under the file's own names
+    values: Mapping[str, Any]  # the cells as JSON gave them; in any other table, the cells
+    names: Mapping[str, str]  # what the file calls each known column
+
+
+class BadRowError(InputError):
+    """The fault of one row, after which the table can be read on."""
+
+    def __init__(self, message: str, line: int = 0, raw: str = "") -> None:
+        super().__init__(message)
+        self.row = Row(line, {}, raw, {}, {}, {})  # which a table's writer takes too
+
+
+OnFault = Callable[[BadRowError], None]  # if it returns, the row is passed over
 
 
 def stop(error: InputError) -> None:
     raise error from None
 
 
-@dataclass(frozen=True, slots=True)
-class Row:
-    line: int
-    cells: dict[str, str]  # the known columns that this row has, stripped
-    raw: str  # as it stood in the file
-    fields: dict[str, str]  # every column, under the file's own names
-    values: Mapping[str, Any]  # the cells as JSON gave them; in any other table, the cells
-    names: Mapping[str, str]  # what the file calls each known column
-
-
-class Frame(NamedTuple):
-    """What stands around a file's rows, line breaks aside: a header, or an array's brackets."""
+@dataclass
+class Frame:
+    """What stands around a file's rows, such as a header or an array's brackets, as it is found."""
 
     opening: str = ""
     separator: str = ""
     closing: str = ""
-    delimiter: str = ""  # of a TSV or CSV table
+    delimiter: str = ""  # of a TSV or CSV table, whose header is the last line of `opening`
     change: Callable[[str, Changes], str] = changed_json  # rewrites a row's `raw`
 
 

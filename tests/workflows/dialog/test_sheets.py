@@ -1,6 +1,7 @@
 import csv
 import json
 
+import openpyxl
 import pytest
 from commands import mlcl, mlcl_error
 from pytest import approx
@@ -46,6 +47,17 @@ def test_filled_sheets_give_table_3(sheets):
     )
     assert found["systems"]["second"]["average"] == approx(100 / 3)
     assert found["kappa"] == approx((0.8 - 0.42) / (1 - 0.42))
+
+
+def test_a_sheet_that_was_saved_as_a_workbook_stands_for_its_csv_file(sheets):
+    for sheet in sheets:
+        book = openpyxl.Workbook()
+        book.active.append(["item", "rating"])
+        for row in rows_of(sheet)[1:]:
+            book.active.append([row[0], 2])
+        book.save(sheet.with_suffix(".xlsx"))
+    found = json.loads(mlcl("dialog", "ratings", "sheets", "--json").stdout)
+    assert found["systems"]["first"]["+2"] == 100
 
 
 @pytest.mark.parametrize("rating", ["", "3", "good"])

@@ -12,7 +12,7 @@ from mlcl_plugins.clir.translators.xml_records import xml_records
 from mlcl_plugins.files.decoding import Text, open_bytes
 from mlcl_plugins.files.errors import InputError, excerpt
 from mlcl_plugins.files.reading import lines_of, parse_number
-from mlcl_plugins.files.tables import Table
+from mlcl_plugins.files.tables import Table, is_binary_table
 
 _ALIASES = dict.fromkeys(("term", "word", "headword", "source term", "src"), "source")
 _ALIASES |= dict.fromkeys(("translation", "target term", "tgt", "trg"), "target")
@@ -48,6 +48,8 @@ def _reader(path: Path) -> Callable[[Path], Iterator[Entry]]:
         raise InputError(f"{path} is a pipe, and a dictionary is read twice. Save it first.")
     if path.suffix == ".index":
         raise InputError(f"{path} is only an index. Give the .dict.dz file beside it.")
+    if is_binary_table(path):
+        return _table
     _, first = next(iter(_records(path)), (0, ""))
     if first.lstrip().startswith(("<?xml", "<TEI")):
         return _tei

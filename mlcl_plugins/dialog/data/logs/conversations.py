@@ -64,7 +64,7 @@ def answers_in_episode(rows: Sequence[Row], reading: Reading) -> list[Answer]:
         label = text_of(labels[0] if labels and isinstance(labels, list) else labels, "'labels'")
         spoken.append(_Spoken(Message(USER, row.cells["text"]), False, "", row, end))
         spoken.append(_Spoken(Message(ASSISTANT, label), labels != [], quality_in(row), row, end))
-    dialogue = made_up_id("\n".join(row.raw for row in rows)) if len(rows) > 1 else ""
+    dialogue = made_up_id(repr([row.cells for row in rows])) if len(rows) > 1 else ""
     return list(_answers(spoken, dialogue, reading.turns))
 
 

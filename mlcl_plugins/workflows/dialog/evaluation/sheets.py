@@ -13,6 +13,7 @@ from mlcl_plugins.dialog.evaluation.agreement import fleiss_kappa
 from mlcl_plugins.files.errors import InputError, excerpt, warn
 from mlcl_plugins.files.reading import parse_number, read_parallel
 from mlcl_plugins.files.tables import Table, write_table
+from mlcl_plugins.files.tables.workbooks import WORKBOOK_SUFFIXES
 from mlcl_plugins.files.writing import protect_inputs, read_manifest, whole_folder
 
 _KIND, _VERSION = "rating sheets", 1
@@ -53,7 +54,7 @@ def write_sheets(
     Systems that gave the same response share one item. The key stays in the folder's manifest.
     """
     protect_inputs([out], [queries, *systems])
-    if out.exists() and any(out.glob("*.csv")):
+    if _sheets_in(out):
         raise InputError(f"{out} holds sheets, which may be filled in. Choose another folder.")
     texts, *outputs = read_parallel(queries, *systems)
     if not texts:
@@ -86,7 +87,7 @@ def read_ratings(folder: Path, sheets: Sequence[Path]) -> Ratings:
     """Count the filled `sheets`, by default those in `folder`."""
     manifest = read_manifest(folder, kind=_KIND, version=_VERSION, made_by="mlcl dialog sheets")
     key = manifest["items"]
-    sheets = sheets or sorted(folder.glob("*.csv"))
+    sheets = sheets or _sheets_in(folder)
     if not sheets:
         raise InputError(f"{folder} holds no sheets. Name the filled sheets after the folder.")
     counts = np.zeros((len(key), 3))
@@ -103,6 +104,13 @@ def read_ratings(folder: Path, sheets: Sequence[Path]) -> Ratings:
     if kappa is None:
         warn("kappa needs two raters or more, and more than one rating in use")
     return Ratings(table, kappa, raters=len(sheets), items=len(key))
+
+
+def _sheets_in(folder: Path) -> list[Path]:
+    """A sheet that was saved as a workbook stands for the CSV file of its name."""
+    found = (path for suffix in (".csv", *WORKBOOK_SUFFIXES) for path in folder.glob(f"*{suffix}"))
+    by_name = {path.stem: path for path in found if not path.name.startswith("~$")}  # Excel's lock
+    return sorted(by_name.values())
 
 
 def _read_sheet(path: Path, key: dict[str, list[str]]) -> dict[str, int]:
