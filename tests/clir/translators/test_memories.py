@@ -161,4 +161,4 @@ def test_a_memory_alone_translates_queries(write, tmp_path):
     mlcl("clir", "queries", tmp_path, "--out", queries)
     mlcl("clir", "lattices", queries, "--memory", memory, "--query-lang", "fr", "--out", out)
     shown = mlcl("clir", "inspect", out / "test.candidates", "--weights", out / "weights", "--json")
-    assert "valve" in json.loads(shown.stdout)[""]
+    assert "valve" in json.loads(shown.stdout)["translation"]
