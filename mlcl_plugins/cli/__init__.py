@@ -21,6 +21,7 @@ _WITHOUT_TABLES = {
     dialog_commands: {"evaluate", "respond", "reweigh", "sheets", "teach", "tune-mmi", "weigh"},
     clir_commands: {"subwords", "translate"},
 }
+_WITH_DOCUMENTS = {"bundle", "gather", "judge", "lattices", "prepare", "queries"}  # of clir's
 
 
 class _Group(click.Group):
@@ -48,6 +49,10 @@ def main() -> None:
 
 for _group, _tableless in _WITHOUT_TABLES.items():
     for _name, _command in _group.commands.items():
-        add_reading_options(_command, reads_tables=_name not in _tableless)
+        add_reading_options(
+            _command,
+            reads_tables=_name not in _tableless,
+            reads_documents=_group is clir_commands and _name in _WITH_DOCUMENTS,
+        )
 for _command in (dialog_commands, clir_commands, recipe, script, stage):
     main.add_command(_command)

@@ -1,4 +1,4 @@
-"""--encoding and --column, which every command takes."""
+"""--encoding and --column, which every command takes, and --skip-bad for documents."""
 
 import codecs
 from typing import Any
@@ -9,8 +9,10 @@ from mlcl_plugins.files.options import Choice, ReadOptions, reading_with
 from mlcl_plugins.files.tables.columns import warn_of_unused_columns
 
 
-def add_reading_options(command: click.Command, *, reads_tables: bool) -> None:
-    """Give the command both options, and run it under them."""
+def add_reading_options(
+    command: click.Command, *, reads_tables: bool, reads_documents: bool
+) -> None:
+    """Give the command the options, and run it under them."""
     click.option(
         "--encoding",
         callback=_known_encoding,
@@ -24,11 +26,19 @@ def add_reading_options(command: click.Command, *, reads_tables: bool) -> None:
         hidden=not reads_tables,
         help="Read the column THEIRS (a name, or a number without a header) as NAME. Repeatable.",
     )(command)
+    if reads_documents:
+        click.option(
+            "--skip-bad",
+            "skip_bad_files",
+            is_flag=True,
+            help="Pass over the files in a folder of documents that cannot be read.",
+        )(command)
     run = command.callback
     assert run
 
     def run_reading(*, encoding: str | None, column: tuple[Choice, ...], **options: Any) -> None:
-        with reading_with(ReadOptions(encoding, column)) as reading:
+        skip_bad = options.pop("skip_bad_files", False)
+        with reading_with(ReadOptions(encoding, column, skip_bad)) as reading:
             run(**options)
         warn_of_unused_columns(reading)
 

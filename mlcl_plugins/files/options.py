@@ -1,4 +1,4 @@
-"""How the user's files are to be read: what --encoding and --column say."""
+"""How the user's files are to be read: what --encoding, --column and --skip-bad say."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,6 +14,7 @@ Choice = tuple[str, str]  # NAME and THEIRS, of --column NAME=THEIRS
 class ReadOptions:
     encoding: str | None = None  # of the files that are not Unicode
     columns: tuple[Choice, ...] = ()  # each holds only for the tables that have THEIRS
+    skip_bad: bool = False  # pass over the files in a folder of documents that cannot be read
 
 
 @dataclass(frozen=True)

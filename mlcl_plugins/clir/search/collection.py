@@ -6,7 +6,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from mlcl_plugins.files.errors import InputError, excerpt, note, warn
+from mlcl_plugins.clir.search.pages import page_files, read_page
+from mlcl_plugins.files.errors import InputError, describe, excerpt, note, warn
+from mlcl_plugins.files.folders import ending
+from mlcl_plugins.files.options import current_reading
 from mlcl_plugins.files.reading import (
     PathLike,
     numbered_lines,
@@ -14,6 +17,7 @@ from mlcl_plugins.files.reading import (
     parse_number,
     read_lines,
     require_equal_counts,
+    without_surrogates,
 )
 from mlcl_plugins.files.tables import Table, is_binary_table
 from mlcl_plugins.files.writing import write_lines
@@ -63,11 +67,36 @@ def read_texts(
 def read_documents(
     path: PathLike, *, titles: bool = True, quiet: bool = False
 ) -> Iterator[tuple[str, str, str, str]]:
-    """Yield (place, id, title, text)."""
+    """Yield (place, id, title, text), from a table or from a folder of pages."""
+    if titles and Path(path).is_dir():
+        yield from _read_pages(Path(path), quiet=quiet)
+        return
     columns = ("id", "text", "title") if titles else ("id", "text")
     for row in Table(path, columns, required=2, aliases=_TEXT_ALIASES, quiet=quiet):
         place, title, text = f"{path}:{row.line}", row.cells.get("title"), row.cells["text"]
         yield place, opaque_id(row.cells["id"], place), title or "", text
+
+
+def _read_pages(folder: Path, *, quiet: bool) -> Iterator[tuple[str, str, str, str]]:
+    for path in document_files(folder):
+        try:
+            name = without_surrogates(path.relative_to(folder).as_posix())
+            yield str(path), opaque_id(name, str(path)), *map(without_surrogates, read_page(path))
+        except (InputError, OSError) as error:
+            cause = describe(error).removeprefix("error: ")
+            if not current_reading().options.skip_bad:
+                raise InputError(f"{cause} Or pass over such files with --skip-bad.") from None
+            if not quiet:
+                warn(f"{cause} The file is passed over.")
+
+
+def document_files(folder: Path) -> list[Path]:
+    """A folder's pages, less any queries and judgements that are among them."""
+    pages = page_files(folder)
+    if not has_judgements(folder):
+        return pages
+    queries = find_queries(folder)
+    return [p for p in pages if p != queries and not _is_qrels(p.relative_to(folder).parts[0])]
 
 
 def read_queries(path: PathLike) -> dict[str, str]:
@@ -111,19 +140,41 @@ def write_qrels(path: Path, qrels: Qrels) -> None:
 
 
 def find_corpus(path: Path) -> Path:
-    """A table of documents itself, or the one in a collection's folder."""
-    if corpus := _find(path, _CORPUS_NAMES) if path.is_dir() else path:
+    """A table of documents itself, the one in a collection's folder, or a folder of pages."""
+    if not path.is_dir():
+        return path
+    if corpus := _corpus_table(path):
         return corpus
-    raise InputError(f"{path} has no corpus.jsonl or corpus.tsv. Add it.")
+    if document_files(path):
+        return path
+    raise InputError(
+        f"{path} has no corpus.jsonl or corpus.tsv, and no Markdown, HTML or text files. Add them."
+    )
+
+
+def _corpus_table(folder: Path) -> Path | None:
+    """A page may be called documents.txt, so such a file must start as a table does."""
+    table = _find(folder, _CORPUS_NAMES)
+    if table and ending(table) == ".txt" and not table.name.lower().startswith("corpus"):
+        first = next((line for _, line in numbered_lines(table) if line.strip()), "")
+        return table if re.search(r'\t|^[\[{]|^"?\w+"?[,;]\S', first) else None
+    return table
 
 
 def find_queries(path: Path) -> Path | None:
-    return _find(path, "queries|topics")
+    """Among pages without judgements, topics.txt is one more page."""
+    queries = _find(path, "queries|topics")
+    is_page = queries and ending(queries) == ".txt" and not has_judgements(path)
+    return None if is_page and not _corpus_table(path) else queries
+
+
+def _is_qrels(name: str) -> bool:
+    return name.lower().startswith("qrels")
 
 
 def has_judgements(path: Path) -> bool:
     """Anything with that name counts, so that a misnamed file is reported and not passed over."""
-    named = (each for each in path.glob("*") if each.name.lower().startswith("qrels"))
+    named = (each for each in path.glob("*") if _is_qrels(each.name))
     return any(each.is_file() or any(each.iterdir()) for each in named)
 
 

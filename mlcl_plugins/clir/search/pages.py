@@ -1,0 +1,168 @@
+"""Markdown, HTML and text files as documents: a title and plain text, without menus or markup."""
+
+import functools
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from mlcl_plugins.files.decoding import Text, open_bytes
+from mlcl_plugins.files.errors import InputError
+from mlcl_plugins.files.folders import ending, files_below
+from mlcl_plugins.files.reading import lines_of
+
+if TYPE_CHECKING:
+    from markdown_it import MarkdownIt
+    from selectolax.lexbor import LexborNode
+
+_FRONT_MATTER = re.compile(
+    r"\s*(---|\+\+\+)[ \t]*\n((?:#.*\n|\n)*[\w-]+ ?[:=](?s:.*?)\n)\1[ \t]*\n"
+)
+_FRONT_TITLE = re.compile(r"^title ?[:=][ \t]*(?:[>|][-+]?$)?(.*(?:\n[ \t].*)*)", re.I | re.M)
+# The template tags of Jekyll and Hugo, the fences of notes, and a heading's own anchor.
+_SITE_MARKUP = re.compile(
+    r"\{%[^{}]*%\}|\{\{[<%][^{}]*[>%]\}\}|^(?::::|!!!) ?\w*|\{#[\w-]+\}$", re.M
+)
+_CHARSET = re.compile(rb"<meta[^<>]*charset\s*=\s*[\"']?([\w-]+)", re.IGNORECASE)
+
+_NO_TEXT = (
+    "script, style, noscript, template, svg, iframe, select, nav, "
+    "[hidden]:not([hidden=until-found]):not([role=tabpanel]), "
+    "[role=navigation], [role=search], [role=banner], [role=contentinfo], .headerlink"
+)
+# Older pages mark their menus only by names like these, which a page's wrapper may have too.
+_MENU_CLASSES = (
+    ":is(div, ol, table, ul):is(.breadcrumb, .breadcrumbs, .footer, .menu, .nav, .navbar, "
+    ".navfooter, .navheader, .navigation, .sidebar, .toc)"
+)
+# Inside a page's main part, these would be notes, its title or its sections.
+_AROUND_MAIN = "aside, footer, header"
+_MENU_IDS = "div.header, :is(div, ul):is(#footer, #menu, #nav, #navigation, #sidebar, #toc)"
+_PERMALINKS = {"#", "¶", "§"}
+_HEADINGS = "h1, h2, h3, h4, h5, h6"
+_BLOCKS = (
+    f"{_HEADINGS}, address, article, aside, blockquote, br, button, caption, dd, details, div, dt, "
+    "figcaption, footer, header, hr, li, p, pre, section, summary, tr"
+)
+_BREAK = "\u2029"  # between blocks, since a line break in HTML is only a blank
+
+
+def page_files(folder: Path) -> list[Path]:
+    return [path for path in files_below(folder) if ending(path) in _READERS]
+
+
+def read_page(path: Path) -> tuple[str, str]:
+    """The title, which is the file's name if it has no other, and the text."""
+    if not path.is_file():
+        raise InputError(f"{path} is a broken link, or no ordinary file. Remove it.")
+    title, text = _READERS[ending(path)](path)
+    return title or path.name[: path.name.lower().rindex(ending(path))], text
+
+
+def _content(path: Path, encoding: str | None = None) -> str:
+    return "".join(f"{line}\n" for _, line in lines_of(Text(path, encoding)))
+
+
+def _plain_text(path: Path) -> tuple[str, str]:
+    return "", _content(path).strip()
+
+
+def _markdown(path: Path) -> tuple[str, str]:
+    from selectolax.lexbor import LexborHTMLParser
+
+    content, title = _content(path), ""
+    if front := _FRONT_MATTER.match(content):
+        content = content[front.end() :]
+        if named := _FRONT_TITLE.search(front[2]):
+            title = _unquoted(" ".join(named[1].split()))
+    page = LexborHTMLParser(_markdown_parser().render(_SITE_MARKUP.sub("", content)))
+    return _titled_text(_without(page.body, _NO_TEXT), title)
+
+
+@functools.cache
+def _markdown_parser() -> "MarkdownIt":
+    from markdown_it import MarkdownIt
+
+    return MarkdownIt().enable(["table", "strikethrough"])
+
+
+def _unquoted(value: str) -> str:
+    quoted = re.fullmatch(r"""(["'])(.*)\1""", value)
+    return quoted[2].replace('\\"', '"').replace("''", "'") if quoted else value
+
+
+def _html(path: Path) -> tuple[str, str]:
+    from selectolax.lexbor import LexborHTMLParser
+
+    page = LexborHTMLParser(_content(path, _declared_encoding(path)))
+    title = _words(page.css_first("head title"))
+    if not (body := page.body):  # a set of frames
+        return title, ""
+    articles = body.css("article")
+    main = body.css_first("main, [role=main]") or (articles[0] if len(articles) == 1 else None)
+    content = _without(main or body, _NO_TEXT)
+    for link in content.css("a[href^='#']"):
+        if _words(link) in _PERMALINKS:
+            link.decompose()
+    heading = _words(content.css_first("h1"))  # it may go with the header that it is in
+    if not main:
+        _without(content, _AROUND_MAIN)
+    _drop_menus(content, _MENU_CLASSES if main else f"{_MENU_CLASSES}, {_MENU_IDS}")
+    return _titled_text(content, title or _words(content.css_first("h1")) or heading)
+
+
+def _drop_menus(content: "LexborNode", selector: str) -> None:
+    """An element with most of the text is a wrapper, unless most of its text is in links."""
+    size = len(_words(content))
+    for menu in reversed(content.css(selector)):
+        own, linked = len(_words(menu)), sum(len(_words(link)) for link in menu.css("a"))
+        if menu.mem_id != content.mem_id and (2 * own < size or 2 * linked > own):
+            menu.decompose()
+
+
+def _declared_encoding(path: Path) -> str | None:
+    with open_bytes(path) as stream:
+        declared = _CHARSET.search(stream.read(1024))  # as far as a browser looks
+    name = declared[1].decode().lower() if declared else "utf-8"
+    if name.startswith("utf"):  # Unicode's forms are told by their bytes
+        return None
+    try:
+        "".encode(name)
+    except LookupError:
+        return None
+    return "cp1252" if name in ("iso-8859-1", "latin1", "us-ascii") else name  # as browsers do
+
+
+def _without(root: "LexborNode", selector: str) -> "LexborNode":
+    for node in reversed(root.css(selector)):  # the inner ones first
+        if node.mem_id != root.mem_id:
+            node.decompose()
+    return root
+
+
+def _words(node: "LexborNode | None") -> str:
+    return " ".join(node.text().split()) if node else ""
+
+
+def _titled_text(root: "LexborNode", title: str) -> tuple[str, str]:
+    """Without a `title` the first heading is one. The text has a line for each block."""
+    heading = root.css_first(_HEADINGS)
+    title = title or _words(heading)
+    if heading and _words(heading) == title:
+        heading.decompose()
+    for cell in root.css("td, th"):
+        cell.insert_after(" ")
+    for block in root.css(_BLOCKS):
+        block.insert_before(_BREAK)
+        block.insert_after(_BREAK)
+    for code in reversed(root.css("pre")):
+        code.replace_with(code.text().replace("\n", _BREAK))
+    lines = (" ".join(line.split()) for line in root.text().split(_BREAK))
+    return title, "\n".join(filter(None, lines))
+
+
+_READERS: dict[str, Callable[[Path], tuple[str, str]]] = {
+    **dict.fromkeys((".md", ".markdown", ".mdx"), _markdown),
+    **dict.fromkeys((".html", ".htm", ".xhtml"), _html),
+    **dict.fromkeys((".txt", ".text"), _plain_text),
+}
