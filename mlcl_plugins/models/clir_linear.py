@@ -134,12 +134,13 @@ class ClirLinear(BaseFairseqModel):
 
 def _step_sizes(cfg: ClirLinearConfig, features: list[str], initial: np.ndarray) -> np.ndarray:
     """(features,) relative to --lr. A translator's own features move on their weights' scale."""
-    from mlcl_plugins.clir.candidates.features import PAIR
+    from mlcl_plugins.clir.candidates.features import HIDDEN, PAIR
     from mlcl_plugins.clir.tuning.growth import GROWN
 
     dense = np.array([not name.startswith((PAIR, GROWN)) for name in features], bool)
     grown = np.array([name.startswith(GROWN) for name in features], bool)
+    hidden = np.array([name.startswith(HIDDEN) for name in features], bool)
     sizes = abs(initial[dense & (initial != 0)])
     typical_size = np.median(sizes) if len(sizes) else 1
     dense_rate = 0 if cfg.freeze_dense else cfg.dense_rate * typical_size
-    return np.select([dense, grown], [dense_rate, cfg.dense_rate], default=1.0)
+    return np.select([dense, grown, hidden], [dense_rate, cfg.dense_rate, 0], default=1.0)

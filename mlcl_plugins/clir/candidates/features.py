@@ -1,6 +1,7 @@
 """The names of word-pair features, which translators and tuning share."""
 
 PAIR = "pair:"
+HIDDEN = f"{PAIR}~hidden:"  # and a number, for a private name. It pairs nothing, and weighs 0
 
 
 def pair_name(source_term: str, target_term: str) -> str:

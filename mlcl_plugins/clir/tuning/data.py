@@ -81,6 +81,12 @@ def read_split(folder: Path, split: str, index: Index, *, drop_self_matches: boo
     )
 
 
+def load_translator(folder: Path) -> Mixture | Translator | None:
+    if not folder.is_dir():
+        return None
+    return (Mixture if kind_of(folder) == MIXTURE else Translator).load(folder)
+
+
 class PreparedData:
     def __init__(self, folder: PathLike) -> None:
         self.folder = Path(folder)
@@ -111,9 +117,7 @@ class PreparedData:
         return Weights(**load_values(self.folder / "weights.json"))
 
     def translator(self) -> Mixture | Translator | None:
-        if not self.has_translator:
-            return None
-        return (Mixture if self.is_mixed else Translator).load(self.folder / "translator")
+        return load_translator(self.folder / "translator")
 
     def grown_lexicon(self) -> str:
         """As JSON."""

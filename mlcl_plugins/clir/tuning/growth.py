@@ -1,7 +1,7 @@
 """A lexicon learned from tuning queries and their relevant documents."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -40,8 +40,15 @@ class LexiconLearner:
     """Each tuning query and one of its relevant documents count as a sentence pair."""
 
     def __init__(
-        self, queries: Sequence[str], judged: Sequence[Judgements], index: Index, analyser: Analyser
+        self,
+        queries: Sequence[str],
+        judged: Sequence[Judgements],
+        index: Index,
+        analyser: Analyser,
+        may_store: Callable[[str], bool],
     ) -> None:
+        """`may_store` says which terms of the queries a lexicon may hold."""
+        self._may_store = may_store
         self._terms, self._words = Vocabulary(), Vocabulary()
         pairs = [
             (number, document)
@@ -73,7 +80,10 @@ class LexiconLearner:
         entries = {
             term: rows for term, rows in learned.entries.items() if term not in self._function_terms
         }
-        return replace(learned, entries=entries)
+        return Lexicon(*map(self._storable, (entries, learned.frequencies, learned.deletions)))
+
+    def _storable(self, table: dict[str, Any]) -> dict[str, Any]:
+        return {term: value for term, value in table.items() if self._may_store(term)}
 
     def _document(self, index: Index, document: int) -> Iterator[int]:
         start, terms, values = index.by_document

@@ -183,6 +183,7 @@ def test_what_a_bundle_cannot_do_is_said(shop, tuned, bundle, tmp_path):
     ):
         assert message in mlcl_error("clir", "search", *options)
     assert "would overwrite" in mlcl_error("clir", "bundle", bundle, "--out", bundle)
+    assert "lies inside" in mlcl_error("clir", "bundle", bundle, "--out", bundle / "translator/x")
     assert "that mlcl made" in mlcl_error("clir", "bundle", bundle, "--out", shop.candidates)
     newer = shutil.copytree(bundle, tmp_path / "newer")
     manifest = json.loads((newer / "mlcl.json").read_text())

@@ -1,5 +1,6 @@
 """Turn a collection and a translator's candidates into data for tuning."""
 
+import functools
 import itertools
 import shutil
 from collections.abc import Iterator, Sequence
@@ -16,6 +17,7 @@ from mlcl_plugins.clir.forest.packed import Forest, Names, by_query, chain, empt
 from mlcl_plugins.clir.forest.programme import edge_scores
 from mlcl_plugins.clir.forest.store import StoredForests, save_forests, save_names, save_values
 from mlcl_plugins.clir.labels.labelled import MADE, LabelledQueries, read_finished_labels
+from mlcl_plugins.clir.labels.privacy import QueryPrivacy
 from mlcl_plugins.clir.search.collection import (
     SPLITS,
     Collection,
@@ -26,8 +28,18 @@ from mlcl_plugins.clir.search.collection import (
     read_sentences,
 )
 from mlcl_plugins.clir.search.index import Index
+from mlcl_plugins.clir.translators.embedded import Translator
 from mlcl_plugins.clir.translators.lexicon import Lexicon
-from mlcl_plugins.clir.tuning.data import BATCH_SIZE, KIND, VERSION, Split, read_split, stored_name
+from mlcl_plugins.clir.translators.mixture.stored import Mixture
+from mlcl_plugins.clir.tuning.data import (
+    BATCH_SIZE,
+    KIND,
+    VERSION,
+    Split,
+    load_translator,
+    read_split,
+    stored_name,
+)
 from mlcl_plugins.clir.tuning.growth import FOLDS, GROWN_WEIGHTS, GrownLattices, LexiconLearner
 from mlcl_plugins.clir.tuning.pairs import Pairing
 from mlcl_plugins.clir.tuning.proxy import Proxy, choose_omega, relevance_levels
@@ -41,6 +53,7 @@ from mlcl_plugins.workflows.clir.data.checks import (
     check_self_matches,
 )
 from mlcl_plugins.workflows.clir.data.documents import write_index
+from mlcl_plugins.workflows.clir.data.private_features import hide_private_features
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,6 +65,7 @@ class _Settings:
     pairs: bool
     grow: bool
     drop_self_matches: bool
+    privacy: QueryPrivacy | None
 
 
 def prepare_data(
@@ -85,8 +99,10 @@ def prepare_data(
         weights = [candidates / "weights"]
     labelled = read_finished_labels(labels) if labels else None
     made = {s: labels for s in SPLITS if labels and labelled and labelled.judged_by(MADE, s)}
+    query_analyser = Analyser(query_lang, pretokenized)
     settings = _Settings(
-        query_analyser=Analyser(query_lang, pretokenized),
+        query_analyser=query_analyser,
+        privacy=QueryPrivacy.of(labelled, query_analyser) if labelled else None,
         weights=read_weights(weights),
         format=format,
         plf_probabilities=plf_probabilities,
@@ -116,16 +132,16 @@ def prepare_data(
                 bm25_k1=bm25_k1,
                 bm25_b=bm25_b,
             )
+        if (candidates / "translator").is_dir():
+            shutil.copytree(candidates / "translator", folder / "translator")
         writer = _Writer(folder, settings)
         for name, qrels in splits.items():
             writer.write_split(name, qrels, homes[name], *sentences[name], judged.queries)
         if labelled:
             manifest |= _save_labels(folder, labelled)
-        if (candidates / "translator").is_dir():
-            shutil.copytree(candidates / "translator", folder / "translator")
         manifest |= {
             "query_analyser": settings.query_analyser.settings(),
-            "proxy": vars(writer.finish()),
+            "proxy": vars(writer.finish(list(splits))),
             "queries": {name: len(qrels) for name, qrels in splits.items()},
             "plf_probabilities": settings.plf_probabilities,
             "drop_self_matches": settings.drop_self_matches,
@@ -234,19 +250,28 @@ class _Writer:
         elif self._lexicon:
             save_forests(stem.with_suffix(".grown"), self._alternatives(self._lexicon, queries))
 
-    def finish(self) -> Proxy:
-        given = self._settings.weights
+    def finish(self, split_names: list[str]) -> Proxy:
+        given, drop = self._settings.weights, self._settings.drop_self_matches
+        splits = {
+            name: read_split(self._folder, name, self.index, drop_self_matches=drop)
+            for name in split_names
+        }
+        if (privacy := self._settings.privacy) and privacy.private:
+            hide_private_features(
+                self.names,
+                splits.values(),
+                privacy,
+                may_store=self._may_store,
+                given={*given.values, *GROWN_WEIGHTS},
+                index=self.index,
+            )
         values = {name: w for name, w in given.values.items() if name in self.names.features}
         values |= GROWN_WEIGHTS if self._lexicon else {}
         weights = Weights(values, given.vectors | self.names.vectors)
         save_values(self._folder / "weights.json", vars(weights))
         save_names(self._folder / "names.json", self.names)
 
-        drop = self._settings.drop_self_matches
-        train, dev = (
-            read_split(self._folder, name, self.index, drop_self_matches=drop)
-            for name in ("train", "dev")
-        )
+        train, dev = splits["train"], splits["dev"]
         batcher, vector = Batcher(self.index, self.names.words), weights.array(self.names.features)
 
         def batches(split: Split) -> Iterator[tuple[Batch, np.ndarray, list[Judgements]]]:
@@ -261,6 +286,17 @@ class _Writer:
             note(f"ω is {list(proxy.omega)} for the levels from grades {proxy.lowest_grades}.")
         return proxy
 
+    def _may_store(self, term: str) -> bool:
+        """Whether a term of a query gives away no more than the sources or several queries do."""
+        privacy = self._settings.privacy
+        if not privacy or term in privacy.common_terms:
+            return True
+        return bool(self._translator and self._translator.has_entry(term))
+
+    @functools.cached_property
+    def _translator(self) -> Mixture | Translator | None:
+        return load_translator(self._folder / "translator")
+
     def _with_pairs(self, forest: Forest, sentence: str) -> Forest:
         return self.pairing.add(forest, sentence) if self._settings.pairs else forest
 
@@ -270,7 +306,13 @@ class _Writer:
         return map(self._grown_pairing.add, forests, queries) if self._settings.pairs else forests
 
     def _grow(self, queries: list[str], judged: list[Judgements]) -> None:
-        growth = LexiconLearner(queries, judged, self.index, self._settings.query_analyser)
+        growth = LexiconLearner(
+            queries,
+            judged,
+            self.index,
+            self._settings.query_analyser,
+            functools.cache(self._may_store),
+        )
         scratch = self._folder / "folds"
         folds = []
         for fold in range(min(FOLDS, len(queries))):

@@ -2,7 +2,7 @@
 
 import io
 import itertools
-from collections import Counter
+from collections import ChainMap, Counter
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,9 +11,11 @@ import numpy as np
 from mlcl_plugins.clir.candidates.features import PAIR, pair_terms
 from mlcl_plugins.clir.forest.programme import feature_totals
 from mlcl_plugins.clir.labels.labelled import MADE
+from mlcl_plugins.clir.labels.privacy import MIN_QUERIES, PUBLIC_ORIGINS, QueryPrivacy
 from mlcl_plugins.clir.search.engines import Words, surface_words
 from mlcl_plugins.clir.translators.embedded import Translator
 from mlcl_plugins.clir.translators.mixture.stored import Mixture
+from mlcl_plugins.clir.tuning.data import PreparedData
 from mlcl_plugins.clir.tuning.model import Model, Rescorer
 from mlcl_plugins.files.html import write_page
 from mlcl_plugins.workflows.clir.evaluation.comparison import Comparison, System
@@ -51,6 +53,8 @@ def write_report_page(path: Path, comparison: Comparison, metrics: dict[str, Any
         system.outcomes[comparison.measured].values["map"]
         for system in (comparison.baseline, shown)
     )
+    texts = _texts(comparison.data)
+    privacy = _privacy(comparison.data, texts)
     write_page(
         path,
         "clir_report.html",
@@ -61,25 +65,49 @@ def write_report_page(path: Path, comparison: Comparison, metrics: dict[str, Any
         wins=int((after > before).sum()),
         losses=int((after < before).sum()),
         ties=int((after == before).sum()),
-        pairs=_moved_pairs(comparison),
-        examples=_examples(comparison, shown, before, after),
-        untranslated=_untranslated(comparison),
+        pairs=_moved_pairs(comparison, privacy),
+        examples=_examples(comparison, shown, before, after, privacy),
+        untranslated=_untranslated(comparison, texts, privacy),
+        min_queries=MIN_QUERIES if privacy.private else None,
         has_encoder_alone=_has_encoder_alone(comparison.sources),
     )
 
 
-def _untranslated(comparison: Comparison) -> _Untranslated | None:
+def _texts(data: PreparedData) -> dict[str, dict[str, str]]:
+    """By split and id."""
+    splits = {name: data.split(name) for name in data.sizes}
+    return {
+        name: dict(zip(split.ids, map("\n".join, split.sentences), strict=True))
+        for name, split in splits.items()
+    }
+
+
+def _privacy(data: PreparedData, texts: dict[str, dict[str, str]]) -> QueryPrivacy:
+    """Gathered queries are private, unless their whole split is known to be public."""
+    private = [
+        key
+        for name, counts in data.labels.items()
+        if sum(counts.get(origin, 0) for origin in PUBLIC_ORIGINS) < data.sizes[name]
+        for key in texts[name]
+    ]
+    return QueryPrivacy(ChainMap(*texts.values()), private, data.query_analyser)
+
+
+def _untranslated(
+    comparison: Comparison, texts: dict[str, dict[str, str]], privacy: QueryPrivacy
+) -> _Untranslated | None:
     """None where the words' translator is not ours, or the queries are not the user's."""
     data = comparison.data
     real = [name for name in reversed(data.sizes) if MADE not in data.labels.get(name, {})]
     if not data.has_translator or not real:
         return None
-    texts = (" ".join(sentences) for name in real for sentences in data.split(name).sentences)
     # Untuned, since a grown lexicon has a guess for nearly every word, right or wrong.
     untuned = comparison.translator(comparison.untuned_model())
-    surveyed = itertools.islice(texts, _SURVEYED_QUERIES)
+    surveyed = itertools.islice(
+        (text for name in real for text in texts[name].values()), _SURVEYED_QUERIES
+    )
     lost = [untuned.translate(text).untranslated for text in surveyed]
-    counts = Counter(word for words in lost for word in words)
+    counts = Counter(word for words in lost for word in words if word in privacy.common_words)
 
     def guess(word: str) -> str | None:
         query = comparison.chosen_translator.translate(word).query
@@ -126,13 +154,14 @@ def _feature_uses(comparison: Comparison, model: Model) -> np.ndarray:
     return uses
 
 
-def _moved_pairs(comparison: Comparison) -> list[list[_MovedPair]]:
+def _moved_pairs(comparison: Comparison, privacy: QueryPrivacy) -> list[list[_MovedPair]]:
     """The pairs that gained most and lost most, by their weight times their change in use."""
     data, model = comparison.data, comparison.best_model
     names, index = data.names.features.strings, data.index
     weights = model.weights.array(names)
     before, after = (_feature_uses(comparison, each) for each in (Model.untuned(data), model))
-    is_pair = [name.startswith(PAIR) and not name.endswith("~") for name in names]
+    pairs = (pair_terms(name) if name.startswith(PAIR) else ("", "") for name in names)
+    is_pair = [bool(target) and source in privacy.common_terms for source, target in pairs]
     moved_by_weight = np.sign(weights) == np.sign(after - before)
     movement = abs(weights) * (after - before) * moved_by_weight * is_pair
 
@@ -148,7 +177,11 @@ def _moved_pairs(comparison: Comparison) -> list[list[_MovedPair]]:
 
 
 def _examples(
-    comparison: Comparison, shown: System, before: np.ndarray, after: np.ndarray
+    comparison: Comparison,
+    shown: System,
+    before: np.ndarray,
+    after: np.ndarray,
+    privacy: QueryPrivacy,
 ) -> list[list[_Example]]:
     """The queries that gained most, and those that lost most. If none moved, the first."""
     data, split = comparison.data, comparison.splits[comparison.measured]
@@ -160,12 +193,14 @@ def _examples(
         strongest = surface_words(queries[number], data.index)[:_SHOWN_TERMS]
         words = sorted(strongest, key=lambda word: -word[1])
         source = " ".join(split.sentences[number])
-        return _Example(
-            split.ids[number], source, translation, words, before[number], after[number]
-        )
+        key = "" if split.ids[number] in privacy.private else split.ids[number]
+        return _Example(key, source, translation, words, before[number], after[number])
 
+    showable = np.array([privacy.may_show(key) for key in split.ids])
     gains, losses = (
         [example(n) for n in np.argsort(-change, kind="stable")[:_EXAMPLES] if change[n] > 0]
-        for change in (after - before, before - after)
+        for change in ((after - before) * showable, (before - after) * showable)
     )
-    return [gains, losses] if gains or losses else [[example(0)], []]
+    if (after != before).any() or not showable.any():
+        return [gains, losses]
+    return [[example(int(showable.argmax()))], []]

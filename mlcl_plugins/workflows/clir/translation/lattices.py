@@ -2,12 +2,14 @@
 
 import tempfile
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from mlcl_plugins.clir.candidates.reading import nbest_lines, write_packed
 from mlcl_plugins.clir.candidates.weights import cdec_lines
 from mlcl_plugins.clir.forest.packed import Forest, Names
+from mlcl_plugins.clir.labels.labelled import LABELS, LabelledQueries
+from mlcl_plugins.clir.labels.privacy import QueryPrivacy
 from mlcl_plugins.clir.search.collection import write_sentences
 from mlcl_plugins.clir.search.index import Index
 from mlcl_plugins.clir.translators.embedded import Decoder
@@ -27,6 +29,7 @@ from mlcl_plugins.workflows.clir.data.queries import (
 from mlcl_plugins.workflows.clir.translation.mixing import OutsideCandidates, Sources, build_mixture
 
 _BLEU_WIDTH, _MIXTURE_WIDTH = 5, 12
+_ENCODED_TOGETHER = 100  # sentences
 
 
 def write_lattices(
@@ -84,6 +87,7 @@ def write_lattices(
                 source,
                 width=width or _MIXTURE_WIDTH,
                 sentences={split: sentences for split, (_, sentences) in splits.items()},
+                privacy=_privacy(queries, source),
             )
             decoder = mixed.MixtureDecoder(mixture, names)
             untuned = mixed.WEIGHTS | (outside.WEIGHTS if given else {})
@@ -94,7 +98,7 @@ def write_lattices(
             decoder, untuned = Decoder(translator, names, translator.weights), translator.weights
         write_lines(folder / "weights", cdec_lines(untuned))
         for split, (ids, sentences) in splits.items():
-            forests: Iterable[Forest] = map(decoder.lattice, sentences)
+            forests: Iterable[Forest] = _lattices(decoder, sentences)
             if given and isinstance(decoder, mixed.MixtureDecoder):
                 forests = map(decoder.with_outside, sentences, given.expected_words(split, ids))
             path, stored = folder / f"{split}.candidates", sentences
@@ -106,6 +110,20 @@ def write_lattices(
             write_sentences(folder, split, ids, stored)
         if splits:
             _note_untranslated(decoder, splits[list(splits)[-1]][1])
+
+
+def _privacy(queries: Path, analyser: Analyser) -> QueryPrivacy | None:
+    if not (queries / LABELS).exists():
+        return None
+    return QueryPrivacy.of(LabelledQueries.load(queries, made_by="mlcl clir gather"), analyser)
+
+
+def _lattices(decoder: Decoder | mixed.MixtureDecoder, sentences: list[str]) -> Iterator[Forest]:
+    for begin in range(0, len(sentences), _ENCODED_TOGETHER):
+        batch = sentences[begin : begin + _ENCODED_TOGETHER]
+        if isinstance(decoder, mixed.MixtureDecoder) and decoder.mixture.neighbours:
+            decoder.span_finder.spans("\n".join(batch))  # which encodes its new words at once
+        yield from map(decoder.lattice, batch)
 
 
 def _note_untranslated(decoder: Decoder | mixed.MixtureDecoder, sentences: list[str]) -> None:

@@ -12,6 +12,7 @@ import numpy as np
 from mlcl_plugins.clir.candidates.lists import ReaderContext
 from mlcl_plugins.clir.candidates.reading import beside, candidates_in, read_all_candidates
 from mlcl_plugins.clir.candidates.weights import read_weights
+from mlcl_plugins.clir.labels.privacy import QueryPrivacy
 from mlcl_plugins.clir.search.collection import read_ids
 from mlcl_plugins.clir.search.index import Index
 from mlcl_plugins.clir.translators.dictionaries.direction import oriented_entries
@@ -91,6 +92,7 @@ def build_mixture(
     *,
     width: int,
     sentences: Mapping[str, Sequence[str]],
+    privacy: QueryPrivacy | None,
 ) -> Mixture:
     """`sentences` holds each split's, for the encoder."""
     if source.language == "und" and not source.pretokenized:
@@ -124,7 +126,7 @@ def build_mixture(
             outside=sources.outside,
         )
         if encoder:
-            known = _words_to_encode(Mixture.described(folder, about), sentences, common)
+            known = _words_to_encode(Mixture.described(folder, about), sentences, common, privacy)
             targets = [word for word in commonest_words(index) if word.isalpha()][:_MAX_TARGETS]
             note(f"Encoding {len(targets):,} words of the documents and {len(known):,} others.")
             save_neighbours(folder, encoder, targets or index.surfaces[:1], known)
@@ -140,7 +142,10 @@ def _lexicons(text: ParallelText, headwords: Headwords) -> Iterator[Lexicon]:
 
 
 def _words_to_encode(
-    without_encoder: Mixture, sentences: Mapping[str, Sequence[str]], common: list[str]
+    without_encoder: Mixture,
+    sentences: Mapping[str, Sequence[str]],
+    common: list[str],
+    privacy: QueryPrivacy | None,
 ) -> dict[str, str]:
     """The commonest form of each key. Dev and test queries get only what a new query would."""
     headwords, span_finder = without_encoder.headwords, SpanFinder(without_encoder)
@@ -149,7 +154,9 @@ def _words_to_encode(
         for split, own in sentences.items()
     }
     words = [word for word, _ in counts.pop("train", Counter()).most_common(_MAX_QUERY_WORDS)]
-    words += common
     words += [word for own in counts.values() for word in own if span_finder.needs_encoder(word)]
+    if privacy:  # the others are encoded whenever they are met, and not stored
+        words = [word for word in words if word in privacy.common_words]
+    words += common
     useful = (word for word in words if word.isalpha() and word not in headwords.function_words)
     return {headwords.key([word]): word for word in reversed(list(useful))}
