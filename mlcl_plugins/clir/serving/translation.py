@@ -9,7 +9,7 @@ import gc
 import threading
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -37,6 +37,7 @@ from mlcl_plugins.text.function_words import function_words
 Translations = Iterator[tuple[str, Translation]]  # by the query's id
 
 _CACHED_COMPOUNDS = 10_000
+_LONG_CHARACTERS = 200  # longer queries have their own session, so that short ones need not wait
 
 
 class QueryTranslator:
@@ -56,26 +57,33 @@ class QueryTranslator:
         analysers = model.query_analyser, model.document_analyser
         self._glossary = GlossaryFilter(model.glossary, *analysers) if model.glossary else None
         self._parts = functools.lru_cache(_CACHED_COMPOUNDS)(self._compound_parts)
-        self._lock, self._session = threading.Lock(), self._new_session()
+        self._sessions: dict[bool, _Session] = {}  # by whether their queries are long
 
     def translate(self, text: str, translation: str | None = None) -> Translation:
         """A typed query. `translation` is an outside translator's."""
-        session, source = self._session, self._split_compounds(text)
+        is_long, source = (
+            len(text + (translation or "")) > _LONG_CHARACTERS,
+            self._split_compounds(text),
+        )
+        session = self._sessions.get(is_long) or self._sessions.setdefault(
+            is_long, self._new_session()
+        )
         # Words are looked up before the lock is taken, so that a slow one delays no other query.
         lost = self._untranslated(source, session) if translation is None or self._outside else []
         if translation is not None:
             lost = []
-        with self._lock:
+        with session.lock:
             sentences, forests = session.forests(source, translation)
             translated = self._weigh(text, session, sentences, forests, lost)
-            if session.linker.is_full and session is self._session:
-                self._session = self._new_session()
-                del session
-                gc.collect()  # a decoder and its caches refer to each other
+        if session.linker.is_full and self._sessions.get(is_long) is session:
+            self._sessions[is_long] = self._new_session()
+            del session
+            gc.collect()  # a decoder and its caches refer to each other
         return translated
 
     def warm_up(self) -> None:
         self.translate("0")
+        self._sessions.clear()  # the service exempts what exists by now from garbage collection
         if isinstance(self._translator, Mixture) and self._translator.neighbours:
             try:
                 self._translator.neighbours.encode("word")
@@ -230,6 +238,7 @@ class _Session:
     linker: Linker
     decoder: MixtureDecoder | Decoder | None
     grown: GrownLattices | None
+    lock: threading.Lock = field(default_factory=threading.Lock)
 
     def forests(self, text: str, translation: str | None) -> tuple[list[str], list[Forest]]:
         """Sentences, and the forest of each. With no translator, a text stands for itself."""

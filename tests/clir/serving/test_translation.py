@@ -148,5 +148,5 @@ def test_threads_get_the_same_answers_while_words_are_forgotten(
         assert (
             list(pool.map(lambda text: shared.translate(text).words(), texts * 2)) == expected * 2
         )
-    remembered, kept = (each._session.linker.names.words for each in (alone, shared))
+    remembered, kept = (each._sessions[False].linker.names.words for each in (alone, shared))
     assert "neu0" in remembered and len(kept) < len(remembered)
