@@ -1,9 +1,13 @@
 import csv
+import shutil
+import stat
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
 from mlcl_plugins.api import InputError
+from mlcl_plugins.clir.labels.clicks import read_clicks
 from mlcl_plugins.clir.labels.gathering import gather
 from mlcl_plugins.clir.serving.feedback import COLUMNS, FeedbackFile
 from mlcl_plugins.files.tables import Table
@@ -14,7 +18,7 @@ def rows(path):
 
 
 @pytest.mark.parametrize("name", ["marks.tsv", "marks.CSV", "marks.jsonl", "marks"])
-def test_any_query_is_read_back(tmp_path, name):
+def test_any_query_is_stored_once_and_read_back(tmp_path, name):
     typed = ['"Zange', '5" Säge, klein; "rot"', "a\tb\r\nc\u2028d", "# 寺", "=cmd|' /C calc'!A0"]
     feedback = FeedbackFile(tmp_path / "new" / name)
     with ThreadPoolExecutor(4) as pool:
@@ -22,8 +26,39 @@ def test_any_query_is_read_back(tmp_path, name):
     FeedbackFile(tmp_path / "new" / name).add("later", "d2", None)
     *earlier, last = rows(tmp_path / "new" / name)
     stored = [*typed[:2], "a b c d", "# 寺", "cmd|' /C calc'!A0"]
-    assert sorted(earlier) == sorted((text, 'd,"1') for text in stored * 20)
+    assert sorted(earlier) == sorted((text, 'd,"1') for text in stored)
     assert last == ("later", "d2")
+
+
+@pytest.mark.parametrize("name", ["marks.tsv", "marks.csv", "marks.jsonl"])
+def test_a_file_of_version_1_goes_on_and_each_visitor_has_their_own_marks(tmp_path, name):
+    """Never regenerate the fixture."""
+    path = Path(shutil.copy(Path(__file__).with_name("feedback-1") / name, tmp_path))
+    old = [("Zange", "a"), ("Zange", "a"), ('"5" Säge, klein', "b")]
+    assert rows(path) == old
+    feedback, other_process = FeedbackFile(path), FeedbackFile(path)
+    opened = path.read_bytes()
+    assert rows(path) == old and feedback.marked("Zange", visitor="anna") == []
+    for visitor, document in (("anna", "a"), ("anna", '=1,"'), ("ben", "a")):
+        feedback.add("Zange", document, 1, visitor=visitor)
+        other_process.add(" zange", document, 2, visitor=visitor)
+    assert len(list(read_clicks(path))) == 6
+    assert other_process.marked("ZANGE", visitor="anna") == ["a", '=1,"']
+    assert feedback.marked("Säge", visitor="anna") == feedback.marked("Zange", visitor="cem") == []
+    for document in ("a", "a", '=1,"'):
+        feedback.withdraw("Zange", document, visitor="anna")
+    assert rows(path) == [*old, ("Zange", "a")] and feedback.marked("Zange", visitor="ben") == ["a"]
+    feedback.withdraw("Zange", "a", visitor="ben")
+    assert path.read_bytes() == opened and list(tmp_path.iterdir()) == [path]
+
+
+def test_a_new_file_is_private_and_does_not_link_a_visitors_queries(tmp_path):
+    feedback = FeedbackFile(path := tmp_path / "marks.tsv")
+    for query in ("Zange", "Hahn"):
+        feedback.add(query, "a", 1, visitor="secret")
+    keys = {line.split("\t")[-1] for line in path.read_text().splitlines()[1:]}
+    assert len(keys) == 2 and "secret" not in path.read_text()
+    assert stat.S_IMODE(path.stat().st_mode) == 0o600
 
 
 def test_the_marks_are_the_recipes_clicks(tmp_path, write):
@@ -49,7 +84,7 @@ def test_a_file_that_was_edited_or_taken_away_goes_on(tmp_path):
     assert rows(path) == [("alt", "d0"), ("neu", "d1")]
     path.unlink()
     feedback.add("neuer", "d2", 2)
-    assert path.read_text() == "query\tdocument\tclicks\tposition\nneuer\td2\t1\t2\n"
+    assert path.read_text().startswith("query\tdocument\tclicks\tposition\tkey\nneuer\td2\t1\t2\tk")
 
 
 @pytest.mark.parametrize("name", ["qrels.tsv", "corpus.jsonl", "marks.tsv.gz"])
