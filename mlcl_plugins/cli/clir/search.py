@@ -84,6 +84,7 @@ def _open(
 @click.option("--model", "checkpoint", type=Path, help="[default: the untuned weights]")
 @_query_sources
 @click.option("--depth", type=COUNT, help="Results for each query. [default: 10 to read; 1000]")
+@click.option("--offset", default=0, type=click.IntRange(min=0), help="Skip the first hits.")
 @click.option("--explain", is_flag=True, help="Say which translation earned what of each score.")
 @click.option("--json", "as_json", is_flag=True, help="Print a line of JSON for each query.")
 @engine_options
@@ -92,6 +93,7 @@ def search(
     data: Path,
     checkpoint: Path | None,
     depth: int | None,
+    offset: int,
     explain: bool,
     as_json: bool,
     engine: str | None,
@@ -108,7 +110,9 @@ def search(
     from mlcl_plugins.workflows.clir.search.search import search_lines
 
     box, source = _open(data, checkpoint, out, engine_address(engine, index, field), **options)
-    emit(search_lines(box, source, depth=depth, explain=explain, as_json=as_json), out)
+    emit(
+        search_lines(box, source, depth=depth, offset=offset, explain=explain, as_json=as_json), out
+    )
 
 
 @click.command()

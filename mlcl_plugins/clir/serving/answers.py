@@ -12,10 +12,11 @@ from mlcl_plugins.clir.serving.translation import QueryTranslator
 from mlcl_plugins.clir.serving.weighting import Contribution, Translation
 from mlcl_plugins.clir.tuning.data import PreparedData
 from mlcl_plugins.clir.tuning.model import Model
-from mlcl_plugins.files.errors import InputError, warn
+from mlcl_plugins.files.errors import InputError, excerpt, warn
 from mlcl_plugins.text.languages import UNSPACED
 
 _LEAST_SHARE = 0.001  # of the strongest; smaller ones are searched for, but not listed
+_LEAST_ABSENT_COUNT = 0.5  # a less likely translation is not missed
 
 
 class Term(TypedDict):
@@ -37,7 +38,20 @@ class Hit(TypedDict):
     snippet: str
     title_matches: list[tuple[int, int]]
     snippet_matches: list[tuple[int, int]]
+    fields: dict[str, Any]
     explanation: NotRequired[list[Reason]]
+
+
+class AbsentWord(TypedDict):
+    source: str
+    word: str
+
+
+class Document(TypedDict):
+    id: str
+    title: str
+    text: str
+    fields: dict[str, Any]
 
 
 class Answer(TypedDict):
@@ -45,9 +59,14 @@ class Answer(TypedDict):
     hits: list[Hit]
     terms: list[Term]
     untranslated: list[str]
+    absent: list[AbsentWord]
 
 
 class TranslationNeededError(InputError):
+    pass
+
+
+class UnknownDocumentError(InputError):
     pass
 
 
@@ -118,17 +137,26 @@ class SearchBox:
         return {"query": engine_query(words, field or "text")}
 
     def answer(
-        self, text: str, translation: str | None = None, *, depth: int, explain: bool = False
+        self,
+        text: str,
+        translation: str | None = None,
+        *,
+        depth: int,
+        offset: int = 0,
+        explain: bool = False,
     ) -> Answer:
-        return self.answer_to(self.translate(text, translation), depth=depth, explain=explain)
+        translated = self.translate(text, translation)
+        return self.answer_to(translated, depth=depth, offset=offset, explain=explain)
 
-    def answer_to(self, translated: Translation, *, depth: int, explain: bool = False) -> Answer:
+    def answer_to(
+        self, translated: Translation, *, depth: int, offset: int = 0, explain: bool = False
+    ) -> Answer:
         finder, text = self.finder, translated.text
         words = finder.words(translated)
         shares = list(translated.contributions(words))
         strengths = self._strengths(words)
         hits = []
-        for found in finder.documents(translated, depth, explain=explain):
+        for found in finder.documents(translated, depth, explain=explain, offset=offset):
             hits.append(self._hit(found, strengths))
             if explain:
                 hits[-1]["explanation"] = _reasons(found, shares, dict(words))
@@ -137,7 +165,13 @@ class SearchBox:
             hits=hits,
             terms=self._terms(text, shares),
             untranslated=list(translated.untranslated),
+            absent=_absent(translated, dict(words)),
         )
+
+    def document(self, key: str) -> Document:
+        if not (found := self.finder.document(key := _whole(key))):
+            raise UnknownDocumentError(f"no document has the id {excerpt(key)}.")
+        return Document(id=found.id, title=found.title, text=found.text, fields={})
 
     def _strengths(self, words: list[tuple[str, float]]) -> dict[str, float]:
         """Weight times idf, by term."""
@@ -157,6 +191,7 @@ class SearchBox:
             snippet=snippet.text,
             title_matches=title.matches,
             snippet_matches=snippet.matches,
+            fields={},
         )
 
     def _terms(self, text: str, shares: list[Contribution]) -> list[Term]:
@@ -186,6 +221,18 @@ def _reasons(found: Found, shares: list[Contribution], weights: dict[str, float]
         if word in found.earned
     ]
     return sorted(reasons, key=lambda reason: -reason["score"])
+
+
+def _absent(translated: Translation, searched: dict[str, float]) -> list[AbsentWord]:
+    """Likely translations, such as pinned ones, that are not searched as no document has them."""
+    pairs = dict.fromkeys(
+        (link.source, word)
+        for link, count in translated.uses
+        for word in link.target.unseen
+        if count >= _LEAST_ABSENT_COUNT and word not in searched
+        if word not in translated.untranslated and word not in link.source.split()  # no mere copy
+    )
+    return [AbsentWord(source=source, word=word) for source, word in pairs]
 
 
 def _whole(text: str) -> str:

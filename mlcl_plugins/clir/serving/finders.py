@@ -2,10 +2,12 @@
 
 from typing import NamedTuple, Protocol
 
+from mlcl_plugins.clir.search.collection import opaque_id
 from mlcl_plugins.clir.search.engines import Words, surface_words
 from mlcl_plugins.clir.search.index import Index
 from mlcl_plugins.clir.serving.texts import Texts
 from mlcl_plugins.clir.serving.weighting import Translation
+from mlcl_plugins.files.errors import InputError
 
 
 class Found(NamedTuple):
@@ -23,9 +25,12 @@ class Finder(Protocol):
     def ranking(self, translation: Translation, depth: int) -> list[tuple[str, float]]:
         """Ids and scores, the best first."""
 
-    def documents(self, translation: Translation, depth: int, *, explain: bool) -> list[Found]: ...
+    def documents(
+        self, translation: Translation, depth: int, *, explain: bool, offset: int = 0
+    ) -> list[Found]:
+        """The `depth` best after the first `offset`."""
 
-    def has(self, key: str) -> bool: ...
+    def document(self, key: str) -> Found | None: ...
 
     def count(self) -> int:
         """The number of documents. It raises if they cannot be searched."""
@@ -45,9 +50,12 @@ class OwnIndex:
         documents, scores = self._index.search(translation.query, depth)
         return list(zip(self._index.ids(documents), scores.tolist(), strict=True))
 
-    def documents(self, translation: Translation, depth: int, *, explain: bool) -> list[Found]:
+    def documents(
+        self, translation: Translation, depth: int, *, explain: bool, offset: int = 0
+    ) -> list[Found]:
         index, (terms, weights) = self._index, translation.query
-        documents, scores = index.search(translation.query, depth)
+        ranking = index.search(translation.query, offset + depth)
+        documents, scores = ranking.documents[offset:], ranking.scores[offset:]
         earned = {
             index.surfaces[term]: (weight * index.values(term, documents)).tolist()
             for term, weight in (zip(terms, weights, strict=True) if explain else ())
@@ -57,14 +65,24 @@ class OwnIndex:
             Found(
                 key,
                 score,
-                *(self._texts[document] if self._texts else ("", "")),
+                *self._text(document),
                 {word: parts[rank] for word, parts in earned.items() if parts[rank]},
             )
             for rank, (key, score, document) in enumerate(rows)
         ]
 
-    def has(self, key: str) -> bool:
-        return self._index.ids(self._index.find([key])) == [key]
+    def document(self, key: str) -> Found | None:
+        try:
+            key = opaque_id(key, "")
+        except InputError:  # no document can have such an id
+            return None
+        (document,) = self._index.find([key]).tolist()
+        if self._index.ids([document]) != [key]:
+            return None
+        return Found(key, 0.0, *self._text(document), {})
+
+    def _text(self, document: int) -> tuple[str, str]:
+        return self._texts[document] if self._texts else ("", "")
 
     def count(self) -> int:
         return self._index.size

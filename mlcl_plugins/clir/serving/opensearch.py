@@ -45,7 +45,7 @@ class Engine:
         self._seconds = _seconds()
         self._client = _connect(address.url, self._seconds)
         self._nested_path = self._check_field()
-        self._text_fields = [self._field, *self._copied_fields()]
+        self._text_fields = self._source_fields()
 
     def words(self, translation: Translation) -> Words:
         return translation.words()
@@ -57,12 +57,15 @@ class Engine:
         hits = self._search(translation.words(), {"size": depth, "_source": False}, explain=False)
         return [(hit["_id"], hit["_score"]) for hit in hits]
 
-    def documents(self, translation: Translation, depth: int, *, explain: bool) -> list[Found]:
-        hits = self._search(translation.words(), self._with_texts(size=depth), explain=explain)
-        return list(map(self._found, hits))
+    def documents(
+        self, translation: Translation, depth: int, *, explain: bool, offset: int = 0
+    ) -> list[Found]:
+        body = self._with_texts(size=depth) | {"from": offset}
+        return list(map(self._found, self._search(translation.words(), body, explain=explain)))
 
-    def has(self, key: str) -> bool:
-        return bool(self._hits({"query": {"ids": {"values": [key]}}, "_source": False}))
+    def document(self, key: str) -> Found | None:
+        hits = self._hits(self._with_texts(size=1, query={"ids": {"values": [key]}}))
+        return self._found(hits[0]) if hits else None
 
     def count(self) -> int:
         return self._ask(self._client.count, "count")
@@ -84,32 +87,33 @@ class Engine:
         nested = [name for name, kinds in described.items() if "nested" in kinds]
         return max(nested, key=len, default=None)
 
-    def _copied_fields(self) -> list[str]:
-        """Those with a `copy_to` into the field, whose text OpenSearch does not give as its own."""
+    def _source_fields(self) -> list[str]:
+        """The field, and those that its text comes from by an alias or by `copy_to`."""
         from opensearchpy import OpenSearchException
 
         try:
             indexes = self._client.indices.get_field_mapping(fields="*", index=self._index)
-        except OpenSearchException:  # Elasticsearch lets no reader ask, but does give that text
-            return []
+        except OpenSearchException:  # Elasticsearch lets no mere reader ask
+            indexes = {}
         mappings = {
             name: mapping
             for index in indexes.values()
             for name, field in index.get("mappings", {}).items()
             for mapping in field["mapping"].values()
         }
-        target = mappings.get(self._field, {}).get("path", self._field)  # of an alias
-        targets = {target, target.rpartition(".")[0]}  # body.english is made from body
-        return sorted(name for name, own in mappings.items() if targets & {*own.get("copy_to", ())})
+        target = mappings.get(self._field, {}).get("path", self._field)
+        own = {self._field, target, target.rpartition(".")[0] or target}  # body.en is from body
+        copied = (name for name, mapping in mappings.items() if own & {*mapping.get("copy_to", ())})
+        return [*sorted(own), *sorted(copied)]
 
     def _with_texts(self, **body: object) -> dict[str, Any]:
-        """`fields` follows aliases and multi-fields. A title need not be in the mapping."""
-        return body | {"_source": [TITLE], "fields": [TITLE, *self._text_fields]}
+        """Elasticsearch's `fields` follows aliases and copies, but OpenSearch's misses some."""
+        return body | {"_source": [TITLE, *self._text_fields], "fields": [TITLE, self._field]}
 
     def _found(self, hit: dict[str, Any]) -> Found:
-        fields = hit.get("fields")
-        titles = list(_values_at(fields, TITLE)) or list(_values_at(hit.get("_source"), TITLE))
-        texts = dict.fromkeys(v for name in self._text_fields for v in _values_at(fields, name))
+        both = [hit.get("_source"), hit.get("fields")]
+        titles = dict.fromkeys(_values_at(both, TITLE))
+        texts = dict.fromkeys(text for name in self._text_fields for text in _values_at(both, name))
         text = "\n".join(value for value in texts if value not in titles)  # a title is copied too
         earned = hit.get("matched_queries", {})
         return Found(hit["_id"], hit["_score"], " ".join(titles), text, earned)

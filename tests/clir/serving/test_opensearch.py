@@ -79,7 +79,7 @@ def test_a_query_stays_text(bundle, shelf):
     assert answer(bundle, *shelf, "--query", "*")["hits"] == []
 
 
-def test_the_service_searches_the_engine_and_checks_marks_there(bundle, opensearch, shelf):
+def test_the_service_searches_the_engine_and_opens_its_documents(bundle, opensearch, shelf):
     box = open_search_box(bundle, engine=EngineAddress(opensearch.url, shelf[-1], "text"))
     box.warm_up()
     client = TestClient(make_app(lambda: box, None, ["testserver"]))
@@ -87,7 +87,12 @@ def test_the_service_searches_the_engine_and_checks_marks_there(bundle, opensear
     hits = client.get("/search?q=Zange").json()["hits"]
     direct = opensearch.client.search(index=shelf[-1], body=client.get("/query?q=Zange").json())
     assert [hit["id"] for hit in hits] == [hit["_id"] for hit in direct["hits"]["hits"]] != []
-    assert box.finder.has("new one") and not box.finder.has("*")
+    assert client.get("/search?q=Zange&k=4&offset=3").json()["hits"] == hits[3:7]
+    whole = {"id": "new one", "title": "", "text": "The XK4711.", "fields": {}}
+    assert client.get("/documents/new one").json() == whole
+    assert client.get("/documents/*").status_code == 404
+    titled = open_search_box(bundle).document(hits[0]["id"])
+    assert client.get(f"/documents/{titled['id']}").json() == titled
 
 
 def test_a_users_own_fields(bundle, opensearch):

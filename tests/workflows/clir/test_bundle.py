@@ -70,6 +70,43 @@ def test_hits_are_readable_and_explained(bundle):
     assert answer(bundle, "Zange \udcff")["hits"]  # a byte that is no text
 
 
+def test_pages_of_hits_follow_each_other(bundle, shop):
+    retriever = Retriever(bundle)
+    hits = retriever.answer(QUERY, depth=1000, explain=True)["hits"]
+    pages = (retriever.answer(QUERY, depth=7, offset=n, explain=True) for n in range(0, 250, 7))
+    assert [hit for page in pages for hit in page["hits"]] == hits
+    search = ["clir", "search", bundle, "--query", QUERY, "--offset"]
+    assert f" 4. {hits[3]['title']}  [{hits[3]['id']}]" in mlcl(*search, 3).stdout
+    assert "There are no further hits." in mlcl(*search, 500).stdout
+    run = ["clir", "search", bundle, "--queries", shop.collection / "queries.jsonl"]
+    assert "Leave out --offset" in mlcl_error(*run, "--offset", 3)
+    with pytest.raises(InputError, match="offset is -1"):
+        retriever.answer(QUERY, offset=-1)
+
+
+def test_a_document_comes_back_whole(bundle, write, tmp_path):
+    text = "Pliers.\n\n" + "  More text. " * 3000 + "End"
+    record = json.dumps({"_id": "guide/my pliers.md", "title": "Guide", "text": text})
+    mlcl("clir", "bundle", bundle, "--documents", write("d.jsonl", record), "--out", tmp_path / "b")
+    retriever = Retriever(tmp_path / "b")
+    (hit,) = retriever.answer("Zange")["hits"]
+    expected = {"id": hit["id"], "title": "Guide", "text": text, "fields": {}}
+    assert retriever.document(hit["id"]) == retriever.document("guide/my pliers.md") == expected
+    for key in ("guide", "", "z" * 2000, "\udcff", hit["id"] + "x"):
+        with pytest.raises(InputError, match="no document has the id"):
+            retriever.document(key)
+
+
+def test_a_pin_that_no_document_has_is_named(bundle, write):
+    glossary = ["--glossary", write("g.tsv", "source\ttarget", "Zange\tforceps")]
+    found = answer(bundle, "Zange aus Stahl Xylophon", *glossary)
+    assert [(each["source"].lower(), each["word"]) for each in found["absent"]] == [
+        ("zange", "forceps")
+    ]
+    printed = mlcl("clir", "search", bundle, "--query", "Zange", *glossary).stdout
+    assert "→ forceps: no document has this word" in printed
+
+
 def test_a_glossary_applies_without_bundling_again_or_is_built_in(bundle, write, tmp_path):
     glossary = ["--glossary", write("g.tsv", "source\ttarget", "Zange\tnut")]
     assert answer(bundle, "Zange", *glossary)["hits"][0]["id"].startswith("nut")

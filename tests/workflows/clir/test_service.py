@@ -21,6 +21,7 @@ from mlcl_plugins.api import Retriever
 from mlcl_plugins.workflows.clir.service import server
 
 QUERY = "kleine Zange aus Stahl"
+SENTENCE = "Ich suche eine kleine Zange aus Stahl und große Schrauben oder Muttern aus Messing"
 MARKUP = "<img src=x onerror='window.ran=1'></li><script>window.ran=1</script>"
 GOOD = {"query": QUERY, "document": "pliers-steel-small", "position": 1}
 
@@ -33,7 +34,9 @@ def service(bundle, shop, tmp_path_factory):
     corpus = (shop.collection / "corpus.jsonl").read_text("utf-8")
     (root / "corpus.jsonl").write_text(corpus + json.dumps(odd) + "\n", "utf-8")
     mlcl("clir", "bundle", bundle, "--documents", root / "corpus.jsonl", "--out", root / "bundle")
+    (root / "glossary.tsv").write_text("source\ttarget\nPinzette\tforceps\n")
     options = ["--feedback", root / "marks.tsv", "--allow-host", "search.example"]
+    options += ["--glossary", root / "glossary.tsv"]
     with serving(root / "bundle", *options) as running, client_of(running) as running.client:
         running.bundle, running.marks = root / "bundle", root / "marks.tsv"
         yield running
@@ -43,12 +46,19 @@ def client_of(service):
     return httpx.Client(base_url=service.url, timeout=120, trust_env=False)
 
 
+def marks_in(path):
+    return [line.split("\t")[:4] for line in path.read_text().splitlines()[1:]]
+
+
 def test_it_listens_on_loopback_and_answers_as_the_retriever(service):
     retriever, get = Retriever(service.bundle), service.client.get
     assert service.url.startswith("http://127.0.0.1:")
     assert get("/health").json()["documents"] == 241
     expected = json.loads(json.dumps(retriever.answer(QUERY, depth=3)))
     assert get("/search", params={"q": QUERY, "k": 3}).json() == expected
+    later = get("/search", params={"q": QUERY, "k": 2, "offset": 1}).json()
+    assert later["hits"] == expected["hits"][1:]
+    assert get("/documents/<b>odd</b>").json() == retriever.document("<b>odd</b>")
     query = get("/query", params={"q": QUERY, "field": "body"}).json()
     assert query == retriever.engine_query(QUERY, field="body")
     for text in ("", "%00", "%ff%fe", "%ed%a0%80", "a" * 1000):
@@ -77,7 +87,9 @@ def test_many_clients_get_the_answers_of_one(service, sample_queries):
         ("/query?q=a&k=2", 422, "k: there is no such parameter"),
         ("/health?deep=1", 422, "deep: there is no such parameter"),
         ("/static/base.html", 404, "Not Found"),
-        ("/feedback", 405, "Not Allowed"),
+        ("/search?q=a&offset=-1", 422, "offset: "),
+        ("/documents/absent", 404, "no document has the id 'absent'"),
+        ("/feedback?query=Zange", 422, "Mlcl-Visitor: Field required"),
     ],
     ids=lambda value: str(value)[:20],
 )
@@ -111,6 +123,23 @@ def test_a_bad_or_foreign_mark_is_refused(service, changes, status):
     assert service.marks.read_bytes() == before
 
 
+def test_a_visitor_sees_and_withdraws_only_their_own_marks(service):
+    client, hit = service.client, {"query": QUERY, "document": GOOD["document"]}
+    anna, ben = ({"Mlcl-Visitor": name * 8} for name in ("anna", "ben"))
+
+    def marked(visitor):
+        return client.get("/feedback", params={"query": QUERY}, headers=visitor).json()["documents"]
+
+    for _ in range(2):
+        assert client.post("/feedback", json=GOOD, headers=anna).status_code == 204
+    assert (marked(anna), marked(ben)) == ([GOOD["document"]], [])
+    for headers, status in ((ben, 204), ({}, 422), (anna | {"Origin": "null"}, 403)):
+        assert client.delete("/feedback", params=hit, headers=headers).status_code == status
+        assert len(marks_in(service.marks)) == 1
+    assert client.delete("/feedback", params=hit, headers=anna).status_code == 204
+    assert marked(anna) == marks_in(service.marks) == []
+
+
 def test_an_allowed_name_is_served(service):
     assert service.client.get("/", headers={"Host": "Search.Example:443"}).status_code == 200
 
@@ -119,10 +148,7 @@ def test_an_acknowledged_mark_survives_a_kill(bundle, tmp_path):
     with serving(bundle, "--feedback", tmp_path / "marks.tsv") as own, client_of(own) as client:
         assert client.post("/feedback", json=GOOD).status_code == 204
         own.process.kill()
-    assert (tmp_path / "marks.tsv").read_text().splitlines() == [
-        "query\tdocument\tclicks\tposition",
-        f"{QUERY}\tpliers-steel-small\t1\t1",
-    ]
+    assert marks_in(tmp_path / "marks.tsv") == [[QUERY, "pliers-steel-small", "1", "1"]]
 
 
 def half_sent(port):
@@ -197,8 +223,8 @@ def browser():
 @pytest.fixture
 def page(browser, service):
     """It fails a test whose page has an error, or loads anything from elsewhere."""
-    page, faults, loaded = browser.new_page(viewport={"width": 360, "height": 700}), [], []
-    page.set_default_timeout(120_000)
+    page, faults, loaded = browser.new_page(viewport={"width": 320, "height": 568}), [], []
+    page.set_default_timeout(30_000)
     page.on("pageerror", lambda error: faults.append(error))
     page.on("console", lambda line: "Policy" in line.text and faults.append(line.text))
     page.on("request", lambda request: loaded.append(request.url))
@@ -212,12 +238,20 @@ def wait_for(page, status):
     page.get_by_role("status").filter(has_text=status).wait_for()
 
 
+def search(page, text, status="hit"):
+    page.get_by_label("Query").fill(text)
+    page.get_by_role("button", name="Search").click()
+    wait_for(page, status)
+
+
 def test_search_and_mark_by_keyboard_alone(page, service):
     page.locator("input:focus").wait_for()
     page.keyboard.type(f"{QUERY}\n")
     wait_for(page, "The best 10 hits")
     first = page.get_by_role("listitem").first
-    assert first.locator("h3 mark").all_inner_texts() == ["Small", "steel", "pliers"]
+    assert first.locator("h2 mark").all_inner_texts() == ["Small", "steel", "pliers"]
+    for key in ("Tab", "Tab", "Enter"):
+        page.keyboard.press(key)
     translations = page.locator(".word").filter(has_text="stahl").locator(".term")
     terms = Retriever(service.bundle).answer(QUERY)["terms"]
     weight = next(term["weight"] for term in terms if term["source"] == "stahl")
@@ -226,10 +260,10 @@ def test_search_and_mark_by_keyboard_alone(page, service):
     for key in ("Tab", "Tab", "Enter"):
         page.keyboard.press(key)
     assert "zange → pliers" in first.get_by_role("table").inner_text()
-    for key in ("Tab", "Enter", "Enter"):
+    for key in ("Tab", "Enter"):
         page.keyboard.press(key)
     wait_for(page, "Hit 1 is marked")
-    assert service.marks.read_text().splitlines()[1:] == [f"{QUERY}\tpliers-steel-small\t1\t1"]
+    assert marks_in(service.marks) == [[QUERY, "pliers-steel-small", "1", "1"]]
 
     page.get_by_role("button", name="More hits").press("Enter")
     wait_for(page, "The best 20 hits")
@@ -238,30 +272,118 @@ def test_search_and_mark_by_keyboard_alone(page, service):
     wait_for(page, "No document matches")
     assert page.locator(".word").inner_text().split() == ["qqq", "no", "translation"]
     page.go_back()
-    wait_for(page, "The best 10 hits")
+    wait_for(page, "The best 20 hits")
     assert page.get_by_label("Query").input_value() == QUERY
+    page.reload()
+    first.get_by_role("button", name="Marked", pressed=True).click()
+    wait_for(page, "Hit 1 is no longer marked")
+    assert marks_in(service.marks) == []
+
+
+def test_a_mark_whose_reply_was_lost_is_stored_once(page, service):
+    search(page, "Zange")
+    page.route("**/feedback", lambda route: (route.fetch(), route.abort()), times=1)
+    page.get_by_role("button", name="Good hit").first.click()
+    wait_for(page, "The mark was not saved")
+    assert len(marks_in(service.marks)) == 1
+    page.get_by_role("button", name="Try again").click()
+    wait_for(page, "Hit 1 is marked")
+    assert len(marks_in(service.marks)) == 1
+    page.get_by_role("button", name="Marked").click()
+    wait_for(page, "no longer marked")
+
+
+def test_a_hit_opens_its_document_and_the_place_is_kept(page, service):
+    search(page, SENTENCE)
+    assert page.get_by_role("listitem").first.bounding_box()["y"] < 568 / 2
+    entries = page.evaluate("history.length")
+    search(page, SENTENCE)
+    assert page.evaluate("history.length") == entries
+    for count in range(20, 101, 10):
+        page.locator("#more").dispatch_event("click")
+        wait_for(page, f"The best {count} hits")
+    assert "shows no more than 100" in page.locator("#end").inner_text()
+    expected = Retriever(service.bundle).answer(SENTENCE, depth=100)["hits"]
+    assert page.locator(".id").all_inner_texts() == [hit["id"] for hit in expected]
+
+    link = page.get_by_role("listitem").nth(41).get_by_role("link")
+    link.scroll_into_view_if_needed()
+    place = page.evaluate("scrollY")
+    link.click()
+    whole = Retriever(service.bundle).document(expected[41]["id"])
+    page.get_by_role("article").get_by_text(whole["text"]).wait_for()
+    for step in (page.get_by_role("link", name="Back to the hits").click, page.reload):
+        step()
+        wait_for(page, "The best 100 hits")
+        assert page.evaluate("scrollY") == place > 0
+
+
+def test_a_url_is_a_link_only_if_it_is_on_the_web(page):
+    urls = ["https://example.org/a", "javascript:window.ran=1", "//example.org", 7]
+
+    def with_urls(route):
+        answer = route.fetch().json()
+        for hit, url in zip(answer["hits"], urls, strict=False):
+            hit["fields"] = {"url": url}
+        route.fulfill(json=answer)
+
+    page.route("**/search?*", with_urls)
+    search(page, "Zange")
+    first, *others = (link.get_attribute("href") for link in page.locator("li a").all())
+    assert first == urls[0] and all(href.startswith("?q=Zange&document=") for href in others)
+
+
+CONTRAST = """([text, ground]) => {
+  const probe = document.body.appendChild(document.createElement("i"));
+  const luminance = (colour) => {
+    probe.style.color = colour;
+    const [r, g, b] = getComputedStyle(probe).color.match(/\\d+/g).map((value) => value / 255)
+      .map((c) => (c <= 0.04045 ? c / 12.92 : ((c + 0.055) / 1.055) ** 2.4));
+    return 0.2126 * r + 0.7152 * g + 0.0722 * b + 0.05;
+  };
+  const ratio = luminance(getComputedStyle(document.querySelector(text)).color) / luminance(ground);
+  return Math.max(ratio, 1 / ratio);
+}"""
+
+
+def test_a_word_that_is_not_found_is_explained_legibly(page):
+    search(page, "Pinzette Stahl")
+    page.get_by_text("1 word not found").click()
+    assert "forceps: no document has this word" in page.locator("#words").inner_text()
+    grounds = {"h2 mark": "match", ".weight": "bar", ".lost": "panel"}
+    for scheme in ("light", "dark"):
+        page.emulate_media(color_scheme=scheme)
+        for text, ground in grounds.items():
+            assert page.evaluate(CONTRAST, [text, f"var(--{ground})"]) >= 4.5
 
 
 def test_markup_stays_text_and_a_phone_needs_no_scrolling_sideways(page):
-    page.get_by_label("Query").fill(f"Xylophon {MARKUP} {'z' * 200}")
-    page.get_by_role("button", name="Search").click()
-    wait_for(page, "hit")
+    search(page, f"Xylophon {MARKUP} {'z' * 200}")
     first = page.get_by_role("listitem").first
-    assert first.locator("h3").inner_text() == f"😀 Xylophon {MARKUP}"
+    assert first.locator("h2").inner_text() == f"😀 Xylophon {MARKUP}"
     assert first.locator("mark").first.inner_text() == "Xylophon"
     assert first.locator(".id").inner_text() == "<b>odd</b>"
     assert page.locator("main img, main script, main b").count() == 0
-    assert page.evaluate("[window.ran, document.documentElement.scrollWidth]") == [None, 360]
+    assert page.evaluate("[window.ran, document.documentElement.scrollWidth]") == [None, 320]
+    first.get_by_role("link").click()
+    page.get_by_role("article").get_by_text(f"{'w' * 200} xylophon").wait_for()
+    assert page.locator("main img, main script, main b").count() == 0
+    assert page.evaluate("[window.ran, document.documentElement.scrollWidth]") == [None, 320]
 
 
-def test_a_failure_is_shown(page, service):
-    page.goto(f"{service.url}/?q={'a' * 1001}")
-    wait_for(page, "at most 1000 characters")
-    page.goto(f"{service.url}/?q=Zange")
-    wait_for(page, "hits")
-    page.route("**/feedback", lambda route: route.abort())
-    page.get_by_role("button", name="Good hit").first.click()
-    wait_for(page, "The mark was not saved")
+def test_a_failure_is_shown_and_the_hits_are_kept(page):
+    search(page, "   ", "Type a word")
+    search(page, "Zange " * 200, "1,200 characters, and the limit is 1,000")
+    search(page, "Zange")
+    page.route("**/search?*", lambda route: route.abort(), times=1)
+    page.get_by_role("button", name="More hits").click()
+    page.locator("#end").filter(has_text="the service did not answer.").wait_for()
+    assert page.get_by_role("listitem").count() == 10
+    page.clock.install()
+    page.route("**/search?*", lambda route: None)  # it hangs
+    search(page, "Stahl", "Searching")
+    page.clock.fast_forward(21_000)
+    wait_for(page, "did not answer within 20 seconds")
 
 
 def test_another_sites_page_cannot_post_a_mark(browser, service):

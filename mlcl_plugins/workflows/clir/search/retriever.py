@@ -4,7 +4,7 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
-from mlcl_plugins.clir.serving.answers import Answer
+from mlcl_plugins.clir.serving.answers import Answer, Document
 from mlcl_plugins.clir.serving.opensearch import EngineAddress
 from mlcl_plugins.clir.serving.snapshot import snapshot
 from mlcl_plugins.clir.serving.weighting import Translation
@@ -56,11 +56,23 @@ class Retriever:
         return self._box.finder.ranking(self._translate(query, translation), depth)
 
     def answer(
-        self, query: str, *, translation: str | None = None, depth: int = 10, explain: bool = False
+        self,
+        query: str,
+        *,
+        translation: str | None = None,
+        depth: int = 10,
+        offset: int = 0,
+        explain: bool = False,
     ) -> Answer:
-        """Hits with titles and snippets, and each word's translations, as the service gives."""
+        """The `depth` hits after the first `offset`, and the translations, as the service gives."""
         require_count("depth", depth)
-        return self._box.answer(query, translation, depth=depth, explain=explain)
+        if offset < 0:
+            raise InputError(f"offset is {offset}. Give the number of hits to skip, from 0.")
+        return self._box.answer(query, translation, depth=depth, offset=offset, explain=explain)
+
+    def document(self, id: str) -> Document:
+        """The whole document behind a hit."""
+        return self._box.document(id)
 
     def engine_query(
         self, query: str, *, field: str | None = None, translation: str | None = None

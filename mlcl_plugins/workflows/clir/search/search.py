@@ -1,5 +1,6 @@
 """Search a bundle or prepared data: hits to read, JSON, or a TREC run."""
 
+import functools
 import itertools
 import json
 import textwrap
@@ -14,7 +15,7 @@ from mlcl_plugins.clir.serving.bundle import Bundle
 from mlcl_plugins.clir.serving.finders import Finder
 from mlcl_plugins.clir.serving.snippets import one_line
 from mlcl_plugins.clir.serving.translation import Translations
-from mlcl_plugins.files.errors import excerpts, note, warn
+from mlcl_plugins.files.errors import InputError, excerpts, note, warn
 from mlcl_plugins.workflows.clir.search.query_source import QuerySource
 
 EMPTY_ADVICE = "Give its words in a glossary or a dictionary."
@@ -27,18 +28,29 @@ _WIDTH, _INDENT = 100, " " * 4
 
 
 def search_lines(
-    box: SearchBox, source: QuerySource, *, depth: int | None, explain: bool, as_json: bool
+    box: SearchBox,
+    source: QuerySource,
+    *,
+    depth: int | None,
+    offset: int,
+    explain: bool,
+    as_json: bool,
 ) -> Iterable[str]:
     """A bundle answers a typed query with hits to read. Otherwise a run is the default."""
     translations, is_typed = source.translations(box), bool(source.typed and not source.candidates)
     if explain or as_json or (is_typed and isinstance(box.data, Bundle)):
-        depth = depth or _READ_DEPTH
-        answers = ((k, box.answer_to(t, depth=depth, explain=explain)) for k, t in translations)
-        lines = _as_json(answers) if as_json else _as_text(answers, headed=len(source.typed) != 1)
+        answer_to = functools.partial(
+            box.answer_to, depth=depth or _READ_DEPTH, offset=offset, explain=explain
+        )
+        answers = ((key, answer_to(translation)) for key, translation in translations)
+        headed = len(source.typed) != 1
+        lines = _as_json(answers) if as_json else _as_text(answers, offset, headed=headed)
         if not is_typed or sum(map(len, source.typed)) > _INTERPRETED_CHARACTERS:
             return lines
         with interpreting():
             return list(lines)
+    if offset:
+        raise InputError("a run starts at the first hit. Leave out --offset, or add --json.")
     if source.typed:
         translations = _announce_words(translations)
     if not box.engine:
@@ -87,24 +99,26 @@ def _as_json(answers: Iterable[tuple[str, Answer]]) -> Iterator[str]:
     return (json.dumps({"id": key, **answer}, ensure_ascii=False) for key, answer in answers)
 
 
-def _as_text(answers: Iterable[tuple[str, Answer]], *, headed: bool) -> Iterator[str]:
+def _as_text(answers: Iterable[tuple[str, Answer]], offset: int, *, headed: bool) -> Iterator[str]:
     for number, (key, answer) in enumerate(answers):
         if headed:
             yield from [""] * bool(number) + [f"== {key}: {one_line(answer['query'])}"]
-        yield from _readable(answer)
+        yield from _readable(answer, offset)
 
 
-def _readable(answer: Answer) -> Iterator[str]:
+def _readable(answer: Answer, offset: int) -> Iterator[str]:
     for source, terms in itertools.groupby(answer["terms"], key=lambda term: term["source"]):
         own = [f"{term['word']} {term['weight']:.2g}" for term in terms]
         if source and len(own) > _LISTED_TRANSLATIONS:
             own[_LISTED_TRANSLATIONS:] = ["..."]
         yield one_line(_arrow(source, ", ".join(own)))
+    for absent in answer["absent"]:
+        yield one_line(_arrow(absent["source"], f"{absent['word']}: no document has this word"))
     if answer["untranslated"]:
         yield f"No translation was found for {excerpts(answer['untranslated'])}. {EMPTY_ADVICE}"
     if not answer["hits"]:
-        yield "No document matches."
-    for rank, hit in enumerate(answer["hits"], 1):
+        yield "There are no further hits." if offset else "No document matches."
+    for rank, hit in enumerate(answer["hits"], offset + 1):
         yield ""
         yield from _hit_lines(rank, hit)
 

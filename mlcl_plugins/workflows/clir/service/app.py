@@ -4,22 +4,29 @@ from collections.abc import Callable, Mapping, Sequence
 from importlib import resources
 from typing import Annotated
 
-from fastapi import FastAPI, HTTPException, Query, Request, Response
+from fastapi import FastAPI, Header, HTTPException, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse, JSONResponse
 from pydantic import BaseModel, ConfigDict, Field
 
 from mlcl_plugins import __version__
-from mlcl_plugins.clir.serving.answers import SearchBox, TranslationNeededError
+from mlcl_plugins.clir.serving.answers import (
+    SearchBox,
+    TranslationNeededError,
+    UnknownDocumentError,
+)
 from mlcl_plugins.clir.serving.feedback import FeedbackFile
 from mlcl_plugins.files.errors import InputError, describe, excerpt, note
 from mlcl_plugins.files.html import render_page
 from mlcl_plugins.workflows.clir.service.guard import Guard
 
 MAX_QUERY_CHARACTERS, MAX_HITS, MAX_NAME_CHARACTERS = 1000, 100, 512
+MAX_RANK = 10_000  # as deep as an engine pages by default
 
 _Text = Annotated[str, Field(max_length=MAX_QUERY_CHARACTERS)]
 _Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME_CHARACTERS)]
+# A secret that the client makes up. A header, since proxies write addresses to their logs.
+_VISITOR = Header(alias="Mlcl-Visitor", min_length=16, max_length=MAX_NAME_CHARACTERS)
 _ASSETS = {"search.js": "text/javascript", "search.css": "text/css"}
 
 
@@ -32,6 +39,7 @@ class Parameters(BaseModel):
 class SearchParameters(Parameters):
     q: _Text
     k: int = Field(10, ge=1, le=MAX_HITS)
+    offset: int = Field(0, ge=0, le=MAX_RANK - MAX_HITS)
     explain: bool = False
     translation: _Text | None = None
 
@@ -42,10 +50,16 @@ class QueryParameters(Parameters):
     translation: _Text | None = None
 
 
-class Mark(Parameters):
+class MarkedQuery(Parameters):
     query: _Text
-    document: _Name
-    position: int | None = Field(None, ge=1, le=MAX_HITS)
+
+
+class MarkedHit(MarkedQuery):
+    document: _Name = Field(pattern=r"^[^\r\n]*$")  # a mark is one line of its file
+
+
+class Mark(MarkedHit):
+    position: int | None = Field(None, ge=1, le=MAX_RANK)
 
 
 def make_app(
@@ -56,12 +70,19 @@ def make_app(
     app = FastAPI(title="mlcl", version=__version__, docs_url=None, redoc_url=None)
     app.add_middleware(Guard, hosts=hosts)
     _add_page(app, current, takes_feedback=feedback is not None)
+    _add_feedback(app, current, feedback)
     _add_errors(app)
 
     @app.get("/search")
     def search(asked: Annotated[SearchParameters, Query()]) -> JSONResponse:
-        answer = current().answer(asked.q, asked.translation, depth=asked.k, explain=asked.explain)
+        answer = current().answer(
+            asked.q, asked.translation, depth=asked.k, offset=asked.offset, explain=asked.explain
+        )
         return JSONResponse(answer)
+
+    @app.get("/documents/{id:path}")
+    def document(id: str, _: Annotated[Parameters, Query()]) -> JSONResponse:
+        return JSONResponse(current().document(id))
 
     @app.get("/query")
     def query(asked: Annotated[QueryParameters, Query()]) -> JSONResponse:
@@ -73,17 +94,38 @@ def make_app(
         documents = box.finder.count() if box.can_search else None
         return JSONResponse({"status": "ok", "version": __version__, "documents": documents})
 
-    @app.post("/feedback", status_code=204)
-    def mark(mark: Mark) -> None:
+    return app
+
+
+def _add_feedback(
+    app: FastAPI, current: Callable[[], SearchBox], feedback: FeedbackFile | None
+) -> None:
+    """Marks are shown to, and withdrawn by, only the visitor who made them."""
+
+    def marks() -> FeedbackFile:
         if not feedback:
             raise HTTPException(404, "this service takes no marks. Start it with --feedback FILE.")
+        return feedback
+
+    @app.get("/feedback")
+    def marked(
+        asked: Annotated[MarkedQuery, Query()], visitor: Annotated[str, _VISITOR]
+    ) -> JSONResponse:
+        documents = marks().marked(asked.query, visitor=visitor)
+        return JSONResponse({"documents": documents}, headers={"Cache-Control": "no-store"})
+
+    @app.post("/feedback", status_code=204)
+    def mark(mark: Mark, visitor: Annotated[str | None, _VISITOR] = None) -> None:
+        file = marks()
         if not any(map(str.isalnum, mark.query)):
             raise HTTPException(422, "query: it has no word")
-        if not current().finder.has(mark.document):
+        if not (found := current().finder.document(mark.document)):
             raise HTTPException(422, f"document: none has the id {excerpt(mark.document)}")
-        feedback.add(mark.query, mark.document, mark.position)
+        file.add(mark.query, found.id, mark.position, visitor=visitor or "")
 
-    return app
+    @app.delete("/feedback", status_code=204)
+    def withdraw(hit: Annotated[MarkedHit, Query()], visitor: Annotated[str, _VISITOR]) -> None:
+        marks().withdraw(hit.query, hit.document, visitor=visitor)
 
 
 def _add_page(app: FastAPI, current: Callable[[], SearchBox], *, takes_feedback: bool) -> None:
@@ -122,6 +164,10 @@ def _add_errors(app: FastAPI) -> None:
     @app.exception_handler(TranslationNeededError)
     async def incomplete(_: Request, error: InputError) -> JSONResponse:
         return JSONResponse({"detail": str(error)}, 422)
+
+    @app.exception_handler(UnknownDocumentError)
+    async def not_found(_: Request, error: InputError) -> JSONResponse:
+        return JSONResponse({"detail": str(error)}, 404)
 
     @app.exception_handler(InputError)
     @app.exception_handler(OSError)

@@ -40,10 +40,10 @@ class Guard:
         # Another site can point its own name at this machine, and would then be our origin.
         if host not in self._hosts and not _is_address(host):
             return 400, f"the name {excerpt(host)} is not allowed. Give it as --allow-host."
+        if scope["method"] in ("POST", "DELETE") and _is_from_elsewhere(headers):
+            return 403, "another site may not change the marks."
         if scope["method"] != "POST":
             return None
-        if _is_from_elsewhere(headers):
-            return 403, "another site may not post here."
         if headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
             return 415, "send JSON, with Content-Type: application/json."
         if "transfer-encoding" in headers or not headers.get("content-length", "").isdecimal():
