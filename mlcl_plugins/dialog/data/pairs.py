@@ -11,7 +11,6 @@ from mlcl_plugins.files.tables.rows import OnFault, stop
 
 PAIR_COLUMNS = PAIRS.names
 DATA_KIND, DATA_VERSION = "dialogue data", 3  # of a prepared folder
-PLAIN_DATA_VERSION = 2  # of one without earlier turns or rejected responses
 UNRATED = "-"  # in a .quality file
 
 

@@ -18,13 +18,7 @@ from mlcl_plugins.dialog.data.exact import EXACT_SUFFIX, exact_line
 from mlcl_plugins.dialog.data.history import History
 from mlcl_plugins.dialog.data.keywords import keywords_of, text_rank
 from mlcl_plugins.dialog.data.logs import Answer, ChatLog, Reading
-from mlcl_plugins.dialog.data.pairs import (
-    DATA_KIND,
-    DATA_VERSION,
-    PLAIN_DATA_VERSION,
-    UNRATED,
-    QualityScale,
-)
+from mlcl_plugins.dialog.data.pairs import DATA_KIND, DATA_VERSION, UNRATED, QualityScale
 from mlcl_plugins.dialog.data.splits import DROPPED, SPLITS, TEST, TRAIN, VALID, assign_splits
 from mlcl_plugins.dialog.data.tokens import key_of
 from mlcl_plugins.dialog.data.trainable import why_untrainable
@@ -66,7 +60,7 @@ def prepare(
     """Write the folder `out`, and return the lines of a summary."""
     protect_inputs([out], [pairs, valid, test])
     files = {split: path for split, path in enumerate((pairs, valid, test)) if path}
-    with whole_folder(out, kind=DATA_KIND, version=PLAIN_DATA_VERSION) as (folder, manifest):
+    with whole_folder(out, kind=DATA_KIND, version=DATA_VERSION) as (folder, manifest):
         corpus = _Corpus(folder / "spool", files, settings)
         _warn_if_untrainable(corpus, pairs)
         tokenizer, merges = corpus.tokenizer, 0
@@ -84,14 +78,13 @@ def prepare(
             summary.append(f"{name}: {counts['kept']:,} pairs, {counts['rated']:,} of them rated")
             totals += counts
         if corpus.has_history:
-            manifest.update(format_version=DATA_VERSION, history=corpus.history._asdict())
+            manifest.update(history=corpus.history._asdict())
             turns, tokens = corpus.history
             summary.append(
                 f"history: {totals['earlier']:,} pairs have up to {turns} earlier turns; "
                 f"{totals['cut']:,} lost their oldest part, past {tokens} tokens"
             )
         if corpus.has_preferences:
-            manifest.update(format_version=DATA_VERSION)
             summary.append(f"preferences: {totals['rejected']:,} pairs have a rejected response")
         if settings.bpe:
             summary.append(f"BPE: learned {merges:,} of the {settings.bpe:,} merges asked for")

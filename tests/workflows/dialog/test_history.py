@@ -85,7 +85,7 @@ def test_without_earlier_turns_the_folder_is_that_of_a_plain_table(tmp_path):
     mlcl("dialog", "prepare", tmp_path / "b.jsonl", "--out", tmp_path / "b", "--history", 0)
     first, second = ({p.name: p.read_bytes() for p in (tmp_path / n).iterdir()} for n in "ab")
     assert first == second
-    assert json.loads(first["mlcl.json"])["format_version"] == 2
+    assert "history" not in json.loads(first["mlcl.json"])
 
 
 def test_a_conversation_stays_in_one_split(tmp_path):
