@@ -104,8 +104,9 @@ def test_kept_lines_are_unchanged_and_a_reason_of_the_logs_own_survives(tmp_path
     options = {"rejected": tmp_path / "dropped", "skip_bad": True}
     cleaned = clean_log(tmp_path / "log", tmp_path / "kept", **options)
     assert read_lines(tmp_path / "kept") == lines[:1]
-    dropped, *_ = read_lines(tmp_path / "dropped")
+    dropped, skipped = read_lines(tmp_path / "dropped")
     assert json.loads(dropped) == {"query": "b", "response": "", "mlcl_reason": "empty"}
+    assert skipped == "cut {"
     assert (cleaned.records, cleaned.kept, cleaned.reasons, cleaned.skipped) == (
         2,
         1,

@@ -19,7 +19,7 @@ from mlcl_plugins.dialog.data.logs.single import Chain, pair_of
 from mlcl_plugins.dialog.data.pairs import open_pairs
 from mlcl_plugins.files.errors import InputError, excerpt, warn
 from mlcl_plugins.files.reading import PathLike
-from mlcl_plugins.files.tables import Row
+from mlcl_plugins.files.tables import BadRowError, Row
 
 __all__ = ["Answer", "ChatLog", "Reading", "Record", "require_rereadable"]
 
@@ -94,7 +94,7 @@ class ChatLog:
             raise InputError(f"{error} --skip-bad passes over such records.") from None
         self.skipped += 1
         if self._on_skip:
-            for row in rows or filter(None, [getattr(error, "row", None)]):
+            for row in [error.row] if isinstance(error, BadRowError) else rows:
                 self._on_skip(row)
         if self.skipped <= _FAULTS_SHOWN:
             self._warn(f"skipped {error}")
