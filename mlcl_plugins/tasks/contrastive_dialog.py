@@ -282,11 +282,9 @@ class ContrastiveDialogTask(DialogTask):
 
     def build_tokenizer(self, args: DictConfig | None) -> Tokenizer | ChatCodec | None:
         """fairseq-interactive takes raw text, and the D- lines of generation give it."""
-        if not (self.chat or self.tokenizer.lang):
-            return super().build_tokenizer(args)
-        if args:
-            warn("--tokenizer has no effect here: the checkpoint has its own.")
-        return self.model_tokenizer
+        if self.chat or self.tokenizer.lang:
+            return self.model_tokenizer
+        return super().build_tokenizer(args)
 
     def get_interactive_tokens_and_lengths(
         self, lines: list[str], encode_fn: Callable[[str], str]

@@ -11,7 +11,7 @@ from fairseq.dataclass.configs import GenerationConfig
 from fairseq.models import ARCH_MODEL_REGISTRY, BaseFairseqModel
 from omegaconf import DictConfig
 
-from mlcl_plugins.files.errors import InputError, warn
+from mlcl_plugins.files.errors import InputError
 from mlcl_plugins.tasks import option_rules as rules
 from mlcl_plugins.tasks.invocation import Invocation
 
@@ -53,11 +53,6 @@ def _check(run: Invocation) -> None:
     for rule in rules.REFUSED:
         if offenders := rule.offenders(run):
             raise InputError(f"{_spelling(run, offenders)} cannot be used here: {rule.reason}.")
-    told: set[str] = set()
-    for rule in rules.IDLE:
-        if offenders := [option for option in rule.offenders(run) if option not in told]:
-            warn(f"{_spelling(run, offenders)} has no effect here: {rule.reason}.")
-            told.update(offenders)
 
 
 def _spelling(run: Invocation, options: list[str]) -> str:
@@ -69,7 +64,9 @@ def _spelling(run: Invocation, options: list[str]) -> str:
 def _working_backends(run: Invocation) -> dict[str, str]:
     """In place of defaults that would crash, those that give the same updates."""
     backends = {}
-    if run.workers > 1 and rules.needs_legacy_ddp(run):
+    # fairseq sets torch's DDP up for GPUs only, and not for a model that leaves some unused.
+    torch_ddp_fails = run.on_cpu or run["task"] == rules.CLIR
+    if run.workers > 1 and torch_ddp_fails and run["ddp_backend"] in ("pytorch_ddp", "c10d"):
         backends["ddp_backend"] = "legacy_ddp"
     if run.workers > 1 and run.on_cpu and run["distributed_backend"] == "nccl":
         backends["distributed_backend"] = "gloo"

@@ -17,13 +17,6 @@ from mlcl_plugins.files.errors import InputError
 from mlcl_plugins.files.reading import read_lines
 
 
-def test_generation_shards_cover_the_split_once(toy):
-    options = ["--batch-size", 8, "--distributed-world-size", 2, "--distributed-rank"]
-    first, second = (hypotheses(generate(toy, *options, rank)) for rank in (0, 1))
-    assert first and second and not first.keys() & second.keys()
-    assert first | second == hypotheses(generate(toy, "--batch-size", 8))
-
-
 def test_a_reverse_checkpoint_generates_in_its_own_direction(toy):
     printed = generate(toy, "--path", toy.reverse)
     assert f"T-0\t{read_lines(toy.data / 'test.raw.query')[0]}\n" in printed

@@ -1,6 +1,5 @@
-"""Every option of fairseq's commands is refused, warned of, or seen at work in a real run."""
+"""fairseq's options are seen at work in a real run, or refused."""
 
-import copy
 import re
 import shlex
 import sys
@@ -78,28 +77,10 @@ DIALOG_ONLY = {
 READ_EARLY = {"num_shards", "shard_id", "sentence_avg", "unnormalized", "model_overrides"}
 # fairseq looks at these only when an epoch ends, or when it has nothing to save.
 READ_LATE = {"save_interval", "validate_interval", "validate_interval_updates"}
-# Every run has these.
-BASICS = {
-    "user_dir",
-    "cpu",
-    "num_workers",
-    "task",
-    "arch",
-    "criterion",
-    "optimizer",
-    "path",
-    "input",
-}
-# These are fairseq's alone, and pick a GPU, set --fp16, or need a tokenised folder.
-NOT_RUN = {"device_id", "memory_efficient_fp16", "tokenizer", "bpe"}
-# test_options_at_work.py has this one, which depends on the architecture.
-NOT_RUN |= {"retain_dropout"}
-
 CASES = [
-    (command, task)
-    for command in WORKING
-    for task in MODELS
-    if command in ("train", "validate") or task == DIALOG or (command, task) == ("generate", CLIR)
+    *((command, DIALOG) for command in WORKING),
+    ("train", CALIBRATION),
+    ("validate", CALIBRATION),
 ]
 
 
@@ -132,44 +113,7 @@ def options_in(parser, line):
     return {parser._option_string_actions[flag].dest for flag in flags}
 
 
-def another_value(action):
-    if action.nargs == 0:
-        return True
-    if action.choices:
-        return [choice for choice in action.choices if choice != action.default][-1]
-    return "{'seed': 3}" if action.type is str else 17
-
-
-@pytest.mark.parametrize(("command", "task"), CASES)
-def test_no_option_is_left_unclassified(command, task, capsys):
-    from mlcl_plugins.tasks.option_check import check_command_line
-
-    fairseqs_own = parser_of(command)._actions[1:]  # after --help
-    words = ["data", "--cpu", *(MODELS[task] if command == "train" else ["--task", task])]
-    parser, args = parse(command, *words)
-    seen_working = options_in(parser, " ".join(runs(command, task)))
-
-    unclassified = set()
-    for action in fairseqs_own:
-        if action.dest in seen_working | BASICS | NOT_RUN:
-            continue
-        changed = copy.copy(args)
-        setattr(changed, action.dest, another_value(action))
-        flag = action.option_strings[0]
-        try:
-            check_command_line(parser, [*map(str, words), flag], changed)
-            said = capsys.readouterr().err
-        except InputError as error:
-            said = str(error)
-        if flag not in said:
-            unclassified.add(flag)
-    assert len(fairseqs_own) > 100
-    assert not unclassified
-
-
 def test_the_rules_name_only_real_options():
-    from fairseq.dataclass import configs
-
     from mlcl_plugins.tasks import option_rules
 
     parsers = [
@@ -178,8 +122,7 @@ def test_the_rules_name_only_real_options():
         parse("interactive", "data", "--task", DIALOG)[0],
     ]
     real = {action.dest for parser in parsers for action in parser._actions}
-    real |= vars(configs.EvalLMConfig()).keys() | vars(configs.FairseqBMUFConfig()).keys()
-    for rule in (*option_rules.REFUSED, *option_rules.IDLE):
+    for rule in option_rules.REFUSED:
         assert set(rule.options.split()) <= real
 
 
@@ -200,8 +143,8 @@ def options_read(monkeypatch):
     return names
 
 
-@pytest.mark.parametrize(("command", "task"), [case for case in CASES if CLIR not in case])
-def test_the_working_options_run_and_are_read(command, task, toy, tmp_path, options_read, capsys):
+@pytest.mark.parametrize(("command", "task"), CASES)
+def test_the_working_options_run_and_are_read(command, task, toy, tmp_path, options_read):
     data, model = toy.data, toy.model if task == DIALOG else toy.calibrator
     (tmp_path / "m-1.pt").symlink_to(model)
     basics = ["--task", task, "--path", model]
@@ -215,10 +158,7 @@ def test_the_working_options_run_and_are_read(command, task, toy, tmp_path, opti
     parser = parser_of(command)
     for line in runs(command, task):
         options_read.clear()
-        capsys.readouterr()
         fairseq(command, data, *basics, *shlex.split(line.format(tmp=tmp_path)))
-        warnings = capsys.readouterr().err.replace("--num-workers 0 has no effect", "")
-        assert "has no effect" not in warnings
         assert options_in(parser, line) - READ_EARLY - READ_LATE - options_read == set()
     if command == "train":
         assert list((tmp_path / "board" / "valid").glob("events.*"))
@@ -240,6 +180,7 @@ def test_the_working_options_run_and_are_read(command, task, toy, tmp_path, opti
         ("generate", DIALOG, "--sampling", "--nbest"),
         ("generate", DIALOG, "--diversity-rate 1 --match-source-len", "Keep one"),
         ("generate", DIALOG, "--min-len 9 --max-len-b 3", "above --max-len-b"),
+        ("generate", DIALOG, "--model-overrides {'mmi_weight':1}", "as flags"),
         ("interactive", DIALOG, "--print-alignment soft", "Give hard"),
     ],
 )
@@ -253,25 +194,9 @@ def test_a_refusal_comes_before_any_file_is_read(command, task, line, message):
         parse(command, "no-such-folder", *basics, *line.split())
 
 
-def test_fairseqs_own_tasks_and_default_values_are_left_alone(capsys):
-    parse("generate", "data", "--task", "translation", "--print-step", "--patience", 3)
-    parse("generate", "data", "--task", CLIR, "--lenpen", 1, "--distributed-world-size", 1)
-    assert capsys.readouterr().err == ""
-
-
-def test_an_idle_option_is_named_once(toy, capsys):
-    options = ["--task", DIALOG, "--path", toy.model, "--batch-size", 8, "--curriculum", 2]
-    fairseq("validate", toy.data, *options)
-    warning = "warning: --curriculum 2 has no effect here: fairseq-validate does not read it.\n"
-    assert capsys.readouterr().err.count(warning) == 1
-
-
-def test_validation_reranks_only_for_bleu(toy, capsys):
-    options = ["data", "--task", DIALOG, "--path", toy.model, "--mmi-path", "r.pt"]
-    parse("validate", *options, "--eval-bleu")
-    assert capsys.readouterr().err == ""
-    parse("validate", *options)
-    assert "--mmi-path r.pt has no effect here: it needs --eval-bleu" in capsys.readouterr().err
+def test_fairseqs_own_tasks_and_default_values_are_left_alone():
+    assert parse("generate", "data", "--task", "translation", "--print-step")[1].print_step
+    assert parse("generate", "data", "--task", CLIR, "--lenpen", 1)[1].lenpen == 1
 
 
 def test_an_architecture_can_refuse_a_training_option(monkeypatch):

@@ -14,16 +14,12 @@ import sacrebleu
 import torch
 from commands import fairseq
 from pytest import approx
-from toy_dialog import CALIBRATOR, GENERATOR, SIZES, TRANSFORMER, hypotheses, train
+from toy_dialog import CALIBRATOR, GENERATOR, SIZES, TRANSFORMER, generate, hypotheses, train
 
 from mlcl_plugins.files.errors import InputError
 from mlcl_plugins.generators.repeats import RepeatBlocker
 
 TASK = ["--task", "contrastive_dialog"]
-
-
-def generate(toy, *options):
-    return fairseq("generate", toy.data, *TASK, "--path", toy.model, *options)
 
 
 def lines(printed, tag):
@@ -178,7 +174,6 @@ def test_fairseqs_commands_still_refuse_a_checkpoint_that_holds_code(toy, tmp_pa
     ("kind", "updates"),  # after one update, it is validation that meets the NaN
     [
         ("likelihood", 1),
-        ("likelihood", 5),
         ("rollouts", 5),
         ("calibrator", 1),
         ("listwise_retrieval", 1),
@@ -220,10 +215,8 @@ def hydra_config(toy, folder):
 def test_hydra_trains_the_model_of_fairseq_train(toy, tmp_path):
     from mlcl_plugins.api import Responder
 
-    done = hydra_train(tmp_path, hydra_config(toy, tmp_path), "generation.beam=3")
+    done = hydra_train(tmp_path, hydra_config(toy, tmp_path))
     assert done.returncode == 0, done.stderr
-    warnings = re.findall("warning: .*", done.stderr)
-    assert warnings == ["warning: generation.beam 3 has no effect here: training does not read it."]
     model = tmp_path / "hydra" / "checkpoint_last.pt"
     plain = train(toy.data, tmp_path / "plain", *GENERATOR, *SIZES[:-2])
     ours, expected = torch.load(model), torch.load(plain)

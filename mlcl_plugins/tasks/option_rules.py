@@ -1,26 +1,37 @@
-"""Options with which a run would fail, or would not give what they ask for."""
+"""The options of fairseq with which our tasks would fail, or not give what the option asks for."""
 
+import ast
+from collections.abc import Callable
+from dataclasses import fields
 from importlib.util import find_spec
 from pathlib import Path
+from typing import NamedTuple
 
 from fairseq.criterions import CRITERION_REGISTRY
+from fairseq.tasks import TASK_DATACLASS_REGISTRY
 
+from mlcl_plugins.files.checkpoints import read_checkpoint
 from mlcl_plugins.tasks.invocation import Invocation
-from mlcl_plugins.tasks.option_rules.rule import (
-    CALIBRATION,
-    CLIR,
-    DECODING,
-    DIALOG,
-    GENERATE,
-    INTERACTIVE,
-    RERANKING,
-    TRAIN,
-    VALIDATE,
-    Rule,
-    saved_eval_bleu,
-    without,
-    without_backend,
-)
+
+TRAIN, VALIDATE, GENERATE, INTERACTIVE = "train", "validate", "generate", "interactive"
+COMMANDS = (TRAIN, VALIDATE, GENERATE, INTERACTIVE)
+DECODING = (GENERATE, INTERACTIVE)
+DIALOG, CALIBRATION, CLIR = "contrastive_dialog", "rank_calibration", "clir_tuning"
+TASKS = (DIALOG, CALIBRATION, CLIR)
+
+
+class Rule(NamedTuple):
+    options: str  # separated by blanks
+    reason: str
+    commands: tuple[str, ...] = COMMANDS
+    tasks: tuple[str, ...] = TASKS
+    when: Callable[[Invocation], object] = lambda run: True
+
+    def offenders(self, run: Invocation) -> list[str]:
+        if run.command not in self.commands or run["task"] not in self.tasks:
+            return []
+        given = [option for option in self.options.split() if option in run.given]
+        return given if given and self.when(run) else []
 
 
 def _needs(library: str, option: str, *choices: str, commands: tuple[str, ...] = (TRAIN,)) -> Rule:
@@ -42,6 +53,17 @@ def _is_foreign_criterion(run: Invocation) -> bool:
     return module.startswith("fairseq.") and not is_likelihood
 
 
+def _lacks_bleu_settings(run: Invocation) -> bool:
+    return "eval_bleu" not in read_checkpoint(run["path"], task=DIALOG, foreign=True)["cfg"]["task"]
+
+
+def _overrides_the_task(run: Invocation) -> bool:
+    """fairseq builds the task from the command line, and would lose these."""
+    own = {option.name for option in fields(TASK_DATACLASS_REGISTRY[run["task"]])}
+    return bool(ast.literal_eval(run["model_overrides"]).keys() & (own - {"data", "seed"}))
+
+
+_RERANKING = "mmi_path mmi_weight mmi_length_bonus rerank_path rerank_weight"
 _STRATEGIES = "sampling diverse_beam_groups diversity_rate match_source_len"
 _SEARCH = (
     f"{_STRATEGIES} max_len_a max_len_b min_len lenpen unkpen temperature prefix_size "
@@ -98,7 +120,6 @@ REFUSED = (
         "mlcl's models are not split across devices. Drop it",
     ),
     Rule("quantization_config_path", "mlcl cannot load a quantised checkpoint. Drop it", (TRAIN,)),
-    Rule("use_plasma_view", "only fairseq's language models use Plasma. Drop it", (TRAIN,)),
     Rule(
         "distributed_world_size",
         "fairseq starts workers on GPUs only. Start them with `torchrun --nproc-per-node N`",
@@ -122,7 +143,12 @@ REFUSED = (
     ),
     Rule("store_ema", "fairseq cannot average this model's state. Drop it", (TRAIN,), (CLIR,)),
     Rule("use_bmuf", "it needs several workers", (TRAIN,), when=lambda run: run.workers == 1),
-    without_backend("fully_sharded", "cpu_offload")._replace(commands=(TRAIN,)),
+    Rule(
+        "cpu_offload",
+        "it needs --ddp-backend fully_sharded",
+        (TRAIN,),
+        when=lambda run: run["ddp_backend"] != "fully_sharded",
+    ),
     _needs("fairscale", "ddp_backend", "fully_sharded", "slowmo"),
     _needs("fairscale", "zero_sharding"),
     _needs("fairscale", "checkpoint_shard_count", commands=DECODING),
@@ -175,9 +201,12 @@ REFUSED = (
         "this checkpoint has no BLEU settings. Use fairseq-generate --scoring sacrebleu",
         (VALIDATE,),
         (DIALOG,),
-        lambda run: saved_eval_bleu(run) is None,
+        _lacks_bleu_settings,
     ),
     # Search
+    Rule(
+        "model_overrides", "give the task's settings as flags", DECODING, when=_overrides_the_task
+    ),
     Rule(
         f"{_SEARCH} sampling_topk sampling_topp score_reference print_alignment retain_dropout",
         "the task lists its forests' best translations, and has no decoder. Drop it",
@@ -186,7 +215,6 @@ REFUSED = (
     ),
     Rule("constraints", "mlcl has no constrained decoding. Drop it", DECODING),
     Rule("replace_unk", "mlcl writes no <unk>, unless you give --unkpen. Drop it", DECODING),
-    Rule("eos_token", "fairseq never reads it. Drop it", DECODING),
     Rule(
         "print_step retain_iter_history",
         "it is for models that refine their output. Drop it",
@@ -203,7 +231,7 @@ REFUSED = (
         ),
     ),
     Rule(
-        f"{_SEARCH} {RERANKING} unnormalized",
+        f"{_SEARCH} {_RERANKING} unnormalized",
         "--score-reference neither searches nor reranks. Drop one",
         DECODING,
         when=lambda run: run["score_reference"],
@@ -226,7 +254,12 @@ REFUSED = (
         DECODING,
         when=lambda run: len(run.given.keys() & _STRATEGIES.split()) > 1,
     ),
-    without("sampling", "sampling_topk sampling_topp", DECODING),
+    Rule(
+        "sampling_topk sampling_topp",
+        "it needs --sampling",
+        DECODING,
+        when=lambda run: not run["sampling"],
+    ),
     Rule(
         "sampling",
         "fairseq needs --nbest to equal --beam for it",
