@@ -34,9 +34,9 @@ from mlcl_plugins.dialog.weighting.score_store import read_scores
 from mlcl_plugins.files.errors import InputError
 from mlcl_plugins.models.likelihood import token_nll
 from mlcl_plugins.models.rollouts import RolloutEngine
+from mlcl_plugins.text.devices import PRECISIONS
 
 ROLLOUT_MODES = ChoiceEnum(["token", "prefix"])
-PRECISIONS = ChoiceEnum(["auto", "fp32", "bf16"])
 WEIGHTINGS = ChoiceEnum(["paper", "contrast", "dft"])
 
 
@@ -50,7 +50,9 @@ class TokenCalibratedNllConfig(FairseqDataclass):
     weights_path: Optional[str] = _option(None, "read the scores that `mlcl dialog weigh` stored")
     rollout: ROLLOUT_MODES = _option("token", "start a sample at y_t, or continue y_1..y_t")  # type: ignore[valid-type]
     rollouts: int = _option(4, "samples for each token (N)")
-    rollout_precision: PRECISIONS = _option("auto", "auto is bf16 where the hardware has it")  # type: ignore[valid-type]
+    rollout_precision: ChoiceEnum(PRECISIONS) = _option(
+        "auto", "auto is bf16 where the hardware has it"
+    )  # type: ignore[valid-type]
     token_weights: WEIGHTINGS = _option("paper", "weigh by q_t, exp(standardised q_t) or p(y_t)")  # type: ignore[valid-type]
     contrast_temperature: float = _option(1.0, "lower makes the contrast weights sharper")
     nll_weight: Optional[float] = _option(
@@ -80,8 +82,10 @@ class TokenCalibratedNll(FairseqCriterion):
         _check(cfg, task)
         self.cfg = cfg
         self._stored = self._engine = None
+        if cfg.rc_weight and (cfg.weights_path or cfg.calibrator_path):
+            self._pairs = task.pairs(cfg.train_subset)  # in DATA's words, which scores follow
         if cfg.rc_weight and cfg.weights_path:
-            self._stored = read_scores(cfg.weights_path, task.pairs(cfg.train_subset))
+            self._stored = read_scores(cfg.weights_path, self._pairs)
             self._columns = self._stored.by_response()
         elif cfg.rc_weight and cfg.calibrator_path:
             self._engine = RolloutEngine(
@@ -98,8 +102,6 @@ class TokenCalibratedNll(FairseqCriterion):
             self._pair_scores = torch.from_numpy(self._stored.pair_means())
             self._pair_spread = spread_of(self._pair_scores)
         self._dft = bool(cfg.token_weights == "dft" and cfg.rc_weight)
-        if self._calibrated and task.chat:
-            self._words = task.pairs(cfg.train_subset)
         default = 0.0 if self._contrast or final or self._dft else 1.0
         self._nll_weight = default if cfg.nll_weight is None else cfg.nll_weight
 
@@ -141,24 +143,26 @@ class TokenCalibratedNll(FairseqCriterion):
 
     def _token_losses(self, model: BaseFairseqModel, sample: dict[str, Any]) -> _TokenLosses:
         inputs, target = sample["net_input"], sample["target"]
-        said = inputs["src_tokens"][:, None].expand(-1, target.size(1), -1)
+        context_tokens = inputs["src_tokens"][:, None].expand(-1, target.size(1), -1)
         if model.training and self.cfg.label_smoothing:
-            return self._smoothed_losses(model, sample, said)
+            return self._smoothed_losses(model, sample, context_tokens)
         if model.training and self.cfg.echo_weight:
-            found, _ = model(**inputs, target=target, asked=torch.cat([target[..., None], said], 2))
+            found, _ = model(
+                **inputs, target=target, asked=torch.cat([target[..., None], context_tokens], 2)
+            )
             return _TokenLosses(-found[..., 0], -found[..., 0], copies=found[..., 1:])
         nll, extra = token_nll(model, inputs, target)
         return _TokenLosses(nll, nll, extra)
 
     def _smoothed_losses(
-        self, model: BaseFairseqModel, sample: dict[str, Any], said: Tensor
+        self, model: BaseFairseqModel, sample: dict[str, Any], context_tokens: Tensor
     ) -> _TokenLosses:
         output = model(**sample["net_input"])
         log_probs = model.get_normalized_probs(output, log_probs=True)
         smoothed, nll = label_smoothed_nll_loss(
             log_probs, sample["target"], self.cfg.label_smoothing, ignore_index=PAD, reduce=False
         )
-        copies = log_probs.gather(2, said) if self.cfg.echo_weight else None
+        copies = log_probs.gather(2, context_tokens) if self.cfg.echo_weight else None
         return _TokenLosses(nll.squeeze(2), smoothed.squeeze(2), output[1], copies)
 
     def _weights(self, model: BaseFairseqModel, sample: dict[str, Any]) -> Tensor:
@@ -166,14 +170,14 @@ class TokenCalibratedNll(FairseqCriterion):
         if sample["split"] != self.cfg.train_subset:
             # An idle worker repeats any earlier batch, and its gradient is thrown away.
             return torch.zeros_like(target, dtype=torch.float32)
-        rows, chat, split = sample["id"].cpu().numpy(), self.task.chat, sample["split"]
+        rows, chat = sample["id"].cpu().numpy(), self.task.chat
+        queries, responses = on_device(self._pairs, rows, target.device)
+        weights = self._word_weights(model, rows, queries, responses)
+        weights = scaled_at_end(weights, responses, self.cfg.end_weight)
         if not chat:
-            by_word = self._word_weights(model, rows, sample["net_input"]["src_tokens"], target)
-            return scaled_at_end(by_word, target, self.cfg.end_weight)
-        queries, responses = on_device(self._words, rows, target.device)
-        by_word = self._word_weights(model, rows, queries, responses)
-        by_word = scaled_at_end(by_word, responses, self.cfg.end_weight)
-        return chat.token_weights(split, rows, by_word, is_word(responses).sum(1).tolist())
+            return weights
+        counts = is_word(responses).sum(1).tolist()
+        return chat.token_weights(sample["split"], rows, weights, counts)
 
     def _word_weights(
         self, model: BaseFairseqModel, rows: np.ndarray, queries: Tensor, target: Tensor

@@ -78,24 +78,24 @@ class MmiGenerator(Reranker):
         super().__init__(generator)
         generator.normalize_scores = False
         path = task.cfg.mmi_path
-        mirror, model = load_generator(path, reverse=True, precision=task.cfg.precision)
-        same_words = all(mirror.symbols(s) == task.symbols(s) for s in ("query", "response"))
-        same_base = mirror.stored.get("pretrained") == task.stored.get("pretrained")
+        reverse_task, model = load_generator(path, reverse=True, precision=task.cfg.precision)
+        same_words = all(reverse_task.symbols(s) == task.symbols(s) for s in ("query", "response"))
+        same_base = reverse_task.stored.get("pretrained") == task.stored.get("pretrained")
         if task.reverse or not (same_words and same_base):
             raise InputError(
                 f"{path} does not mirror the generator: their dictionaries, base models or "
                 "directions differ. Train both on the same data, one with --reverse."
             )
-        like = next(forward.parameters())
-        mixed = like.dtype == torch.bfloat16 and task.chat  # its adapters stay in fp32
-        self._reverse_model = model.to(like.device, None if mixed else like.dtype)
+        weight = next(forward.parameters())
+        mixed = weight.dtype == torch.bfloat16 and task.chat  # its adapters stay in fp32
+        self._reverse_model = model.to(weight.device, None if mixed else weight.dtype)
         if task.chat:
             model.share_base_with(forward)
         self._chat = task.chat
         self._has_history = task.history.turns > 0
         given = {"backward": task.cfg.mmi_weight, "length_bonus": task.cfg.mmi_length_bonus}
         given = {name: value for name, value in given.items() if value is not None}
-        tuned = mirror.stored.get("mmi", {})
+        tuned = reverse_task.stored.get("mmi", {})
         self._weights = MmiWeights(**(tuned | given))
 
     def rescore(
@@ -113,7 +113,7 @@ class MmiGenerator(Reranker):
 class CalibratedGenerator(Reranker):
     """Adds the calibrators' mean score, times --rerank-weight."""
 
-    def __init__(self, generator: Generator, task: FairseqTask, *, like: Tensor) -> None:
+    def __init__(self, generator: Generator, task: FairseqTask, *, weight: Tensor) -> None:
         super().__init__(generator)
         self._task = task
         path = task.cfg.rerank_path
@@ -121,7 +121,7 @@ class CalibratedGenerator(Reranker):
         if isinstance(calibrator.model, PretrainedCalibratorModel):
             self._scores = functools.partial(self._scores_of_text, calibrator.model)
         else:
-            scorer = word_scorer(calibrator, path, task).to(like.device, like.dtype)
+            scorer = word_scorer(calibrator, path, task).to(weight.device, weight.dtype)
             self._scores = functools.partial(self._scores_of_words, scorer)
 
     def rescore(

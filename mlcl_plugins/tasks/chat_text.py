@@ -12,7 +12,7 @@ from mlcl_plugins.dialog.data.batches import padded
 from mlcl_plugins.dialog.data.tokens import EOS, UNK, Pairs, Ragged
 from mlcl_plugins.dialog.data.turns import SYSTEM, ChatPair, Context, alternating, recent
 from mlcl_plugins.dialog.generator.pretrained.loading import load_codec
-from mlcl_plugins.dialog.weighting.chat_rollouts import Words
+from mlcl_plugins.dialog.weighting.chat_rollouts import WordEncoder
 from mlcl_plugins.dialog.weighting.spans import carried, ends_in_response
 from mlcl_plugins.files.errors import warn
 from mlcl_plugins.text.pretrained import Pretrained
@@ -66,9 +66,9 @@ class ChatText:
         return torch.from_numpy(by_token).to(by_word.device)
 
     @functools.cached_property
-    def words(self) -> Words:
+    def words(self) -> WordEncoder:
         ids = {word: index for index, word in enumerate(self._task.target_words)}
-        return Words(self._task.tokenizer, ids)
+        return WordEncoder(self._task.tokenizer, ids)
 
     def in_words(self, contexts: Tensor, answers: Tensor) -> tuple[Tensor, Tensor]:
         """The model's batches in DATA's words, for a calibrator."""

@@ -34,12 +34,12 @@ from mlcl_plugins.tasks.dialog_folder import QUERY, dictionary_of
 from mlcl_plugins.tasks.dialog_task import DialogDataConfig, DialogTask
 from mlcl_plugins.tasks.option_check import check_search
 from mlcl_plugins.tasks.validation_bleu import BleuConfig, ValidationBleu, log_bleu
+from mlcl_plugins.text.devices import PRECISIONS
 from mlcl_plugins.text.pretrained import Pretrained
 from mlcl_plugins.text.tokenizer import Tokenizer
 
 MAX_POSITIONS = 1024
 _DEFAULT_MAX_LEN_B = 200  # fairseq's
-PRECISIONS = ChoiceEnum(["fp32", "bf16", "auto"])
 
 
 @dataclass
@@ -63,7 +63,7 @@ class ContrastiveDialogConfig(BleuConfig, DialogDataConfig):
     rerank_weight: float = field(
         default=RERANK_WEIGHT, metadata={"help": "weight of the calibrator's score"}
     )
-    precision: PRECISIONS = field(  # type: ignore[valid-type]
+    precision: ChoiceEnum(PRECISIONS) = field(  # type: ignore[valid-type]
         default="fp32", metadata={"help": "of a pretrained model; auto is bf16 where it is fast"}
     )
 
@@ -141,10 +141,9 @@ class ContrastiveDialogTask(DialogTask):
             raise InputError("--path is a reverse model with two dictionaries. Add --reverse.")
         super().load_state_dict(state_dict)
         if base := state_dict.get("pretrained"):
-            self._read_as(Pretrained(**base))
+            self._use_tokens_of(Pretrained(**base))
 
-    def _read_as(self, base: Pretrained) -> None:
-        """Take on a pretrained model's tokens."""
+    def _use_tokens_of(self, base: Pretrained) -> None:
         if self.chat and self.chat.base != base:
             raise InputError("these checkpoints have different base models. Give one to --path.")
         self.stored["pretrained"] = base._asdict()
@@ -166,7 +165,7 @@ class ContrastiveDialogTask(DialogTask):
                 "or a new --save-dir."
             )
         if base:
-            self._read_as(Pretrained(**begun) if begun else base)
+            self._use_tokens_of(Pretrained(**begun) if begun else base)
 
     def build_model(
         self, cfg: Namespace | DictConfig, from_checkpoint: bool = False
@@ -277,7 +276,7 @@ class ContrastiveDialogTask(DialogTask):
         elif self.cfg.mmi_weight is not None or self.cfg.mmi_length_bonus is not None:
             raise InputError("MMI weights were given without a reverse model. Add --mmi-path.")
         if self.cfg.rerank_path:
-            generator = CalibratedGenerator(generator, self, like=next(models[0].parameters()))
+            generator = CalibratedGenerator(generator, self, weight=next(models[0].parameters()))
         return generator
 
     def build_tokenizer(self, args: DictConfig | None) -> Tokenizer | ChatCodec | None:

@@ -12,7 +12,7 @@ from fairseq.tasks import TASK_DATACLASS_REGISTRY
 from omegaconf import DictConfig, OmegaConf
 
 # An option that only this command has, or that the commands before it also have.
-_TELLTALES = {
+_COMMAND_MARKERS = {
     "interactive": "buffer_size",
     "generate": "beam",
     "train": "max_update",
@@ -55,7 +55,7 @@ class Invocation:
         cls, parser: ArgumentParser, words: Sequence[str], args: Namespace
     ) -> "Invocation":
         values = vars(args)
-        command = next((name for name, option in _TELLTALES.items() if option in values), "")
+        command = next((name for name, option in _COMMAND_MARKERS.items() if option in values), "")
         typed = {word.partition("=")[0] for word in words}
         given = {
             action.dest: flag

@@ -2,6 +2,8 @@
 
 import torch
 
+PRECISIONS = ["auto", "fp32", "bf16"]  # `auto` is bf16 where the hardware has it
+
 
 def best_device(worker: int = 0) -> torch.device:
     if torch.cuda.is_available():
@@ -17,6 +19,5 @@ def has_fast_bf16(device: torch.device) -> bool:
 
 
 def dtype_for(precision: str) -> torch.dtype:
-    """For `auto`, `fp32` or `bf16`."""
     in_bf16 = precision == "bf16" or (precision == "auto" and has_fast_bf16(best_device()))
     return torch.bfloat16 if in_bf16 else torch.float32

@@ -27,7 +27,7 @@ from mlcl_plugins.text.tokenizer import Tokenizer
 _CPU_SAMPLES, _GPU_SAMPLES = 768, 2048  # at a time
 
 
-class Words(NamedTuple):
+class WordEncoder(NamedTuple):
     """How the calibrator is handed a sample's text."""
 
     tokenizer: Tokenizer
@@ -48,7 +48,7 @@ def word_scores(
     queries: Tensor,
     responses: Tensor,
     *,
-    words: Words,
+    words: WordEncoder,
     rollouts: Rollouts,
     generator: torch.Generator,
 ) -> Tensor:
@@ -105,7 +105,7 @@ def sample_after(
     return samples
 
 
-def _starts(response: str, words: Words, mode: str) -> list[str]:
+def _starts(response: str, words: WordEncoder, mode: str) -> list[str]:
     """For each word, the text with which its rollouts begin."""
     ends = word_ends(response, words.split(response)).tolist()
     if mode == "prefix":
