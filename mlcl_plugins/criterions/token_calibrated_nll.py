@@ -143,27 +143,34 @@ class TokenCalibratedNll(FairseqCriterion):
 
     def _token_losses(self, model: BaseFairseqModel, sample: dict[str, Any]) -> _TokenLosses:
         inputs, target = sample["net_input"], sample["target"]
-        context_tokens = inputs["src_tokens"][:, None].expand(-1, target.size(1), -1)
+        if model.training and self.task.chat:
+            return self._pretrained_losses(model, inputs, target)
         if model.training and self.cfg.label_smoothing:
-            return self._smoothed_losses(model, sample, context_tokens)
-        if model.training and self.cfg.echo_weight:
-            found, _ = model(
-                **inputs, target=target, asked=torch.cat([target[..., None], context_tokens], 2)
+            output = model(**inputs)
+            log_probs = model.get_normalized_probs(output, log_probs=True)
+            smoothed, nll = label_smoothed_nll_loss(
+                log_probs, target, self.cfg.label_smoothing, ignore_index=PAD, reduce=False
             )
-            return _TokenLosses(-found[..., 0], -found[..., 0], copies=found[..., 1:])
+            return _TokenLosses(nll.squeeze(2), smoothed.squeeze(2), output[1])
         nll, extra = token_nll(model, inputs, target)
         return _TokenLosses(nll, nll, extra)
 
-    def _smoothed_losses(
-        self, model: BaseFairseqModel, sample: dict[str, Any], context_tokens: Tensor
+    def _pretrained_losses(
+        self, model: BaseFairseqModel, inputs: dict[str, Tensor], target: Tensor
     ) -> _TokenLosses:
-        output = model(**sample["net_input"])
-        log_probs = model.get_normalized_probs(output, log_probs=True)
-        smoothed, nll = label_smoothed_nll_loss(
-            log_probs, sample["target"], self.cfg.label_smoothing, ignore_index=PAD, reduce=False
-        )
-        copies = log_probs.gather(2, context_tokens) if self.cfg.echo_weight else None
-        return _TokenLosses(nll.squeeze(2), smoothed.squeeze(2), output[1], copies)
+        """Its logits would not fit, so it is asked for just the log-probabilities that count."""
+        asked, smoothing = target[:, :, None], self.cfg.label_smoothing
+        if self.cfg.echo_weight:
+            context = inputs["src_tokens"][:, None].expand(-1, target.size(1), -1)
+            asked = torch.cat([asked, context], dim=2)
+        found, _ = model(**inputs, target=target, asked=asked, with_mean=bool(smoothing))
+        nll = smoothed = -found[..., 0]
+        if smoothing:
+            size = self.task.chat.codec.size
+            uniform = smoothing * size / (size - 1)  # fairseq spreads it over the other tokens
+            smoothed = (1 - uniform) * nll - uniform * found[..., -1]
+        copies = found[..., 1 : asked.size(2)] if self.cfg.echo_weight else None
+        return _TokenLosses(nll, smoothed, copies=copies)
 
     def _weights(self, model: BaseFairseqModel, sample: dict[str, Any]) -> Tensor:
         target = sample["target"]

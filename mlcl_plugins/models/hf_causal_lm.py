@@ -123,12 +123,13 @@ class HfCausalLm(FairseqEncoderDecoderModel):
         prev_output_tokens: Tensor,
         target: Tensor | None = None,
         asked: Tensor | None = None,
+        with_mean: bool = False,
     ) -> tuple[Tensor, None]:
         """Logits or, given a `target`, the cheaper NLL of its tokens or log p of those `asked`."""
         if target is None:
             return self.decoder(prev_output_tokens, src_tokens)
         if asked is not None:
-            return self.network.log_probs(src_tokens, target, asked), None
+            return self.network.log_probs(src_tokens, target, asked, with_mean=with_mean), None
         return self.network.nll(src_tokens, target), None
 
     def state_dict(self, *args: Any, **options: Any) -> dict[str, Tensor]:

@@ -9,7 +9,7 @@ from torch import Tensor
 from mlcl_plugins.dialog.data.tokens import EOS, PAD
 from mlcl_plugins.dialog.weighting.rollout import chunks
 
-_CPU_TOKENS, _GPU_TOKENS = 768, 16384  # scored at a time, to bound the logits
+_CPU_TOKENS, _GPU_TOKENS = 768, 4096  # scored at a time, to bound the logits of any model
 
 
 def decoder_input(responses: Tensor) -> Tensor:

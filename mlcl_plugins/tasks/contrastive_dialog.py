@@ -25,6 +25,7 @@ from mlcl_plugins.dialog.data.tokens import EOS, PAD, Pairs, Ragged
 from mlcl_plugins.dialog.data.turns import ChatPair, Context
 from mlcl_plugins.dialog.generator.pretrained.codec import ChatCodec
 from mlcl_plugins.files.errors import InputError, warn
+from mlcl_plugins.generators.references import ReferenceScorer
 from mlcl_plugins.generators.repeats import RepeatBlocker
 from mlcl_plugins.generators.reranking import CalibratedGenerator, Generator, MmiGenerator
 from mlcl_plugins.models.hf_causal_lm import ARCH
@@ -263,7 +264,7 @@ class ContrastiveDialogTask(DialogTask):
             )
         generator = super().build_generator(models, args, **options)
         if getattr(args, "score_reference", False):
-            return generator
+            return ReferenceScorer() if self.chat else generator
         generator.search = search or generator.search
         if not generator.unk_penalty:  # nobody wants to read <unk>, but a given prefix may hold it
             generator.token_indices_to_suppress = torch.tensor([generator.unk])

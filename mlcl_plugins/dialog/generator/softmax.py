@@ -1,14 +1,34 @@
-"""The softmax layer fused with its loss, which is where a small model spends most of its time."""
+"""The softmax layer, which takes most of a small model's time and of a large one's memory."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils.checkpoint import checkpoint
+
+_LSTM_LOGITS = 2**26  # at a time; a batch of the paper's size has fewer
+
+
+def in_slices(
+    score: Callable[[Tensor, Tensor], Tensor], features: Tensor, targets: Tensor, *, size: int
+) -> Tensor:
+    """`score(features, targets)`, while the logits of only `size` tokens exist at any time.
+
+    The backward pass computes each slice's logits again. It starts at the last, which is kept.
+    """
+    *earlier, last = zip(features.split(max(size, 1)), targets.split(max(size, 1)), strict=True)
+    scores = [checkpoint(score, *part, use_reentrant=False) for part in earlier]
+    return torch.cat([*scores, score(*last)])
 
 
 def output_nll(features: Tensor, weight: Tensor, bias: Tensor, targets: Tensor) -> Tensor:
     """-log softmax(W features + b)[target], for features (tokens, width): (tokens,) in fp32."""
-    return _OutputNll.apply(features, weight, bias, targets)
+
+    def nll(part: Tensor, words: Tensor) -> Tensor:
+        return _OutputNll.apply(part, weight, bias, words)
+
+    return in_slices(nll, features, targets, size=_LSTM_LOGITS // len(weight))
 
 
 class _OutputNll(torch.autograd.Function):

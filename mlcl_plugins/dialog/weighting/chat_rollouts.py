@@ -24,7 +24,8 @@ from mlcl_plugins.dialog.weighting.rollout import (
 from mlcl_plugins.dialog.weighting.spans import word_ends
 from mlcl_plugins.text.tokenizer import Tokenizer
 
-_CPU_SAMPLES, _GPU_SAMPLES = 768, 2048  # at a time
+# Samples grow together, up to so many, with so many tokens, and so many logits for one step.
+_SAMPLES, _TOKENS, _LOGITS = 768, 2**17, 2**26
 
 
 class WordEncoder(NamedTuple):
@@ -62,7 +63,8 @@ def word_scores(
     contexts = padded(Ragged.of(codec.context_ids(pair.context) for pair in pairs), device=device)
     owners, drawn = present.nonzero()[:, 0], []
     costs = torch.full((len(starts),), rollouts.samples)
-    for part in chunks(costs, _CPU_SAMPLES if responses.is_cpu else _GPU_SAMPLES):
+    longest = contexts.size(1) + rollouts.max_length
+    for part in chunks(costs, min(_SAMPLES, _TOKENS // longest, _LOGITS // codec.size)):
         begun = padded(starts, np.arange(part.start, part.stop), device=device)
         drawn += sample_after(network, contexts[owners[part]], begun, rollouts, generator).tolist()
 

@@ -7,6 +7,7 @@ from toy_pretrained import Reference, save_tiny_model
 from mlcl_plugins.dialog.data.batches import padded
 from mlcl_plugins.dialog.data.tokens import EOS, PAD, Ragged
 from mlcl_plugins.dialog.data.turns import Turn, alternating
+from mlcl_plugins.dialog.generator.pretrained import network as chat_network
 from mlcl_plugins.dialog.generator.pretrained.loading import load_causal_lm, load_codec
 from mlcl_plugins.dialog.generator.pretrained.network import ChatNetwork
 from mlcl_plugins.dialog.generator.pretrained.packing import Sequences
@@ -45,9 +46,27 @@ def test_a_shared_start_is_packed_once():
     assert packed.places[packed.filled].tolist() == [0, 1, 2, 0, 1, 2, 3, 0, 4, 5, 0, 4]
 
 
-@pytest.mark.parametrize("kind", ["llama", "gpt2", "qwen3", "gemma3_text", "gpt_neox", "granite"])
-def test_likelihood_and_its_gradient_are_transformers(tmp_path, kind):
-    settings = {"granite": {"logits_scaling": 3.0}}.get(kind, {})
+@pytest.fixture
+def little_memory(monkeypatch):
+    """Five tokens' logits at a time, a few rows in a pass, and no activations kept."""
+    monkeypatch.setattr(chat_network, "LOGITS_AT_ONCE", 5 * 320)
+    monkeypatch.setattr(chat_network, "TOKENS_AT_ONCE", 150)
+    monkeypatch.setattr(chat_network, "_KEPT_STATES", 0)
+
+
+@pytest.mark.parametrize(
+    ("kind", "is_sliced"),
+    [("llama", False)]
+    + [(k, True) for k in ("llama", "gpt2", "qwen3", "gemma3_text", "gpt_neox", "granite", "opt")],
+)
+def test_likelihood_and_its_gradient_are_transformers(tmp_path, request, kind, is_sliced):
+    if is_sliced:
+        request.getfixturevalue("little_memory")
+    settings = {
+        "granite": {"logits_scaling": 3.0},
+        "gemma3_text": {"final_logit_softcapping": 2.0},
+        "opt": {"ffn_dim": 48, "word_embed_proj_dim": 16},
+    }.get(kind, {})
     folder = save_tiny_model(tmp_path, kind, **settings)
     network, reference = network_of(folder), Reference(folder)
     contexts, answers = batch(network.codec)
@@ -59,6 +78,22 @@ def test_likelihood_and_its_gradient_are_transformers(tmp_path, kind):
     (nll.sum() + expected.sum()).backward()
     for ours, theirs in zip(network.lm.parameters(), reference.model.parameters(), strict=True):
         torch.testing.assert_close(ours.grad, theirs.grad, atol=2e-3, rtol=1e-3)
+
+
+def test_a_large_batch_keeps_neither_its_logits_nor_its_activations(llama, little_memory):
+    network, kept = network_of(llama), []
+    add_adapters(network.lm, rank=2, alpha=4, top_layers=0)
+    weights = {part.data_ptr() for part in network.parameters()}
+
+    def keep(tensor):
+        kept.extend([] if tensor.data_ptr() in weights else [tensor.shape])
+        return tensor
+
+    with torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor):
+        nll = network.nll(*batch(network.codec))
+    assert nll.count_nonzero() > 15
+    assert 0 < sum(shape[0] for shape in kept if shape[-1:] == (320,)) <= 2 * 5
+    assert not any(shape[-1:] == (48,) for shape in kept)  # the width inside a layer
 
 
 @torch.no_grad()
@@ -125,6 +160,7 @@ def test_turns_that_the_template_refuses_are_left_out(tmp_path, capsys):
         ("mamba", "cannot batch"),
         ("jamba", "cannot batch"),
         ("bloom", "cannot batch"),
+        ("gemma2", "gemma2 model, whose .* Gemma 3"),
     ],
 )
 def test_a_model_that_packing_would_get_wrong_is_refused(tmp_path, kind, message):
@@ -133,3 +169,17 @@ def test_a_model_that_packing_would_get_wrong_is_refused(tmp_path, kind, message
     AutoConfig.for_model(kind).save_pretrained(tmp_path)
     with pytest.raises(InputError, match=message):
         codec_of(tmp_path)
+
+
+def test_a_model_whose_config_does_not_tell_is_tried_as_it_loads(tmp_path):
+    folder = save_tiny_model(tmp_path, "nemotron")
+    with pytest.raises(InputError, match="nemotron model, whose layers mlcl cannot batch"):
+        network_of(folder)
+
+
+def test_layers_that_mix_neighbouring_texts_are_found_by_trying(llama, monkeypatch):
+    from transformers.models.llama.modeling_llama import LlamaMLP
+
+    monkeypatch.setattr(LlamaMLP, "forward", lambda self, states: states.cumsum(1))
+    with pytest.raises(InputError, match="cannot batch"):
+        network_of(llama)

@@ -44,7 +44,7 @@ class ChatCodec:
     def __init__(self, tokenizer: "PreTrainedTokenizerFast", *, size: int, limit: int) -> None:
         if not tokenizer.chat_template:
             tokenizer.chat_template = _PLAIN_TEMPLATE
-        self.tokenizer, self.limit, self._size = tokenizer, limit, size
+        self.tokenizer, self.limit, self.size = tokenizer, limit, size
         controls = {t.content for t in tokenizer.added_tokens_decoder.values() if t.special}
         self._control = re.compile("|".join(map(re.escape, sorted(controls))) or "(?!)")
         self._for_text = copy.deepcopy(tokenizer.backend_tokenizer)
@@ -57,7 +57,7 @@ class ChatCodec:
     @functools.cached_property
     def symbols(self) -> list[str]:
         """A distinct word without blanks for each id, as fairseq's dictionaries need."""
-        pieces = self.tokenizer.convert_ids_to_tokens(list(range(self._size)))
+        pieces = self.tokenizer.convert_ids_to_tokens(list(range(self.size)))
         symbols = dict.fromkeys(_OWN_SYMBOLS)
         for index, piece in enumerate(pieces):
             fits = piece and piece.split() == [piece] and piece not in symbols
@@ -67,7 +67,7 @@ class ChatCodec:
     @functools.cached_property
     def forms(self) -> Tensor:
         """For the echo loss: each id's number among the words and pieces, whatever their case."""
-        texts = (self.text([token]).strip().casefold() for token in range(_SHIFT + self._size))
+        texts = (self.text([token]).strip().casefold() for token in range(_SHIFT + self.size))
         numbers: dict[str, int] = {}
         return torch.tensor(
             [

@@ -4,15 +4,17 @@ from typing import TYPE_CHECKING
 
 import torch
 
+from mlcl_plugins.dialog.generator.pretrained.body import hidden_states
 from mlcl_plugins.dialog.generator.pretrained.codec import ChatCodec
-from mlcl_plugins.dialog.generator.pretrained.packing import ATTENTION, attention
+from mlcl_plugins.dialog.generator.pretrained.packing import ATTENTION, Sequences, attention
 from mlcl_plugins.files.errors import InputError
-from mlcl_plugins.text.pretrained import Pretrained, import_extra
+from mlcl_plugins.text.pretrained import Pretrained, imported
 
 if TYPE_CHECKING:
     from transformers import PretrainedConfig, PreTrainedModel
 
 _MOST_POSITIONS = 2048
+_ROUNDING = 0.02  # of bf16, over a model's layers
 
 
 def load_codec(base: Pretrained) -> ChatCodec:
@@ -29,8 +31,22 @@ def load_codec(base: Pretrained) -> ChatCodec:
 
 def load_causal_lm(base: Pretrained, dtype: torch.dtype) -> "PreTrainedModel":
     """With the attention that reads packed batches."""
-    import_extra("transformers", base.name).AttentionInterface.register(ATTENTION, attention)
-    return base.model("AutoModelForCausalLM", dtype, attn_implementation=ATTENTION)
+    imported("transformers").AttentionInterface.register(ATTENTION, attention)
+    lm = base.model("AutoModelForCausalLM", dtype, attn_implementation=ATTENTION)
+    if not _reads_packed_rows(lm):
+        raise _cannot_batch(base.name, lm.config)
+    return lm
+
+
+@torch.no_grad()
+def _reads_packed_rows(lm: "PreTrainedModel") -> bool:
+    """A config does not tell everything. So try: a text must read the same after another text."""
+    rows = Sequences(torch.tensor([[5, 6], [7, 8], [5, 6]]), torch.tensor([2, 2, 2]))
+    try:
+        first, _, again = hidden_states(lm, rows).float().chunk(3)
+    except TypeError:  # its layers do not hand the layout on to their attention
+        return False
+    return bool((first - again).norm() <= _ROUNDING * first.norm())
 
 
 def _require_plain_attention(name: str, config: "PretrainedConfig") -> None:
@@ -46,9 +62,14 @@ def _require_plain_attention(name: str, config: "PretrainedConfig") -> None:
     layers = set(getattr(config, "layer_types", None) or ())
     is_plain = kind.is_backend_compatible() and kind._supports_sdpa
     is_plain &= config.get_text_config() is config
+    is_plain &= not getattr(config, "attn_logit_softcapping", None)
     if not is_plain or layers - {"full_attention", "sliding_attention"}:
-        raise InputError(
-            f"{name} is a {config.model_type} model, whose layers mlcl cannot batch. Give "
-            "one with ordinary attention, such as Llama, Qwen, Gemma or GPT-2; or train it "
-            "elsewhere, with `mlcl dialog export-weights`."
-        )
+        raise _cannot_batch(name, config)
+
+
+def _cannot_batch(name: str, config: "PretrainedConfig") -> InputError:
+    return InputError(
+        f"{name} is a {config.model_type} model, whose layers mlcl cannot batch. Give one with "
+        "ordinary attention, such as Llama, Qwen3, Gemma 3 (text only) or GPT-2; or train it "
+        "elsewhere, with `mlcl dialog export-weights`."
+    )

@@ -1,6 +1,7 @@
 """A transformers model that reads contexts and answers in mlcl's ids."""
 
 import contextlib
+import functools
 from typing import TYPE_CHECKING
 
 import torch
@@ -9,11 +10,18 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 from mlcl_plugins.dialog.data.tokens import PAD
+from mlcl_plugins.dialog.generator.pretrained.body import head_logits, hidden_states
 from mlcl_plugins.dialog.generator.pretrained.codec import ChatCodec
-from mlcl_plugins.dialog.generator.pretrained.packing import Continuations, Layout, Sequences
+from mlcl_plugins.dialog.generator.pretrained.packing import Continuations, Sequences
+from mlcl_plugins.dialog.generator.softmax import in_slices
 
 if TYPE_CHECKING:
     from transformers import PreTrainedModel
+
+LOGITS_AT_ONCE = 2**24  # 64 MiB in fp32
+TOKENS_AT_ONCE = 8192  # with padding; more rows than that go through the model in several passes
+# Tokens x layers x width. A batch with more does not keep its activations, about 4 GiB in fp32.
+_KEPT_STATES = 2**25
 
 
 class ChatNetwork(nn.Module):
@@ -27,37 +35,70 @@ class ChatNetwork(nn.Module):
         """(rows, time) -log p of each token of the answers, and 0 at padding."""
         return -self.log_probs(contexts, answers, answers[:, :, None]).squeeze(2)
 
-    def log_probs(self, contexts: Tensor, answers: Tensor, asked: Tensor) -> Tensor:
-        """(rows, time, count) log p of the tokens `asked`, at each step; 0 at padding."""
+    def log_probs(
+        self, contexts: Tensor, answers: Tensor, asked: Tensor, *, with_mean: bool = False
+    ) -> Tensor:
+        """(rows, time, count) log p of the tokens `asked`, at each step; 0 at padding.
+
+        `with_mean` adds a last column for label smoothing: the mean over the whole vocabulary.
+        """
         present = answers != PAD
-        logits = self._answer_logits(contexts, answers[:, :-1], present)
-        found = logits.float().log_softmax(1).gather(1, self.codec.to_model(asked[present]))
-        return found.new_zeros(asked.shape).index_put((present,), found)
+        states = self._answer_states(contexts, answers[:, :-1], present)
+        score = functools.partial(self._log_probs_at, with_mean=with_mean)
+        size = LOGITS_AT_ONCE // self.lm.config.vocab_size
+        found = in_slices(score, states, asked[present], size=size)
+        return found.new_zeros(*present.shape, found.size(1)).index_put((present,), found)
 
     def logits(self, contexts: Tensor, starts: Tensor) -> Tensor:
-        """(rows, time + 1, vocabulary): for an answer's first token, and after each of `starts`."""
+        """(rows, time + 1, vocabulary): for an answer's first token, and after each of `starts`.
+
+        Only fairseq's own criteria need them all at once.
+        """
         present = F.pad(starts != PAD, (1, 0), value=True)
-        logits = self.codec.from_model(self._answer_logits(contexts, starts, present))
+        logits = self.codec.from_model(self._head(self._answer_states(contexts, starts, present)))
         return logits.new_zeros(*present.shape, logits.size(1)).index_put((present,), logits)
 
     def begin(self, contexts: Tensor, starts: Tensor) -> tuple[Continuations, Tensor]:
         """Answers that begin with `starts`, and the (rows, vocabulary) logits of what follows."""
         rows = Continuations(*self._joined(contexts, starts, (starts != PAD).sum(1)))
-        return rows, self.codec.from_model(self._run(rows, rows.newest))
+        return rows, self._next_logits(rows)
 
     def advance(self, rows: Continuations, tokens: Tensor) -> Tensor:
         """Append a token to each row, and return the next logits."""
         rows.append(self.codec.to_model(tokens))
-        return self.codec.from_model(self._run(rows, rows.newest))
+        return self._next_logits(rows)
 
-    def _answer_logits(self, contexts: Tensor, starts: Tensor, present: Tensor) -> Tensor:
-        """Only where `present`: the output layer is a fifth of a small model."""
+    def _next_logits(self, rows: Continuations) -> Tensor:
+        with self._precision():
+            states = hidden_states(self.lm, rows)
+        return self.codec.from_model(self._head(states[rows.newest]))
+
+    def _log_probs_at(self, states: Tensor, asked: Tensor, *, with_mean: bool) -> Tensor:
+        log_probs = self._head(states).log_softmax(1, dtype=torch.float32)
+        found = log_probs.gather(1, self.codec.to_model(asked))
+        return torch.cat([found, log_probs.mean(1, keepdim=True)], 1) if with_mean else found
+
+    def _answer_states(self, contexts: Tensor, starts: Tensor, present: Tensor) -> Tensor:
+        """(tokens, hidden): the states that predict an answer's token, where one is `present`."""
         counts = present.sum(1)
         tokens, lengths = self._joined(contexts, starts, counts - 1)
-        sequences = Sequences(tokens, lengths)
         columns = torch.arange(tokens.size(1), device=tokens.device)
-        predicts = sequences.filled & (columns >= (lengths - counts)[:, None])
-        return self._run(sequences, sequences.places[predicts])
+        predicts = (columns < lengths[:, None]) & (columns >= (lengths - counts)[:, None])
+        recompute = torch.is_grad_enabled() and self._is_large(lengths)
+        states, step = [], max(TOKENS_AT_ONCE // tokens.size(1), 1)
+        for first in range(0, len(tokens), step):
+            rows = slice(first, first + step)
+            width = int(lengths[rows].max())
+            sequences = Sequences(tokens[rows, :width], lengths[rows])
+            with self._precision():
+                packed = hidden_states(self.lm, sequences, recompute=recompute)
+            states.append(packed[sequences.places[predicts[rows, :width]]])
+        return torch.cat(states)
+
+    def _is_large(self, lengths: Tensor) -> bool:
+        """Attention alone works on the padded batch, and has about an eighth of the activations."""
+        tokens = int(lengths.sum() + len(lengths) * lengths.max() // 8)
+        return tokens * self.lm.config.num_hidden_layers * self.lm.config.hidden_size > _KEPT_STATES
 
     def _joined(self, contexts: Tensor, starts: Tensor, counts: Tensor) -> tuple[Tensor, Tensor]:
         """Each prompt and then `counts` of its `starts`, in the model's ids; and the lengths."""
@@ -70,15 +111,11 @@ class ChatNetwork(nn.Module):
         lengths = torch.tensor([len(row) for row in rows])
         return pad_sequence(rows, batch_first=True).to(contexts.device), lengths.to(contexts.device)
 
-    def _run(self, layout: Layout, places: Tensor) -> Tensor:
-        """(places, the model's vocabulary)"""
-        in_bf16 = torch.autocast(places.device.type, torch.bfloat16)
-        with in_bf16 if self._bf16 else contextlib.nullcontext():  # which leaves --amp in force
-            output = self.lm(
-                input_ids=layout.tokens[None],
-                position_ids=layout.positions[None],
-                use_cache=False,
-                logits_to_keep=places,
-                layout=layout,
-            )
-        return output.logits[0]
+    def _head(self, states: Tensor) -> Tensor:
+        with self._precision():
+            return head_logits(self.lm, states)
+
+    def _precision(self) -> contextlib.AbstractContextManager:
+        if not self._bf16:
+            return contextlib.nullcontext()  # which leaves --amp in force
+        return torch.autocast(self.lm.device.type, torch.bfloat16)

@@ -58,12 +58,12 @@ class Sequences:
         self, layer: nn.Module, query: Tensor, key: Tensor, value: Tensor, **options: Any
     ) -> Tensor:
         dtype = torch.float32 if value.is_cpu else value.dtype  # there, twice as fast as bf16
+        # With `enable_gqa` in its place, fp32 on CUDA gets the kernel that stores every score.
+        key, value = (p.repeat_interleave(query.size(1) // p.size(1), 1) for p in (key, value))
         queries, keys, values = (_gathered(p.to(dtype), self.places) for p in (query, key, value))
         with torch.autocast(value.device.type, enabled=False):
             # Padding is on the right, where causal attention never looks.
-            mixed = F.scaled_dot_product_attention(
-                queries, keys, values, is_causal=True, enable_gqa=True, **options
-            )
+            mixed = F.scaled_dot_product_attention(queries, keys, values, is_causal=True, **options)
         return mixed.transpose(1, 2).flatten(0, 1).index_select(0, self._own_cells).to(value.dtype)
 
 

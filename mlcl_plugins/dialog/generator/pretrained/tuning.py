@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from torch import nn
 
-from mlcl_plugins.text.pretrained import import_extra, layers_of
+from mlcl_plugins.text.pretrained import imported, layers_of
 
 if TYPE_CHECKING:
     from transformers import PreTrainedModel
@@ -15,7 +15,7 @@ def add_adapters(lm: "PreTrainedModel", *, rank: int, alpha: float, top_layers: 
 
     Nothing below them needs a gradient, so the backward pass stops there.
     """
-    peft = import_extra("peft", "--tune lora")
+    peft = imported("peft")
     from transformers.pytorch_utils import Conv1D  # GPT-2's transposed linear map
 
     within = set(layers_of(lm)[-top_layers:].modules())
