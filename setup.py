@@ -100,7 +100,7 @@ setup(
         "pretrained": [
             *TRAINING,
             "peft>=0.18",
-            "sentence-transformers>=3",
+            "sentence-transformers>=5.2",
             "sentencepiece",
             "transformers>=5",
         ],

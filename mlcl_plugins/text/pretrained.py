@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mlcl_plugins.files.errors import InputError
+from mlcl_plugins.files.extras import naming_missing_extras
 from mlcl_plugins.files.guest import as_guest
 
 if TYPE_CHECKING:
@@ -23,6 +24,8 @@ _REVISIONS = {
     "HuggingFaceTB/SmolLM2-135M-Instruct": "12fd25f77366fa6b3b4b768ec3050bf629380bac",
     "sentence-transformers/all-MiniLM-L6-v2": "1110a243fdf4706b3f48f1d95db1a4f5529b4d41",
 }
+# On a GPU, transformers would otherwise download kernels from the hub and run them.
+_NO_HUB_CODE = {"use_kernels": False}
 
 
 class Pretrained(NamedTuple):
@@ -54,12 +57,12 @@ class Pretrained(NamedTuple):
         """On the CPU, in eval mode. `kind` names a class of transformers, such as `AutoModel`."""
         with self._loading("transformers") as (library, source, options):
             load = getattr(library, kind).from_pretrained
-            return load(source, dtype=dtype, **settings, **options)
+            return load(source, dtype=dtype, **_NO_HUB_CODE, **settings, **options)
 
     def sentence_transformer(self, dtype: "torch.dtype") -> "SentenceTransformer":
         """On the CPU."""
         with self._loading("sentence_transformers") as (library, source, options):
-            settings = {"dtype": dtype}
+            settings = {"dtype": dtype, **_NO_HUB_CODE}
             return library.SentenceTransformer(
                 source, device="cpu", model_kwargs=settings, **options
             )
@@ -67,8 +70,8 @@ class Pretrained(NamedTuple):
     @contextmanager
     def _loading(self, library: str) -> Iterator[tuple[Any, str, dict[str, Any]]]:
         """Yield the library, with the source and the options to give it."""
-        module, copy = import_extra(library, self.name), _local_copy(self.name)
-        import_extra("transformers", self.name).logging.disable_progress_bar()
+        module, copy = imported(library), _local_copy(self.name)
+        imported("transformers").logging.disable_progress_bar()
         revision = None if copy else self.revision or _REVISIONS.get(self.name)
         try:
             yield module, copy or self.name, {"revision": revision, "trust_remote_code": False}
@@ -80,14 +83,9 @@ class Pretrained(NamedTuple):
             ) from None
 
 
-def import_extra(library: str, needed_by: str) -> Any:
-    try:
-        with as_guest():
-            return import_module(library)
-    except ImportError:
-        raise InputError(
-            f"{needed_by} needs an optional extra. Install it with `pip install '.[pretrained]'`."
-        ) from None
+def imported(library: str) -> Any:
+    with naming_missing_extras(), as_guest():
+        return import_module(library)
 
 
 def layers_of(model: "PreTrainedModel") -> "torch.nn.ModuleList":
