@@ -33,6 +33,19 @@ def save_tiny_model(folder, kind="llama", template=CHATML, **settings):
     return folder
 
 
+def save_tiny_encoder(folder, **prompts):
+    """A sentence encoder that reads 32 tokens."""
+    from sentence_transformers import SentenceTransformer
+
+    plain = save_tiny_model(
+        folder / "plain", template=None, num_hidden_layers=1, max_position_embeddings=32
+    )
+    encoder = SentenceTransformer(str(plain), device="cpu", prompts=prompts)
+    encoder.tokenizer.pad_token = "</s>"
+    encoder.save(str(folder), create_model_card=False)
+    return folder
+
+
 def causal(base):
     """The options of fairseq-train."""
     return [*GENERATOR, "--arch", "hf_causal_lm", "--pretrained", base]

@@ -1,14 +1,13 @@
 """A teacher's labels: a dense retriever's cosines, fused with the untuned query's BM25 scores."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from mlcl_plugins.text.analyser import split_sentences
 
-PASSAGE_BYTES = 600  # about the 128 tokens that small encoders read, in any script
-
+_MOST_CHARACTERS = 2000  # of a passage; an encoder's own limit comes sooner
 _CELLS = 2**24  # cosines in memory at once
 _SCALED_OVER = 100  # each side's best documents, whose spread is its unit
 _LEXICAL_SHARE = 0.35
@@ -22,25 +21,26 @@ class SoftLabels(NamedTuple):
     shares: np.ndarray  # they sum to 1
 
 
-def passages(text: str, limit: int) -> list[str]:
-    """The first `limit` runs of whole sentences, or of pieces of an overlong one."""
-    found = [""]
-    for piece in _pieces(text[: 2 * limit * PASSAGE_BYTES]):
-        if len(f"{found[-1]} {piece}".encode()) > PASSAGE_BYTES and found[-1]:
-            found.append(piece)
-        else:
-            found[-1] = f"{found[-1]} {piece}".lstrip()
-    return [passage for passage in found[:limit] if passage]
+def passages(text: str, limit: int, fitting: Callable[[str], int]) -> list[str]:
+    """The first `limit` runs of whole sentences, or of pieces of an overlong one.
+
+    `fitting` tells how many characters from a text's start the encoder reads.
+    """
+    found: list[str] = []
+    rest = " ".join(text[: 2 * limit * _MOST_CHARACTERS].split())
+    while rest and len(found) < limit:
+        size = max(fitting(rest[:_MOST_CHARACTERS]), 1)
+        found.append(rest if size >= len(rest) else _without_broken_end(rest[:size]))
+        rest = rest[len(found[-1]) :].lstrip()
+    return found
 
 
-def _pieces(text: str) -> Iterator[str]:
-    for sentence in split_sentences(text):
-        while len(sentence.encode()) > PASSAGE_BYTES:
-            fitting = sentence.encode()[:PASSAGE_BYTES].decode(errors="ignore")
-            piece = fitting.rpartition(" ")[0] or fitting
-            yield piece
-            sentence = sentence[len(piece) :].lstrip()
-        yield sentence
+def _without_broken_end(text: str) -> str:
+    """Less its last sentence or, if it has but one, its last word."""
+    *whole, last = split_sentences(text)
+    if whole:
+        return text[: text.rindex(last)].rstrip()
+    return text.rpartition(" ")[0] or text
 
 
 def cosines(queries: np.ndarray, vectors: np.ndarray, starts: np.ndarray) -> Iterator[np.ndarray]:

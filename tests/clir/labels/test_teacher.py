@@ -5,16 +5,17 @@ import numpy as np
 import pytest
 
 from mlcl_plugins.clir.labels import teacher, vectors
-from mlcl_plugins.clir.labels.teacher import PASSAGE_BYTES, cosines, passages, soft_labels
+from mlcl_plugins.clir.labels.teacher import cosines, passages, soft_labels
 from mlcl_plugins.clir.labels.vectors import VectorStore, text_key
 
 
 @pytest.mark.parametrize("text", ["Short one. " * 200, "word " * 500, "京都" * 500])
 def test_passages_fit_and_lose_nothing(text):
-    found = passages(text, 100)
-    assert all(len(passage.encode()) <= PASSAGE_BYTES for passage in found)
+    found = passages(text, 100, lambda text: 300)
+    assert all(len(passage) <= 300 for passage in found)
     assert "".join(found).replace(" ", "") == text.replace(" ", "")
-    assert passages(text, 2) == found[:2] and len(found) < 7
+    assert passages(text, 2, lambda text: 300) == found[:2] and len(found) < 10
+    assert {passage[-1] for passage in found} == {text.strip()[-1]}
 
 
 def test_a_document_scores_as_its_nearest_passage(monkeypatch):

@@ -39,6 +39,7 @@ def encoded():
         vectors = np.array([[bool(own & each) for each in meanings] for own in words]) + 0.01
         return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
 
+    encode.passage_length = lambda text: 600
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(judge, "SentenceEncoder", lambda name, precision: encode)
         yield seen

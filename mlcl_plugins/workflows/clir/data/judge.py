@@ -83,11 +83,12 @@ def judge_queries(
 
 
 class _Dense:
-    """The teacher's encoder, which loads only if a vector is not stored."""
+    """The teacher's encoder, which encodes only what is not stored."""
 
     def __init__(self, name: str, vectors: Path, corpus: Path, max_passages: int) -> None:
         self._name, self._store = name, VectorStore(vectors, name)
         self._corpus, self._max_passages = corpus, max_passages
+        self._encoder = SentenceEncoder(name, precision="auto")
 
     def queries(self, texts: list[str]) -> np.ndarray:
         texts = [" ".join(text.split()) for text in texts]
@@ -105,17 +106,14 @@ class _Dense:
     def _passages(self, wanted: np.ndarray) -> Iterator[tuple[int, str]]:
         for number, (_, _, text) in enumerate(read_texts(self._corpus, titles=True, quiet=True)):
             if wanted[number]:
-                yield from ((number, passage) for passage in passages(text, self._max_passages))
+                found = passages(text, self._max_passages, self._encoder.passage_length)
+                yield from ((number, passage) for passage in found)
 
     def _fill(self, texts: Iterator[str], keys: list[str], role: str) -> None:
         if lacking := self._store.lacking(keys):
             note(f"Encoding {lacking:,} of {len(set(keys)):,} {role} texts with {self._name}.")
             encode = functools.partial(self._encoder, role=role)
             self._store.fill(texts, role, encode, lacking=lacking)
-
-    @functools.cached_property
-    def _encoder(self) -> SentenceEncoder:
-        return SentenceEncoder(self._name, precision="auto")
 
 
 def _untuned_queries(
