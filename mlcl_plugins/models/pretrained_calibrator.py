@@ -21,6 +21,7 @@ from mlcl_plugins.dialog.calibrator.pretrained.heads import Heads
 from mlcl_plugins.dialog.data.exchanges import Exchange
 from mlcl_plugins.files.checkpoints import FORMAT_VERSION, load_plain_values
 from mlcl_plugins.files.writing import whole_file
+from mlcl_plugins.text.pretrained import Pretrained
 
 ARCH = "pretrained_calibrator"
 _CNN_ONLY = "it is for the CNN, --arch rank_calibrator"
@@ -43,9 +44,18 @@ class PretrainedCalibratorModel(BaseFairseqModel):
         ("word_vectors", "teacher_path", "partial_echoes"), _CNN_ONLY
     )
 
-    def __init__(self, encoders: Sequence[str], features_path: Path | None = None) -> None:
+    def __init__(
+        self,
+        encoders: Sequence[str],
+        features_path: Path | None = None,
+        revisions: Sequence[str | None] | None = None,
+    ) -> None:
+        """Without `revisions`, the encoders are taken as they are today."""
         super().__init__()
-        self.read = FeatureReader(list(map(_located, encoders)))
+        if revisions is None:
+            names = (MULTILINGUAL if name == "multilingual" else name for name in encoders)
+            encoders, revisions = zip(*map(Pretrained.find, names), strict=True)
+        self.read = FeatureReader(encoders, revisions=revisions)
         self.heads = Heads()
         self.features_path = features_path
 
@@ -53,10 +63,12 @@ class PretrainedCalibratorModel(BaseFairseqModel):
     def build_model(
         cls, cfg: PretrainedCalibratorConfig, task: FairseqTask
     ) -> "PretrainedCalibratorModel":
-        """The task's state names the encoders, so that their folders are found from anywhere."""
-        encoders = task.stored.get("encoders") or cfg.encoders.split(",")
-        model = cls(encoders, Path(cfg.features_path) if cfg.features_path else None)
-        task.stored["encoders"] = list(model.read.encoders)
+        """The task's state names the encoders, so that the heads meet the same features later."""
+        encoders = task.stored.get("encoders")
+        revisions = task.stored.get("revisions", []) if encoders else None
+        features_path = Path(cfg.features_path) if cfg.features_path else None
+        model = cls(encoders or cfg.encoders.split(","), features_path, revisions)
+        task.stored.update(encoders=list(model.read.encoders), revisions=model.read.revisions)
         return model
 
     def forward(self, features: Tensor, ceilings: Tensor) -> Tensor:
@@ -88,7 +100,12 @@ class PretrainedCalibratorModel(BaseFairseqModel):
             "args": None,
             "cfg": {"task": {"_name": task}, "model": config},
             "model": self.state_dict(),
-            "task_state": {"task": task, "format_version": FORMAT_VERSION, "encoders": encoders},
+            "task_state": {
+                "task": task,
+                "format_version": FORMAT_VERSION,
+                "encoders": encoders,
+                "revisions": self.read.revisions,
+            },
             "optimizer_history": [history | {"lr_scheduler_state": {}, "num_updates": 0}],
             "extra_state": {"train_iterator": {"epoch": 1, "iterations_in_epoch": 0}},
         }
@@ -100,9 +117,3 @@ def _default_heads() -> Heads:
     heads, state = Heads(), load_plain_values(DEFAULT_PATH)["model"]
     heads.load_state_dict({name.removeprefix("heads."): value for name, value in state.items()})
     return heads
-
-
-def _located(encoder: str) -> str:
-    if Path(encoder).is_dir():
-        return str(Path(encoder).resolve())
-    return MULTILINGUAL if encoder == "multilingual" else encoder

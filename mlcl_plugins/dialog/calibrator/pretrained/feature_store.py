@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
+from mlcl_plugins.dialog.calibrator.pretrained import ENCODERS
 from mlcl_plugins.dialog.calibrator.pretrained.features import FeatureReader, Features
 from mlcl_plugins.dialog.data.batches import batched
 from mlcl_plugins.dialog.data.exchanges import Exchange
@@ -21,7 +22,9 @@ def stored_features(
     read: FeatureReader, exchanges: Sequence[Exchange], path: Path | None
 ) -> Features:
     """Compute those that the store at `path` lacks. A kill loses little."""
-    encoders = list(map(model_identity, read.encoders))
+    encoders: list[object] = list(map(model_identity, read.encoders))
+    if read.encoders != ENCODERS:  # whose revisions never change
+        encoders += filter(None, read.revisions)
     keys = {exchange: content_key(_VERSION, encoders, exchange) for exchange in exchanges}
     with closing(Store(path)) as store:
         _migrate(store)

@@ -40,16 +40,23 @@ class Features(NamedTuple):
 class FeatureReader:
     """`encoders` names causal language models and sentence encoders. They load on first use."""
 
-    def __init__(self, encoders: Sequence[str], *, precision: str = "auto") -> None:
+    def __init__(
+        self,
+        encoders: Sequence[str],
+        *,
+        revisions: Sequence[str | None] = (),
+        precision: str = "auto",
+    ) -> None:
         self.encoders, self._dtype = tuple(encoders), dtype_for(precision)
+        self.revisions = list(revisions) or [None] * len(encoders)  # the hub's commit of each
 
     @functools.cached_property
     def models(self) -> list[LanguageModel | SentenceEncoder]:
         return [
-            LanguageModel(Pretrained(name), self._dtype)
-            if is_causal(Pretrained(name))
-            else SentenceEncoder(name)
-            for name in self.encoders
+            LanguageModel(base, self._dtype)
+            if is_causal(base)
+            else SentenceEncoder(base.name, revision=base.revision)
+            for base in map(Pretrained, self.encoders, self.revisions)
         ]
 
     @property

@@ -1,0 +1,29 @@
+from pathlib import Path
+
+from mlcl_plugins import _register  # noqa: F401
+from mlcl_plugins.dialog.data.exchanges import Exchange
+from mlcl_plugins.models.loading import load_calibrator
+from mlcl_plugins.models.pretrained_calibrator import PretrainedCalibratorModel
+from mlcl_plugins.text.pretrained import Pretrained
+
+
+def test_the_encoders_revision_outlasts_a_change_on_the_hub(adapted, tmp_path, monkeypatch):
+    import huggingface_hub
+
+    def publish(revision):
+        config = Path(revision, "config.json")
+        monkeypatch.setattr(huggingface_hub, "hf_hub_download", lambda *_, **__: config)
+
+    publish("first")
+    PretrainedCalibratorModel(["someone/model"]).save(tmp_path / "c.pt")
+    publish("second")
+
+    asked, loading = set(), Pretrained._loading
+
+    def load_tiny_model(base, library):
+        asked.add(base)
+        return loading(Pretrained(str(adapted.base)), library)
+
+    monkeypatch.setattr(Pretrained, "_loading", load_tiny_model)
+    load_calibrator(tmp_path / "c.pt").model.read([Exchange("tea?", "yes")])
+    assert asked == {Pretrained("someone/model", "first")}
