@@ -134,6 +134,7 @@ class DialogFolder:
             sides = zip(self.raw_text(split, QUERY), self.raw_text(split, RESPONSE), strict=True)
             return [ChatPair(alternating([query]), response) for query, response in sides]
         self._side_file(self.path / f"{split}.{EXACT_SUFFIX}", split)  # checks its length
+        self._require_prepared_text(split)
         return list(exact_pairs(self.path, split))
 
     def raw_text(self, split: str, side: int) -> list[str]:
@@ -159,6 +160,21 @@ class DialogFolder:
             {str(self._prefix(split, RESPONSE)): len(self.pairs(split)), str(path): count}
         )
         return numbered_lines(path)
+
+    def _require_prepared_text(self, split: str) -> None:
+        """Other text may have been binarised over the split, and the exact text is not its own."""
+        path = self.path / f"{split}.{self.languages[QUERY]}"
+        if not path.exists():
+            return
+        ids = {symbol: index for index, symbol in enumerate(self.query_symbols)}
+        lines = self._side_file(path, split)
+        for (number, text), row in zip(lines, self.pairs(split).queries, strict=True):
+            if [ids.get(word, UNK) for word in text.split()] != row[:-1].tolist():
+                raise InputError(
+                    f"{path}:{number} is not the text that was binarised for '{split}'. Run "
+                    "fairseq-preprocess on it again. To answer other queries, use `mlcl dialog "
+                    "respond`."
+                )
 
     def _prefix(self, split: str, side: int) -> Path | None:
         for first, second in (self.languages, self.languages[::-1]):
