@@ -70,6 +70,19 @@ def _with_mended_trainer(execute: "Execute", module: "ModuleType") -> None:
     execute(module)
     _read_checkpoints_on_every_worker(module)
     _let_tasks_report_divergence(module)
+    _let_tasks_report_lack_of_memory(module)
+
+
+def _let_tasks_report_lack_of_memory(module: "ModuleType") -> None:
+    """fairseq would log a batch that does not fit and skip it, even if that leaves no update."""
+    log_oom = module.Trainer._log_oom
+
+    def stop_or_log(trainer: "Any", error: RuntimeError) -> None:
+        if hasattr(trainer.task, "lack_of_memory"):
+            raise trainer.task.lack_of_memory(trainer.get_num_updates() + 1) from None
+        log_oom(trainer, error)
+
+    module.Trainer._log_oom = stop_or_log
 
 
 def _let_tasks_report_divergence(module: "ModuleType") -> None:
@@ -99,6 +112,21 @@ def _read_checkpoints_on_every_worker(module: "ModuleType") -> None:
         return load_checkpoint(trainer, *args, **kwargs)
 
     module.Trainer.load_checkpoint = load_on_every_worker
+
+
+def _with_exact_gradient_sums(execute: "Execute", module: "ModuleType") -> None:
+    """legacy_ddp sums gradients in the type of the first weight, which may be frozen in bf16."""
+    execute(module)
+    all_reduce_grads = module.LegacyDistributedDataParallel.all_reduce_grads
+
+    def sum_as_trained(ddp: "Any") -> None:
+        trained = [part for part in ddp.module.parameters() if part.requires_grad]
+        if ddp.buffer is None and trained:
+            size = min(ddp.buffer_size, sum(part.numel() for part in trained))
+            ddp.buffer = trained[0].new_zeros(size)
+        all_reduce_grads(ddp)
+
+    module.LegacyDistributedDataParallel.all_reduce_grads = sum_as_trained
 
 
 def _with_checked_options(execute: "Execute", module: "ModuleType") -> None:
@@ -211,6 +239,7 @@ _REPAIRS = {
     "antlr4": _with_typing_io,
     "fairseq": _with_safe_checkpoints,
     "fairseq.checkpoint_utils": _with_numpy_in_checkpoints,
+    "fairseq.distributed.legacy_distributed_data_parallel": _with_exact_gradient_sums,
     "fairseq.options": _with_checked_options,
     "fairseq.trainer": _with_mended_trainer,
     "fairseq.utils": _with_installed_user_dir,

@@ -7,10 +7,9 @@ import pkgutil
 import sys
 from collections.abc import Callable
 from types import TracebackType
-from typing import cast
 
 from mlcl_plugins import criterions, models, tasks
-from mlcl_plugins.files.errors import InputError, describe, note
+from mlcl_plugins.files.errors import InputError, describe, is_out_of_gpu_memory, note
 
 for _package in (tasks, models, criterions):
     for _module in pkgutil.iter_modules(_package.__path__, f"{_package.__name__}."):
@@ -41,8 +40,9 @@ def _report(
 ) -> None:
     if str(error).startswith(_CHECKPOINT_FAULTS) and isinstance(error.__context__, InputError):
         error = error.__context__  # fairseq hides whatever a model says while it loads
-    if isinstance(error, InputError) or getattr(error, "errno", None) == errno.ENOSPC:
-        note(describe(cast(InputError | OSError, error)))
+    is_full = getattr(error, "errno", None) == errno.ENOSPC or is_out_of_gpu_memory(error)
+    if isinstance(error, InputError) or is_full:
+        note(describe(error))
     elif str(error).startswith(_CHECKPOINT_FAULTS):
         note(f"error: {str(error).rstrip('.')}. Give a checkpoint of this task and architecture.")
     else:

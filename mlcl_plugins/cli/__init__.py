@@ -13,7 +13,7 @@ from mlcl_plugins.cli.clir import commands as clir_commands
 from mlcl_plugins.cli.dialog import commands as dialog_commands
 from mlcl_plugins.cli.reading import add_reading_options
 from mlcl_plugins.cli.recipes import recipe, script, stage
-from mlcl_plugins.files.errors import InputError, describe, note
+from mlcl_plugins.files.errors import InputError, describe, is_out_of_gpu_memory, note
 from mlcl_plugins.files.extras import naming_missing_extras
 
 # They take --column, so that a script can give it to every command, but their help leaves it out.
@@ -31,7 +31,9 @@ class _Group(click.Group):
                 return super().invoke(ctx)
         except BrokenPipeError:
             raise  # click ends quietly, as `| head` expects
-        except (InputError, OSError) as error:
+        except (InputError, OSError, RuntimeError) as error:
+            if isinstance(error, RuntimeError) and not is_out_of_gpu_memory(error):
+                raise
             note(describe(error))
             sys.exit(1)
 

@@ -16,9 +16,19 @@ def warn(message: str) -> None:
     note(f"warning: {message}")
 
 
-def describe(error: InputError | OSError) -> str:
+def is_out_of_gpu_memory(error: BaseException) -> bool:
+    """By its name, since most commands never import torch."""
+    return type(error).__name__ == "OutOfMemoryError"
+
+
+def describe(error: BaseException) -> str:
     """The one message that a user sees in place of a traceback."""
-    if isinstance(error, InputError):
+    if is_out_of_gpu_memory(error):
+        return (
+            "error: the GPU ran out of memory. Stop other jobs on it, or lower --beam or "
+            "--batch-size, or give --precision bf16. With CUDA_VISIBLE_DEVICES= the CPU is used."
+        )
+    if not isinstance(error, OSError):
         return f"error: {error}"
     place = f"{error.filename}: " if error.filename else ""
     return (

@@ -34,6 +34,14 @@ class Task(FairseqTask):
             "Lower --lr or add --clip-norm, and train again in a new --save-dir."
         )
 
+    def lack_of_memory(self, update: int) -> InputError:
+        """The hook raises this for a batch that does not fit on the GPU."""
+        return InputError(
+            f"the GPU ran out of memory at update {update}. Halve --batch-size or --max-tokens, "
+            "and double --update-freq to keep the size of an update. A pretrained model needs "
+            "less with --precision bf16 and --criterion token_calibrated_nll."
+        )
+
     def post_validate(
         self, model: BaseFairseqModel, stats: dict[str, float], meters: MetersDict
     ) -> None:

@@ -1,5 +1,6 @@
 import json
 import math
+import shutil
 
 import numpy as np
 import pytest
@@ -93,6 +94,17 @@ def test_fairseq_generate_prints_text_with_transformers_scores(toy, adapted, ref
         assert score == pytest.approx(expected, abs=1e-3)
 
 
+def test_other_text_binarised_over_a_split_is_not_taken_for_its_own(toy, adapted, tmp_path):
+    data = shutil.copytree(toy.data, tmp_path / "data")
+    for side in ("query", "response"):
+        (tmp_path / f"new.{side}").write_text("\n".join(read_lines(data / f"test.{side}")[::-1]))
+    words = ["--srcdict", data / "dict.query.txt", "--tgtdict", data / "dict.query.txt"]
+    files = ["--testpref", tmp_path / "new", "--destdir", data]
+    fairseq("preprocess", "-s", "query", "-t", "response", *words, *files)
+    with pytest.raises(InputError, match=r"test.query:1 is not the text that was binarised"):
+        fairseq("generate", data, "--task", "contrastive_dialog", "--path", adapted.model)
+
+
 def test_fairseq_interactive_takes_text(toy, adapted, tmp_path):
     (tmp_path / "queries").write_text("do you like Tea?\n")
     options = ["--task", "contrastive_dialog", "--path", adapted.model, "--beam", 1]
@@ -129,6 +141,31 @@ def test_a_checkpoint_holds_only_what_was_trained(toy, adapted, tmp_path):
     assert any("embed_tokens" in name for name in weights_of(everything))
     expected = exported(everything, tmp_path / "exported").greedy(["tea?"])
     assert Responder(everything).respond(["tea?"]) == [expected]
+
+
+def test_label_smoothing_gives_the_update_of_fairseqs_own_criterion(toy, adapted, tmp_path):
+    def trained(name, *options):
+        sgd = [*causal(adapted.base), "--optimizer", "sgd", "--lr", 1, "--max-valid-steps", 1]
+        return weights_of(train(toy.data, tmp_path / name, *sgd, *options, updates=1))
+
+    ours = trained("a", "--label-smoothing", 0.3)
+    stock = trained("b", "--criterion", "label_smoothed_cross_entropy", "--label-smoothing", 0.3)
+    # fairseq's also spreads a little over the seven ids that mlcl adds.
+    torch.testing.assert_close(ours, stock, atol=2e-3, rtol=0)
+    with pytest.raises(AssertionError):
+        torch.testing.assert_close(ours, trained("c"), atol=2e-3, rtol=0)
+
+
+def test_workers_sum_gradients_in_fp32_beside_frozen_bf16_weights(monkeypatch):
+    from fairseq.distributed import LegacyDistributedDataParallel, utils
+
+    monkeypatch.setattr(utils, "all_reduce", lambda tensor, group: tensor)
+    frozen = torch.nn.Linear(2, 2).bfloat16().requires_grad_(False)
+    adapter = torch.nn.Linear(2, 2)
+    for part in adapter.parameters():
+        part.grad = torch.full_like(part, 1.001)  # bf16 would make it 1
+    LegacyDistributedDataParallel(torch.nn.Sequential(frozen, adapter), None).all_reduce_grads()
+    assert adapter.bias.grad.tolist() == pytest.approx([1.001, 1.001])
 
 
 def test_resuming_repeats_an_unbroken_run(toy, adapted, tmp_path):
