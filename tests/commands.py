@@ -41,6 +41,7 @@ def mlcl_error(*arguments, input=None):
 
 def fairseq(command, *arguments):
     """Run fairseq-COMMAND, and return what it printed."""
+    import torch
     from fairseq import checkpoint_utils
     from fairseq.logging import metrics, progress_bar
     from fairseq_cli import train
@@ -51,7 +52,8 @@ def fairseq(command, *arguments):
     progress_bar._tensorboard_writers.clear()
     argv = [f"fairseq-{command}", *map(str, arguments), "--user-dir", "mlcl_plugins"]
     if command != "preprocess":
-        argv += ["--cpu", "--num-workers", "0"]
+        is_pretending = isinstance(torch.cuda.is_available, mock.Mock)  # see pretend_gpu.py
+        argv += ["--num-workers", "0", *([] if is_pretending else ["--cpu"])]
     printed = io.StringIO()
     with mock.patch.object(sys, "argv", argv), contextlib.redirect_stdout(printed):
         importlib.import_module(f"fairseq_cli.{command}").cli_main()
