@@ -35,7 +35,8 @@ def shop(tmp_path_factory):
     candidates, data = root / "candidates", root / "data"
     parallel = ["--parallel", SAMPLE / "parallel.de", SAMPLE / "parallel.en"]
     mlcl("clir", "queries", collection, "--out", root / "queries")
-    mlcl("clir", "lattices", root / "queries", *parallel, "--out", candidates, "--query-lang", "de")
+    options = ["--no-mix", "--out", candidates, "--query-lang", "de"]
+    mlcl("clir", "lattices", root / "queries", *parallel, *options)
     mlcl(
         "clir", "prepare", collection, "--candidates", candidates, "--out", data, "--query-lang=de"
     )

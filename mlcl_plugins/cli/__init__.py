@@ -12,14 +12,14 @@ from mlcl_plugins import __version__
 from mlcl_plugins.cli.clir import commands as clir_commands
 from mlcl_plugins.cli.dialog import commands as dialog_commands
 from mlcl_plugins.cli.reading import add_reading_options
-from mlcl_plugins.cli.recipes import recipe, script, stage
+from mlcl_plugins.cli.recipes import recipe
 from mlcl_plugins.files.errors import InputError, describe, is_out_of_gpu_memory, note
 from mlcl_plugins.files.extras import naming_missing_extras
 
 # They take --column, so that a script can give it to every command, but their help leaves it out.
 _WITHOUT_TABLES = {
     dialog_commands: {"evaluate", "respond", "reweigh", "sheets", "teach", "tune-mmi", "weigh"},
-    clir_commands: {"subwords", "translate"},
+    clir_commands: {"translate"},
 }
 _WITH_DOCUMENTS = {"bundle", "gather", "judge", "lattices", "prepare", "queries"}  # of clir's
 
@@ -56,5 +56,5 @@ for _group, _tableless in _WITHOUT_TABLES.items():
             reads_tables=_name not in _tableless,
             reads_documents=_group is clir_commands and _name in _WITH_DOCUMENTS,
         )
-for _command in (dialog_commands, clir_commands, recipe, script, stage):
+for _command in (dialog_commands, clir_commands, recipe):
     main.add_command(_command)

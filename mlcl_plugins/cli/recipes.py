@@ -1,90 +1,163 @@
-"""`mlcl recipe`, and the hidden `mlcl stage` and `mlcl script` that the recipes are built from."""
+"""`mlcl recipe`, whose options are made from the fields of each recipe's settings."""
 
-import os
+import dataclasses
+import inspect
+import math
 import sys
+import typing
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import click
 
-from mlcl_plugins.files.errors import InputError, note
+from mlcl_plugins.cli.clir import commands as clir_commands
+from mlcl_plugins.cli.dialog import commands as dialog_commands
+from mlcl_plugins.files.errors import InputError, describe, note
+from mlcl_plugins.files.options import ReadOptions
+from mlcl_plugins.workflows.dialog.evaluation.systems import TRAINING_ORDER
+
+# Each recipe's settings, and the command that describes the options which have no help there.
+_RECIPES = {
+    "clir": ("SearchSettings", clir_commands.commands["prepare"]),
+    "clir_translator": ("TranslatorSettings", clir_commands.commands["queries"]),
+    "compare": ("CompareSettings", dialog_commands.commands["prepare"]),
+    "dialog": ("DialogSettings", dialog_commands.commands["prepare"]),
+}
+# Options of fairseq-train that the dialogue recipes work into their own schedule and rollouts.
+_ABSORBED = {
+    "--max-epoch": ("--warm-epochs", "--epochs"),
+    "--max-sentences": ("--batch-size",),
+    **{f"--{name}": (f"--{name}",) for name in ("batch-size", "pretrained", "precision")},
+    **{f"--{name}": (f"--{name}",) for name in ("rollout", "rollouts")},
+}
+_COUNT = click.IntRange(min=1)
 
 
-def _recipes() -> dict[str, Path]:
-    package = Path(__file__).parents[1]
-    folder = package / "recipes" if (package / "recipes").is_dir() else package.parent / "recipes"
-    return {path.stem: path for path in sorted(folder.glob("[a-z]*.sh"))}
+def _above_zero(text: str) -> float:
+    if not 0 < float(text) < math.inf:
+        raise ValueError("give a number above 0, such as 2 or 0.5.")
+    return float(text)
+
+
+def _count_or(word: str, meaning: int | None) -> Callable[[str], object]:
+    return lambda text: meaning if text == word else _COUNT(text)
+
+
+def _systems(text: str | Sequence[str]) -> Sequence[str]:
+    names = text.split(",") if isinstance(text, str) else text
+    return tuple(click.Choice(TRAINING_ORDER)(name) for name in names if name not in ("", "none"))
+
+
+_BY_TYPE: dict[object, dict[str, Any]] = {
+    bool: {"is_flag": True},
+    int: {"type": _COUNT, "metavar": "N"},
+    float: {"type": _above_zero, "metavar": "E"},
+    str: {"metavar": "NAME"},
+    Path: {"type": Path},
+    tuple[Path, Path]: {"type": Path, "nargs": 2, "metavar": "SOURCE TARGET"},
+    Sequence[str]: {"type": _systems, "metavar": "A,B,...", "show_default": False},
+}
+_BY_NAME: dict[str, dict[str, Any]] = {
+    "seed": {"type": click.IntRange(0, 2**31)},
+    "words": {"type": _count_or("-1", -1)},
+    "subset": {"type": _count_or("all", None), "metavar": "N|all"},
+}
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
-@click.argument("name", type=click.Choice(list(_recipes())))
+@click.argument("name", type=click.Choice(list(_RECIPES)))
 @click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
 def recipe(name: str, arguments: tuple[str, ...]) -> None:
     """Run a recipe. `mlcl recipe NAME --help` describes it."""
-    # The recipe must call this environment's commands, even if it was never activated.
-    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
-    os.execvpe("bash", ["bash", str(_recipes()[name]), *arguments], os.environ | {"PATH": path})
-
-
-@click.command(hidden=True)
-@click.argument("run", type=Path)
-@click.argument("name")
-@click.argument("command", nargs=-1, required=True)
-@click.option("--family", help="Recipes of different families may not share a RUN.")
-@click.option("--after", multiple=True, help="An earlier stage whose result this one uses.")
-@click.option("--reads", multiple=True, type=Path, help="A user's file or folder that it reads.")
-@click.option("--makes", multiple=True, help="What it writes in RUN, perhaps with a *.")
-@click.option("--stdout", help="Keep standard output in this file, relative to RUN.")
-@click.option("--afresh", is_flag=True, help="The command cannot resume, so clear what it left.")
-def stage(run: Path, name: str, command: tuple[str, ...], **options: Any) -> None:
-    """Run COMMAND, unless it has already finished with the same arguments and inputs."""
-    from mlcl_plugins.workflows.stages.stage import Stage
-
-    sys.exit(Stage(run, name, command, **options).go())
-
-
-@click.group(hidden=True)
-def script() -> None:
-    """What a recipe's script leaves to Python."""
-
-
-@script.command(context_settings={"allow_interspersed_args": False})
-@click.argument("name")
-@click.argument("bash")
-@click.argument("path")
-@click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
-def begin(name: str, bash: str, path: str, arguments: tuple[str, ...]) -> None:
-    """Check the options of the recipe NAME, and run the script at PATH with them."""
-    from mlcl_plugins.cli.recipe_options import RECIPES
-    from mlcl_plugins.workflows.stages.script import run_script
+    from mlcl_plugins.workflows.recipes import locked
+    from mlcl_plugins.workflows.runner.processes import supervise
 
     try:
-        variables = RECIPES[name].variables(Path(path), arguments)
+        settings, run = parse(name, arguments)
+        lock = locked(settings, run)
     except click.UsageError as error:
         note(f"error: {error.format_message()} See --help.")
         sys.exit(2)
     except InputError as error:
-        note(f"error: {error}")
+        note(describe(error))
         sys.exit(2)
-    sys.exit(run_script(bash, path, variables))
+    sys.exit(supervise(partial(_work, settings, run), holding=lock))
 
 
-@script.command("keep-report")
-@click.argument("run", type=Path)
-@click.argument("name")
-def keep_report(run: Path, name: str) -> None:
-    """Keep a report that the recipe NAME is about to replace, if another recipe wrote it."""
-    from mlcl_plugins.workflows.stages.run_folder import keep_other_report
+def _work(settings: Any, run: Path) -> None:
+    from mlcl_plugins.workflows.recipes import run_locked
 
-    keep_other_report(run, name)
+    try:
+        run_locked(settings, run)
+    except (InputError, OSError) as error:
+        note(describe(error))
+        sys.exit(1)
+    if settings.recipe == "dialog":
+        click.echo("\n" + (run / "summary.txt").read_text(encoding="utf-8"), nl=False)
+    if settings.family == "dialog":
+        click.echo(f"The report is {run / 'report.html'}")
 
 
-@script.command()
-@click.argument("data", type=Path)
-@click.argument("plan")
-def schedule(data: Path, plan: str) -> None:
-    """Print, for bash, the options of fairseq-train that carry out PLAN on DATA."""
-    from mlcl_plugins.workflows.stages.schedule import Schedule
-    from mlcl_plugins.workflows.stages.script import as_shell
+def parse(name: str, arguments: Sequence[str]) -> tuple[Any, Path]:
+    """The recipe's settings, and RUN."""
+    from mlcl_plugins.workflows.recipes import settings
 
-    click.echo(as_shell({"schedule": Schedule.parse(plan).train_options(data)}))
+    kind = getattr(settings, _RECIPES[name][0])
+    end = arguments.index("--") if "--" in arguments else len(arguments)
+    own, for_fairseq = list(arguments[:end]), list(arguments[end + 1 :])
+    if kind.family == "dialog":
+        for_fairseq = _absorb(for_fairseq, into=own)
+    command = click.Command(
+        name,
+        params=list(_parameters(kind, _RECIPES[name][1])),
+        help=inspect.getdoc(kind),
+        epilog="What follows `--` goes to fairseq-train.",
+        context_settings={
+            "help_option_names": ["-h", "--help"],
+            "show_default": True,
+            "max_content_width": 100,
+        },
+    )
+    values = command.make_context(f"mlcl recipe {name}", own).params
+    run, skip_bad = values.pop("run"), values.pop("skip_bad_files", False)
+    reading = ReadOptions(values.pop("encoding"), values.pop("column"), skip_bad)
+    return kind(**values, reading=reading, train_options=tuple(for_fairseq)), run
+
+
+def _absorb(words: list[str], *, into: list[str]) -> list[str]:
+    """Move the recipe's own options out of those for fairseq-train, and return the rest."""
+    rest = []
+    parts = (part for w in words for part in (w.split("=", 1) if w[:2] == "--" else [w]))
+    for word in parts:
+        if word in _ABSORBED:
+            value = next(parts, "")
+            into += [f"{flag}={value}" for flag in _ABSORBED[word]]
+        else:
+            rest.append(word)
+    return rest
+
+
+def _parameters(kind: Any, describing: click.Command) -> Iterator[click.Parameter]:
+    fields = dataclasses.fields(kind)
+    for name in (*(field.name for field in fields if not field.kw_only), "run"):
+        yield click.Argument([name], type=Path)
+    yield from (_option(field) for field in fields if field.metadata)
+    names = {field.name for field in fields if field.kw_only and not field.metadata}
+    names |= {"encoding", "column", "skip_bad_files"}
+    yield from (option for option in describing.params if option.name in names)
+
+
+def _option(field: dataclasses.Field) -> click.Option:
+    kind: Any = field.type
+    flag, more = f"--{field.name.replace('_', '-')}", dict(field.metadata)
+    if kind == bool | None:
+        flag += f"/--no-{flag[2:]}"
+    if kind not in _BY_TYPE and typing.get_origin(kind) is not Literal:  # optional, or repeatable
+        more["multiple"] = typing.get_origin(kind) is Sequence
+        kind = typing.get_args(kind)[0]
+    more |= _BY_TYPE.get(kind) or {"type": click.Choice(typing.get_args(kind))}
+    is_required = field.default is dataclasses.MISSING
+    more |= {"required": True} if is_required else {"default": field.default}
+    return click.Option([flag], **more | _BY_NAME.get(field.name, {}))

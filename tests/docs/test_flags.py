@@ -12,7 +12,7 @@ from surface import commands, flags_of, options_of, plugins
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 FLAG = re.compile(r"(?<![\w-])--[a-z][a-z0-9-]*")
-RECIPES = [path.stem for path in (ROOT / "recipes").glob("[a-z]*.sh")]
+RECIPES = [path.stem for path in (ROOT / "recipes").glob("*.sh") if "paper" not in path.name]
 OTHER_PROGRAMS = (
     "pip ",
     "curl ",

@@ -4,6 +4,7 @@ A command runs its own script, with its own arguments, folder, environment and s
 mlcl's is loaded beforehand. The server ends with its standard input.
 """
 
+import contextlib
 import gc
 import importlib
 import json
@@ -33,11 +34,13 @@ def serve(address):
             if os.fork() == 0:
                 signal.signal(signal.SIGCHLD, signal.SIG_DFL)
                 become_the_caller(connection)
-                status = run_script()
+                caller, status = os.getpid(), run_script()
                 sys.stdout.flush()
                 sys.stderr.flush()
-                connection.send(bytes([status]))
-                os._exit(0)
+                if os.getpid() == caller:  # and not a recipe's keeper
+                    with contextlib.suppress(BrokenPipeError):
+                        connection.send(bytes([status]))
+                os._exit(status)
 
 
 def become_the_caller(connection):

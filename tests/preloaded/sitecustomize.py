@@ -3,10 +3,10 @@
 import os
 import sys
 
-words = sys.orig_argv[1:]
+words = [word for word in sys.orig_argv[1:] if word != "-P"]
 program = os.path.basename(words[0]) if words else ""
-is_slow = program.startswith("fairseq-") or (
-    program == "mlcl" and {"dialog", "clir"} & {*words[1:2]}
+is_slow = program.startswith(("fairseq-", "launcher.py")) or (
+    program == "mlcl" and {"dialog", "clir", "recipe"} & {*words[1:2]}
 )
 
 if is_slow:

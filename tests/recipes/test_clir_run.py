@@ -44,7 +44,7 @@ def test_other_columns_reach_every_table_and_a_repair_trains_nothing(tmp_path):
     arguments = [
         *("clir", collection, run, "--column", "text=wish", "--column", "text=blurb"),
         *("--parallel", sample / "parallel.de", sample / "parallel.en", "--query-lang", "de"),
-        *("--loss", "listwise", "--no-grow", "--epochs", "1"),
+        *("--loss", "listwise", "--no-grow", "--epochs", "1", "--no-mix"),
     ]
     done = recipe(*arguments)
     assert done.returncode == 0 and "--column" not in done.stderr, done.stderr

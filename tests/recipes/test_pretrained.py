@@ -1,59 +1,42 @@
-"""The dialogue recipes with --pretrained. Their stages run in this process, which saves minutes."""
+"""The dialogue recipes with --pretrained."""
 
 import json
-import os
-import shlex
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 import torch
-from commands import ROOT, fairseq, mlcl
+from commands import mlcl, recipe
 from toy_dialog import toy_pairs, write_table
 from toy_pretrained import Reference, save_tiny_model
 
+from mlcl_plugins.cli.recipes import parse
 from mlcl_plugins.files.reading import read_lines
+from mlcl_plugins.workflows.recipes import dialog
 
-MLCL = f"""#!/usr/bin/env bash
-[[ $1 != script ]] || exec {shlex.quote(str(Path(sys.executable).with_name("mlcl")))} "$@"
-echo "${{@@Q}}" >>stages
-[[ -e run/data ]] || cp -r data run/ && touch run/summary.txt
-"""
 QUICK = "--preset tiny --warm-epochs 0.2 --calibrator-epochs 0.2 --subset 8 --precision fp32"
+START = ["pairs.tsv", "run", "--pretrained", "base"]
 
 
-@pytest.fixture
-def stages(tmp_path, monkeypatch):
-    """The stages that a recipe asks for, by name: each one's own options, and its command."""
+@pytest.fixture(autouse=True)
+def pairs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_table(tmp_path / "pairs.tsv", toy_pairs()[:80])
-    mlcl("dialog", "prepare", "pairs.tsv", "--out", "data")
-    Path("mlcl").write_text(MLCL)
-    Path("mlcl").chmod(0o755)
-    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
-
-    def listed(recipe, options):
-        command = [ROOT / f"recipes/{recipe}.sh", "pairs.tsv", "run", "--pretrained", "base"]
-        subprocess.run([*command, *options.split()], check=True, stdout=subprocess.DEVNULL)
-        lines = map(shlex.split, read_lines("stages"))
-        return {w[4]: (w[5 : w.index("--")], w[w.index("--") + 1 :]) for w in lines}
-
-    return listed
 
 
-def run(stages):
-    for options, (program, *arguments) in stages.values():
-        if program != "mlcl":
-            fairseq(program.removeprefix("fairseq-"), *arguments)
-        elif (printed := mlcl(*arguments).stdout) and "--stdout" in options:
-            Path("run/responses").mkdir(exist_ok=True)
-            Path("run", options[options.index("--stdout") + 1]).write_text(printed)
+def jobs(options):
+    """What the recipe would do, by the name of each step."""
+    mlcl("dialog", "prepare", "pairs.tsv", "--out", "run/data")
+    return {s.name: s.job for s in dialog.steps(*parse("dialog", [*START, *options.split()]))}
 
 
-def test_the_recipe_compares_untuned_plain_and_calibrated(stages, tmp_path):
+def run(name, options):
+    done = recipe(name, *START, *options.split())
+    assert done.returncode == 0, done.stderr
+
+
+def test_the_recipe_compares_untuned_plain_and_calibrated(tmp_path):
     base = Reference(save_tiny_model(tmp_path / "base"))
-    run(stages("dialog", f"{QUICK} --teacher none --tune-queries 2 -- --top-layers 1"))
+    run("dialog", f"{QUICK} --teacher none --tune-queries 2 -- --top-layers 1")
     metrics = json.loads(Path("run/metrics.json").read_text())["systems"]
     assert list(metrics) == ["untuned", "plain", "model", "plain-mmi", "model-mmi"]
     assert len({found["perplexity"] for found in metrics.values()}) == 3
@@ -67,46 +50,40 @@ def test_the_recipe_compares_untuned_plain_and_calibrated(stages, tmp_path):
     )
     assert answer == " ".join(base.greedy([query], **limits).splitlines())
 
-    mlcl("dialog", "report", "run", "--no-mmi")
-    assert list(json.loads(Path("run/metrics.json").read_text())["changes"]) == ["model"]
 
-
-def test_without_mmi_and_the_lstm_their_stages_are_left_out(stages):
-    found = stages("dialog", "--mmi none --policy pretrained")
+def test_without_mmi_and_the_lstm_their_stages_are_left_out():
+    found = jobs("--mmi none --policy pretrained")
     responses = [f"respond-{name}" for name in ("untuned", "plain", "model")]
     assert list(found)[3:] == ["plain", "weights", "model", *responses, "report"]
-    assert "run/plain/checkpoint_best.pt" in found["weights"][1]
-    assert found["report"][1][-3:] == ["--policy", "plain", "--no-mmi"]
+    assert found["weights"].args[0] == Path("run/plain/checkpoint_best.pt")
+    assert found["report"].keywords["policy"] == "plain" and found["report"].keywords["no_mmi"]
 
 
 @pytest.mark.parametrize(
     ("options", "before", "command"),
     [
-        ("--teacher none", [], "weigh-context"),
-        ("--lang de", [], "weigh-context"),
+        ("--teacher none", [], "weigh_by_context"),
+        ("--lang de", [], "weigh_by_context"),
         ("--policy lstm", ["warm"], "weigh"),
     ],
 )
-def test_the_policy_chooses_what_weighs_the_words(stages, options, before, command):
-    found = stages("dialog", f"--mmi none {options}")
+def test_the_policy_chooses_what_weighs_the_words(options, before, command):
+    found = jobs(f"--mmi none {options}")
     assert list(found)[3 : 5 + len(before)] == [*before, "weights", "model"]
-    assert found["weights"][1][2] == command and "--partial-echoes" in found["calibrator"][1]
+    assert found["weights"].func.__name__ == command
+    assert "--partial-echoes" in found["calibrator"].words
 
 
-def test_without_rollouts_the_ready_calibrator_scores_the_pairs_itself(stages):
-    found = stages("dialog", "--mmi none")
+def test_without_rollouts_the_ready_calibrator_scores_the_pairs_itself():
+    found = jobs("--mmi none")
     assert list(found)[:4] == ["prepare", "binarize", "weights", "model"]
-    assert found["weights"][1][2:5] == ["weigh-context", "base", "default"]
-    assert "--scorer" in found["report"][1]
+    assert found["weights"].args[:2] == ("base", Path("default"))
+    assert found["report"].keywords["scorer"] == "default"
 
 
-def test_the_comparison_trains_its_controls_on_the_pretrained_model(stages, tmp_path):
+def test_the_comparison_trains_its_controls_on_the_pretrained_model(tmp_path):
     save_tiny_model(tmp_path / "base")
-    run(
-        stages(
-            "compare", f"{QUICK} --systems dft,filtered --seeds 1 --mmi none --policy pretrained"
-        )
-    )
+    run("compare", f"{QUICK} --systems dft,filtered --seeds 1 --mmi none --policy pretrained")
     systems = json.loads(Path("run/metrics.json").read_text())["systems"]
     assert list(systems) == ["plain", "dft", "filtered"]
     assert len({system["metrics"]["perplexity"] for system in systems.values()}) == 3

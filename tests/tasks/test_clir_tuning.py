@@ -66,7 +66,7 @@ def test_every_route_to_a_query_gives_the_same_results(shop, tuned, tmp_path):
 def test_redecoding_reaches_words_that_the_stored_lattices_lost(shop, tuned, tmp_path):
     candidates, data = tmp_path / "narrow", tmp_path / "data"
     options = ["--out", candidates, "--query-lang", "de", "--width", 1]
-    mlcl("clir", "lattices", shop.root / "queries", *shop.parallel, *options)
+    mlcl("clir", "lattices", shop.root / "queries", *shop.parallel, "--no-mix", *options)
     options = ["--candidates", candidates, "--out", data, "--query-lang", "de"]
     mlcl("clir", "prepare", shop.collection, *options)
     narrow = type(shop)(data=data, collection=shop.collection)

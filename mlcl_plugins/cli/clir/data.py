@@ -55,17 +55,19 @@ def queries(collection: Path, out: Path) -> None:
     type=Path,
     help="The collection whose words a mixture prefers. [default: that of QUERIES]",
 )
+@click.option(
+    "--mix/--no-mix",
+    default=True,
+    help="--no-mix trains a conventional translator for BLEU, on --parallel alone.",
+)
 @click.option("--out", required=True, type=Path)
 @languages
-@click.option(
-    "--width", type=COUNT, help="Translations of each word. [default: 12; parallel text alone, 5]"
-)
+@click.option("--width", type=COUNT, help="Translations of each word. [default: 12; --no-mix, 5]")
 @click.option("--nbest", type=COUNT, help="Write Moses n-best lists of this length instead.")
 def lattices(folder: Path, out: Path, **options: Any) -> None:
     """Translate the folder QUERIES into lattices, from any mix of sources.
 
-    With no source, the default encoder serves. Parallel text alone trains a translator for BLEU,
-    unless --documents is given.
+    With no source, the default encoder serves.
     """
     from mlcl_plugins.workflows.clir.translation.lattices import write_lattices
 
@@ -85,20 +87,6 @@ def translate(folder: Path, out: Path, **options: Any) -> None:
     from mlcl_plugins.workflows.clir.translation.translate import translate_queries
 
     translate_queries(folder, out, **options)
-
-
-@click.command(hidden=True)
-@click.argument("folder", metavar="QUERIES", type=Path)
-@click.option("--parallel", required=True, nargs=2, type=Path)
-@click.option("--out", required=True, type=Path)
-@click.option("--query-lang", required=True)
-@click.option("--doc-lang", required=True)
-@click.option("--merges", required=True, type=COUNT)
-def subwords(folder: Path, out: Path, **options: Any) -> None:
-    """The first stage of clir_translator.sh: parallel text and queries in joint subwords."""
-    from mlcl_plugins.workflows.clir.translation.subwords import write_subwords
-
-    write_subwords(folder, out, **options)
 
 
 @click.command()
@@ -154,4 +142,4 @@ def glossary(file: Path, **options: Any) -> None:
     click.echo(", ".join(f"{n:,} {kind}" for kind, n in count_rules(file, **options).items()))
 
 
-COMMANDS = (queries, glossary, lattices, translate, subwords, inspect, prepare)
+COMMANDS = (queries, glossary, lattices, translate, inspect, prepare)

@@ -24,10 +24,10 @@ def evaluate(
     as_json: bool,
 ) -> None:
     """MAP and nDCG of TREC runs, with p-values against the first run."""
-    from mlcl_plugins.workflows.clir.evaluation.evaluate import evaluate_runs
+    from mlcl_plugins.workflows.clir.evaluation.evaluate import evaluate_runs, table
 
     results = evaluate_runs(qrels, runs, measures=measures, drop_self_matches=drop_self_matches)
-    click.echo(json.dumps(results, indent=2, ensure_ascii=False) if as_json else _table(results))
+    click.echo(json.dumps(results, indent=2, ensure_ascii=False) if as_json else table(results))
 
 
 @click.command()
@@ -58,24 +58,9 @@ def fuse(pairs: tuple[tuple[str, str], ...], qrels: Path, out: Path | None) -> N
 @glossary_file
 def report(data: Path, checkpoints: tuple[Path, ...], out: Path, glossary: Path | None) -> None:
     """Choose among checkpoints and the untuned weights on dev, and report on test."""
-    from mlcl_plugins.workflows.clir.evaluation.report import write_report
+    from mlcl_plugins.workflows.clir.evaluation.report import summary, write_report
 
-    metrics = write_report(data, checkpoints, out, glossary)
-    rows = {
-        name: {"dev map": system["dev"]["map"]} | system[metrics["measured_on"]]
-        for name, system in metrics["systems"].items()
-    }
-    click.echo(_table(rows))
-    if marked := [split for split in metrics["model_labelled"] if split != "train"]:
-        click.echo(f"The {' and '.join(marked)} figures rest on a model's labels, not people's.")
-    click.echo(f"Chosen on dev: {metrics['chosen']}. See {out / 'report.html'}.")
-
-
-def _table(rows: dict[str, dict[str, float]]) -> str:
-    from tabulate import tabulate
-
-    named = [{"": name} | row for name, row in rows.items()]
-    return tabulate(named, "keys", "plain", floatfmt=".4f", numalign="right", disable_numparse=[0])
+    click.echo(summary(write_report(data, checkpoints, out, glossary), out))
 
 
 COMMANDS = (evaluate, fuse, report)

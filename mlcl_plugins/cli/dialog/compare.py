@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from mlcl_plugins.cli.dialog.options import COUNT, ROLLOUT, SEED, VECTORS, json_text, out, paths
+from mlcl_plugins.cli.dialog.options import COUNT, SEED, json_text, out, paths
 from mlcl_plugins.files.errors import note
 from mlcl_plugins.workflows.dialog.evaluation.systems import REWEIGHED
 
@@ -61,32 +61,3 @@ def ratings(folder: Path, filled: tuple[Path, ...], as_json: bool) -> None:
 
     result = read_ratings(folder, filled)
     click.echo(json_text(result._asdict()) if as_json else result.text())
-
-
-@click.command(hidden=True)
-@paths("run")
-@VECTORS
-@ROLLOUT
-@click.option("--judge")
-@click.option("--policy")
-@click.option("--scorer")
-@click.option("--no-mmi", is_flag=True)
-def report(run: Path, **options: Any) -> None:
-    """The last stage of recipes/dialog.sh."""
-    from mlcl_plugins.workflows.dialog.evaluation.report import write_report
-
-    write_report(run, **options)
-
-
-@click.command(hidden=True)
-@paths("run")
-@click.argument("names", nargs=-1)
-@VECTORS
-@click.option("--split", default="test")
-@click.option("--judge")
-@click.option("--teacher")
-def compare(run: Path, names: tuple[str, ...], **options: Any) -> None:
-    """The last stage of recipes/compare.sh."""
-    from mlcl_plugins.workflows.dialog.evaluation.comparison import write_comparison
-
-    write_comparison(run, names, **options)

@@ -121,9 +121,4 @@ def tune_mmi(model: Path, reverse: Path, data: Path, out: Path, **options: Any) 
     """Choose λ and γ for the best validation BLEU-2, with length within 15% of the references'."""
     from mlcl_plugins.workflows.dialog.generation.tune_mmi import tune_mmi
 
-    tuned = tune_mmi(model, reverse, data, out, **options)
-    backward, bonus = tuned.weights
-    click.echo(
-        f"--mmi-weight {backward:g} --mmi-length-bonus {bonus:g}: "
-        f"BLEU-2 {tuned.bleu2:.2f}, length {tuned.length_ratio:.0%} of the references'"
-    )
+    click.echo(tune_mmi(model, reverse, data, out, **options))

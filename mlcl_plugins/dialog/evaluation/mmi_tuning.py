@@ -22,6 +22,13 @@ class Tuned(NamedTuple):
     def fits(self) -> bool:
         return abs(self.length_ratio - 1) <= _LENGTH_TOLERANCE
 
+    def __str__(self) -> str:
+        backward, bonus = self.weights
+        return (
+            f"--mmi-weight {backward:g} --mmi-length-bonus {bonus:g}: "
+            f"BLEU-2 {self.bleu2:.2f}, length {self.length_ratio:.0%} of the references'"
+        )
+
 
 def tune(scores: np.ndarray, overlap: np.ndarray) -> Tuned:
     """The best BLEU-2 with a length within 15% of the references', if the beams allow one.

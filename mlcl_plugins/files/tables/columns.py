@@ -14,12 +14,6 @@ def warn_of_unused_columns(reading: Reading) -> None:
         warn(f"{column_flag(*choice)} fits no table that this command read. Check both names.")
 
 
-def excuse_unused_columns() -> None:
-    """For a command that is given a whole recipe's --column, and reads only some of its tables."""
-    reading = current_reading()
-    reading.followed.update(reading.options.columns)
-
-
 def column_flag(name: str, theirs: str) -> str:
     """The option, as it is typed in a shell."""
     is_one_word = re.fullmatch(r"[\w.-]+", theirs)

@@ -18,7 +18,7 @@ from mlcl_plugins.clir.search.runs import read_run
 
 ODD = ["4711", "Bosch", "Stahlzange", "Messingzange", "Holzhammer", "XK-200", "steel", "M8.", "?"]
 SOURCES = {
-    "embedded": ["--parallel", SAMPLE / "parallel.de", SAMPLE / "parallel.en"],
+    "embedded": ["--parallel", SAMPLE / "parallel.de", SAMPLE / "parallel.en", "--no-mix"],
     "mixed": ["--dictionary", SAMPLE / "products.tsv"],
 }
 LOSSES = {

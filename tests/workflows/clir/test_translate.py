@@ -6,6 +6,9 @@ from commands import mlcl, mlcl_error
 
 from mlcl_plugins.api import read_forests
 from mlcl_plugins.clir.translators import huggingface
+from mlcl_plugins.clir.translators.mixture import stored
+from mlcl_plugins.files.writing import kind_of
+from mlcl_plugins.workflows.clir.translation.subwords import write_subwords
 
 
 def test_parallel_text_may_end_in_blank_lines(shop, write, tmp_path):
@@ -15,9 +18,20 @@ def test_parallel_text_may_end_in_blank_lines(shop, write, tmp_path):
     assert "unequal" in mlcl_error(*command, source, write("t", "dog", "cat", "mouse"))
 
 
+def test_parallel_text_alone_is_mixed_unless_the_conventional_translator_is_asked_for(
+    shop, tmp_path
+):
+    command = ["clir", "lattices", shop.root / "queries", "--out", tmp_path, *shop.parallel]
+    mlcl(*command, "--query-lang", "de")
+    assert (
+        kind_of(tmp_path / "translator") == stored.KIND != kind_of(shop.candidates / "translator")
+    )
+    assert "--no-mix takes" in mlcl_error(*command, "--no-mix", "--encoder", "any")
+
+
 def test_nbest_lists_are_the_lattices_best_paths(shop, tmp_path):
     out = tmp_path / "lists"
-    options = ["--out", out, "--query-lang", "de", "--nbest", 5]
+    options = ["--out", out, "--query-lang", "de", "--nbest", 5, "--no-mix"]
     mlcl("clir", "lattices", shop.root / "queries", *shop.parallel, *options)
     lattices, lists = (
         read_forests(folder / "dev.candidates", weights=[folder / "weights"])
@@ -28,8 +42,8 @@ def test_nbest_lists_are_the_lattices_best_paths(shop, tmp_path):
 
 
 def test_subwords_for_a_fairseq_translator_keep_every_line(shop, tmp_path):
-    options = ["--query-lang", "de", "--doc-lang", "en", "--merges", 20, "--out", tmp_path]
-    mlcl("clir", "subwords", shop.root / "queries", *shop.parallel, *options)
+    options = {"query_lang": "de", "doc_lang": "en", "merges": 20}
+    write_subwords(shop.root / "queries", tmp_path, parallel=shop.parallel[1:], **options)
     text = {path.name: path.read_text().splitlines() for path in (tmp_path / "subwords").iterdir()}
     pairs = [
         p

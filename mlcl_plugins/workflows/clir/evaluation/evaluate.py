@@ -36,3 +36,11 @@ def evaluate_runs(
         (name, run if isinstance(run, Mapping) else read_run(run)) for name, run in named.items()
     )
     return judge_runs(judged, read, measures=measures, drop_self_matches=drop_self_matches)
+
+
+def table(rows: Mapping[str, dict[str, float]]) -> str:
+    """Each run's measures, for the terminal."""
+    from tabulate import tabulate  # slow to load
+
+    named = [{"": name, **row} for name, row in rows.items()]
+    return tabulate(named, "keys", "plain", floatfmt=".4f", numalign="right", disable_numparse=[0])

@@ -25,6 +25,7 @@ from mlcl_plugins.workflows.clir.evaluation.comparison import (
     POSTERIOR,
     Comparison,
 )
+from mlcl_plugins.workflows.clir.evaluation.evaluate import table
 from mlcl_plugins.workflows.clir.evaluation.report_page import write_report_page
 from mlcl_plugins.workflows.clir.search.loading import protect_data
 from mlcl_plugins.workflows.clir.search.search import announce_empty, trec_lines
@@ -58,6 +59,18 @@ def write_report(
     write_json(out / "metrics.json", metrics)
     write_report_page(out / "report.html", comparison, metrics)
     return metrics
+
+
+def summary(metrics: dict[str, Any], out: Path) -> str:
+    """What `write_report` found, for the terminal."""
+    rows = {
+        name: {"dev map": system["dev"]["map"]} | system[metrics["measured_on"]]
+        for name, system in metrics["systems"].items()
+    }
+    lines = [table(rows)]
+    if marked := [split for split in metrics["model_labelled"] if split != "train"]:
+        lines.append(f"The {' and '.join(marked)} figures rest on a model's labels, not people's.")
+    return "\n".join([*lines, f"Chosen on dev: {metrics['chosen']}. See {out / 'report.html'}."])
 
 
 def _named(checkpoints: Sequence[Path]) -> dict[str, str]:

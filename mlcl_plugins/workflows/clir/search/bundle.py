@@ -10,7 +10,6 @@ from mlcl_plugins.clir.tuning.data import PreparedData
 from mlcl_plugins.clir.tuning.model import Model
 from mlcl_plugins.files.errors import InputError, note
 from mlcl_plugins.files.reading import read_json
-from mlcl_plugins.files.tables.columns import excuse_unused_columns
 from mlcl_plugins.files.writing import RUN_KIND, kind_of, protect_inputs
 from mlcl_plugins.workflows.clir.evaluation.comparison import BASELINE, POSTERIOR
 from mlcl_plugins.workflows.clir.search.loading import open_model
@@ -20,16 +19,14 @@ def write_bundle(
     source: Path,
     out: Path,
     *,
-    checkpoint: Path | None,
-    posterior: bool,
-    glossary: Path | None,
-    documents: Path | None,
-    no_index: bool,
+    checkpoint: Path | None = None,
+    posterior: bool = False,
+    glossary: Path | None = None,
+    documents: Path | None = None,
+    no_index: bool = False,
 ) -> None:
     protect_inputs([out], [source, checkpoint, glossary, documents])
     is_run = kind_of(source) == RUN_KIND
-    if is_run:
-        excuse_unused_columns()
     if is_run and not checkpoint:
         data, model, setting = _winner(source, glossary)
     else:

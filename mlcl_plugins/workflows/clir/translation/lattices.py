@@ -46,21 +46,26 @@ def write_lattices(
     plf_probabilities: bool = False,
     documents: Path | None = None,
     index: Path | None = None,
+    mix: bool = True,
     query_lang: str,
     doc_lang: str,
     pretokenized: bool,
-    width: int | None,
-    nbest: int | None,
+    width: int | None = None,
+    nbest: int | None = None,
 ) -> None:
     """With `nbest`, write Moses lists of that length, and keep no translator.
 
-    `index` is that of the documents, if they have one already. Either makes a mixture.
+    `index` is that of the documents, if they have one already. Without `mix`, the parallel text
+    trains a conventional translator, which knows nothing of the documents.
     """
     texts = [*(path for pair in parallel for path in pair), *memories]
     protect_inputs([out], [queries, *texts, *dictionaries, candidates, *weights, documents, index])
     if not candidates and (weights or format or plf_probabilities):
         raise InputError("--weights, --format and --plf-scores describe --candidates. Give those.")
-    if not (parallel or dictionaries or memories or encoder or candidates):
+    has_other_source = dictionaries or memories or encoder or candidates
+    if not mix and (has_other_source or documents or not parallel):
+        raise InputError("--no-mix takes --parallel alone, and no --documents. Drop it.")
+    if not (parallel or has_other_source):
         encoder = DEFAULT_ENCODER
         note(f"No source was given, so {encoder} translates. A --dictionary would do better.")
     splits, names = splits_to_translate(queries), Names()
@@ -74,7 +79,7 @@ def write_lattices(
     ):
         home = (Path(scratch) if nbest else folder) / "translator"
         decoder: Decoder | mixed.MixtureDecoder
-        if dictionaries or memories or encoder or candidates or documents or index:
+        if mix:
             if not index:
                 index, documents = Path(scratch, "index"), documents or documents_of(queries)
                 write_index(documents, index, doc_lang=doc_lang, pretokenized=pretokenized)

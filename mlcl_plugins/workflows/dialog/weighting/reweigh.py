@@ -25,12 +25,12 @@ _FINAL = ("rw", "cn", "gt", "df", "df+", "constant", "filtered")
 class Reweighing:
     data: Path
     _: KW_ONLY
-    scores: Path | None
-    calibrator: Path | None
-    word_vectors: Path | None
-    contrast_temperature: float
-    pair_contrast: float
-    seed: int
+    scores: Path | None = None
+    calibrator: Path | None = None
+    word_vectors: Path | None = None
+    contrast_temperature: float = 1.0
+    pair_contrast: float = 0.0
+    seed: int = 1
 
     def write(self, kind: str, out: Path) -> None:
         protect_inputs([out], [self.data, self.scores, self.calibrator, self.word_vectors])

@@ -8,36 +8,39 @@ from pathlib import Path
 
 import psutil
 import pytest
-from commands import ROOT
 
-# Its stage is as awkward as torchrun's: a worker has a session of its own, and ignores SIGTERM.
-RECIPE = f"""#!/usr/bin/env bash
-# Wait.
-set -euo pipefail
-source "{ROOT}/recipes/_common.sh"
-begin dialog "$@"
-stage wait -- "{sys.executable}" -c '
-import os, signal, sys, time
-if os.path.exists("status"):
-    sys.exit(int(open("status").read()))
+# Its step is as awkward as torchrun: a worker has a session of its own, and ignores SIGTERM.
+WAITING = """
+import os, signal, time
 if not os.fork():
     os.setsid()
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    print("ready")
-time.sleep(120)'
+    print("ready", flush=True)
+time.sleep(120)
 """
-COMMAND = ["bash", "waiting.sh", "pairs", "run"]
+RECIPE = f"""
+import os, subprocess, sys
+import mlcl_plugins.workflows.recipes as recipes
+from mlcl_plugins.cli import main
+
+def wait(settings, run):
+    if os.path.exists("status"):
+        sys.exit(int(open("status").read()))
+    subprocess.run([sys.executable, "-c", {WAITING!r}], stdout=sys.stderr)
+
+recipes.run_locked = wait
+main()
+"""
+COMMAND = [sys.executable, "-c", RECIPE, "recipe", "clir", "pairs", "run"]
 
 
 @pytest.fixture
 def working(tmp_path, monkeypatch):
-    """A recipe in the middle of its stage, and all its processes."""
+    """A recipe in the middle of its step, and all its processes."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
-    Path("waiting.sh").write_text(RECIPE)
     Path("pairs").touch()
     with psutil.Popen(COMMAND, stderr=subprocess.PIPE, text=True, start_new_session=True) as recipe:
-        assert "  ready\n" in recipe.stderr
+        assert "ready\n" in recipe.stderr
         processes = [recipe, *recipe.children(recursive=True)]
         yield recipe, processes
         for process in filter(is_alive, processes):
@@ -60,13 +63,18 @@ def test_a_second_recipe_is_refused_and_told_of_the_first(working):
     recipe, processes = working
     second = rerun(0)
     assert second.returncode == 1
-    assert second.stderr.startswith(f"error: run is in use by waiting.sh (process {recipe.pid} on ")
+    assert second.stderr.startswith(f"error: run is in use by clir.sh (process {recipe.pid} on ")
     assert all(map(is_alive, processes))
 
 
 @pytest.mark.parametrize(
     ("send", "number"),
-    [(os.kill, signal.SIGTERM), (os.kill, signal.SIGKILL), (os.killpg, signal.SIGKILL)],
+    [
+        (os.killpg, signal.SIGINT),
+        (os.kill, signal.SIGTERM),
+        (os.kill, signal.SIGKILL),
+        (os.killpg, signal.SIGKILL),
+    ],
 )
 def test_a_killed_recipe_leaves_no_process_and_no_lock(working, send, number):
     recipe, processes = working

@@ -1,12 +1,13 @@
 import pytest
-from commands import ROOT
 
-from mlcl_plugins.cli.recipe_options import RECIPES
+from mlcl_plugins.cli.recipes import parse
 from mlcl_plugins.files.errors import InputError
+from mlcl_plugins.workflows.recipes.generators import schedules
 
 
 def plans(*arguments):
-    return RECIPES["dialog"].variables(ROOT / "recipes/dialog.sh", [__file__, "run", *arguments])
+    settings, _ = parse("dialog", ["pairs", "run", *arguments])
+    return schedules(settings)
 
 
 @pytest.mark.parametrize(
@@ -34,15 +35,11 @@ def test_the_epochs_asked_for_are_trained(options, updates, tmp_path):
         *options.split(),
     ]
     variables = plans(*words)
-    assert (
-        variables["warm_plan"].updates(tmp_path)
-        == variables["fine_plan"].updates(tmp_path)
-        == updates
-    )
+    assert variables["warm"].updates(tmp_path) == variables["fine"].updates(tmp_path) == updates
 
 
 def test_the_models_that_get_no_update_freq_keep_their_length():
-    for name in ("calibrator_plan", "reverse_plan"):
+    for name in ("calibrator", "reverse"):
         assert plans("--", "--update-freq", "4")[name] == plans()[name]
 
 

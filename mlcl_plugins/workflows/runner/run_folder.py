@@ -3,13 +3,14 @@
 import itertools
 import socket
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from mlcl_plugins.files.errors import InputError, note
+from mlcl_plugins.files.permissions import made_from
 from mlcl_plugins.files.reading import read_json
 from mlcl_plugins.files.writing import (
     LOCK,
@@ -17,34 +18,25 @@ from mlcl_plugins.files.writing import (
     RUN_KIND,
     claim_folder,
     copy_whole,
+    require_known_version,
     require_own_folder,
     write_json,
     write_lines,
 )
-from mlcl_plugins.text import versions
+from mlcl_plugins.workflows.runner.records import FOLDER
 
+VERSION = 2
 _PATIENCE = 3  # seconds: a recipe that was just killed holds the lock until its processes end
 
 
-def claim_run(run: Path, family: str | None) -> dict[str, str]:
-    """Make or reopen RUN, and return the environment that its stages need."""
-    manifest = claim_folder(run, kind=RUN_KIND, text_version=versions.NEWEST)
-    if family and "family" not in manifest:
-        write_json(run / MANIFEST, manifest | {"family": family})
-    elif family and manifest["family"] != family:
-        raise InputError(
-            f"{run} holds results of the {manifest['family']} recipe, which this one "
-            "would overwrite. Choose another RUN."
-        )
-    return {}
-
-
 @contextmanager
-def working_in(run: Path, *, family: str, recipe: str, pid: int) -> Iterator[None]:
+def working_in(
+    run: Path, *, family: str, recipe: str, inputs: Sequence[Path], pid: int
+) -> Iterator[None]:
     """Hold RUN's lock. The system releases it with the process, so it is never left behind."""
     require_own_folder(run, kind=RUN_KIND)
     run.mkdir(parents=True, exist_ok=True)
-    holder = run / ".stages" / "holder"
+    holder = run / FOLDER / "holder"
     try:
         lock = FileLock(run / LOCK).acquire(timeout=_PATIENCE)
     except Timeout:
@@ -53,15 +45,27 @@ def working_in(run: Path, *, family: str, recipe: str, pid: int) -> Iterator[Non
             f"{run} is in use by {who}. Wait for it, stop it, or choose another RUN."
         ) from None
     with lock:
-        claim_run(run, family)
+        made_from([run], inputs)
+        _claim(run, family)
         since = time.strftime("%Y-%m-%d %H:%M:%S")
         write_lines(holder, [f"{recipe} (process {pid} on {socket.gethostname()}, since {since})"])
         yield
 
 
-def keep(run: Path, output: Path, name: str) -> Path:
+def _claim(run: Path, family: str) -> None:
+    manifest = claim_folder(run, kind=RUN_KIND)
+    require_known_version(run, manifest.get("format_version"), newest=VERSION)
+    if manifest.get("family", family) != family:
+        raise InputError(
+            f"{run} holds results of the {manifest['family']} recipe, which this one "
+            "would overwrite. Choose another RUN."
+        )
+    write_json(run / MANIFEST, manifest | {"format_version": VERSION, "family": family})
+
+
+def keep(run: Path, output: Path) -> Path:
     """Move an earlier result to RUN/replaced, under its name with the first free number."""
-    places = (run / "replaced" / f"{number}-{name}" for number in itertools.count(1))
+    places = (run / "replaced" / f"{number}-{output.name}" for number in itertools.count(1))
     place = next(place for place in places if not place.exists())
     place.parent.mkdir(exist_ok=True)
     return output.rename(place)

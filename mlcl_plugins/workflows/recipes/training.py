@@ -1,10 +1,33 @@
-"""How long a dialogue model trains, and at what rate."""
+"""The command that trains, and for a dialogue model its length and learning rate."""
 
-import json
 import math
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
+
+from mlcl_plugins.files.errors import InputError
+
+GENERATE_ALONE = ("--user-dir", "mlcl_plugins", "--num-workers", 0, "--distributed-world-size", 1)
+
+
+def fairseq_train(data: Path, workers: int) -> list[object]:
+    """The start of the command that trains on this many workers, on GPUs if there are any."""
+    command: list[object] = ["fairseq-train", data, "--distributed-world-size", workers]
+    if workers > 1:
+        launcher = f"torchrun --standalone --local-addr 127.0.0.1 --nproc-per-node {workers}"
+        command = [*launcher.split(), "--no-python", *command, "--ddp-backend", "legacy_ddp"]
+        gpus = _count_gpus()
+        if 0 < gpus < workers:
+            raise InputError(f"--workers is {workers}, with {gpus} GPUs. Lower it.")
+        if not gpus:
+            command += ["--cpu", "--distributed-backend", "gloo"]
+    return [*command, "--user-dir", "mlcl_plugins", "--log-format", "simple", "--num-workers", 0]
+
+
+def _count_gpus() -> int:
+    import torch  # slow to load
+
+    return torch.cuda.device_count()
 
 
 @dataclass(frozen=True)
@@ -19,14 +42,6 @@ class Schedule:
     workers: int
     update_freq: Sequence[int] = (1,)  # batches in an update, by epoch; the last one stays
     max_tokens: int | None = None  # in a batch, with padding
-
-    def __str__(self) -> str:
-        """The script holds a schedule as text until the pairs are prepared and can be counted."""
-        return json.dumps(asdict(self))
-
-    @classmethod
-    def parse(cls, text: str) -> "Schedule":
-        return cls(**json.loads(text))
 
     def updates(self, data: Path) -> int:
         batches = math.ceil(self._batches(data) / self.workers)

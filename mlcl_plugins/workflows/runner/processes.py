@@ -1,18 +1,18 @@
 """Run a recipe so that none of its processes outlives it, however it ends.
 
-The process that the user sees forks a keeper, which starts the script and ends all that descends
+The process that the user sees forks a keeper, which starts the worker and ends all that descends
 from it. The keeper has a process group of its own, so a kill of the user's group spares it; the
-script stays in the user's group, so Ctrl-C and Ctrl-Z reach it.
+worker stays in the user's group, so Ctrl-C and Ctrl-Z reach it.
 """
 
 import contextlib
 import ctypes
+import multiprocessing
 import os
 import select
 import signal
-import subprocess
 import sys
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection
 from contextlib import AbstractContextManager
 
 import psutil
@@ -20,11 +20,10 @@ import psutil
 GRACE = 2.0  # seconds between asking a process to end, and killing it
 _ENDING_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGTERM)
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
-def supervise(
-    command: Sequence[str], environment: Mapping[str, str], *, holding: AbstractContextManager[None]
-) -> int:
+def supervise(work: Callable[[], object], *, holding: AbstractContextManager[None]) -> int:
     """Return the exit status, in both processes. `holding` lasts until the last one has ended."""
     inherited = psutil.Process().children()  # such as the `tee` of `> >(tee log)`
     group = os.getpgrp()
@@ -38,13 +37,26 @@ def supervise(
     _adopt_orphans()
     with holding:
         try:
-            script = subprocess.Popen(command, env=environment, process_group=group)
-            while script.poll() is None:
+            worker = multiprocessing.get_context("fork").Process(target=_work, args=(work, group))
+            worker.start()
+            while worker.exitcode is None:
                 if select.select([listening], [], [], 0.05)[0]:
                     return 1
-            return _as_a_shell_reports(script.returncode)
+            return _as_a_shell_reports(worker.exitcode)
         finally:
             _end_descendants()
+
+
+def _work(work: Callable[[], object], group: int) -> None:
+    os.setpgid(0, group)
+    # Let glibc reuse large blocks, as the launcher's environment does for fairseq's commands.
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_MMAP_THRESHOLD, 2**25)
+        mallopt(_M_TRIM_THRESHOLD, 2**28)
+    try:
+        work()
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)
 
 
 def end_with_parent() -> None:

@@ -1,0 +1,297 @@
+"""The steps that the two dialogue recipes share."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from mlcl_plugins.dialog import LSTM_LOSS, PRETRAINED_LOSS
+from mlcl_plugins.dialog.calibrator.pretrained import DEFAULT
+from mlcl_plugins.dialog.data.logs import Reading
+from mlcl_plugins.files.errors import InputError, note
+from mlcl_plugins.files.reading import read_json
+from mlcl_plugins.files.writing import MANIFEST, write_lines
+from mlcl_plugins.workflows.dialog import prepare
+from mlcl_plugins.workflows.dialog.generation.respond import respond_to_file
+from mlcl_plugins.workflows.dialog.generation.tune_mmi import tune_mmi
+from mlcl_plugins.workflows.dialog.scoring.teach import teach
+from mlcl_plugins.workflows.dialog.weighting import weigh
+from mlcl_plugins.workflows.dialog.weighting.weigh_context import weigh_by_context
+from mlcl_plugins.workflows.recipes.settings import GeneratorSettings
+from mlcl_plugins.workflows.recipes.training import Schedule, fairseq_train
+from mlcl_plugins.workflows.runner.resuming import BEST
+from mlcl_plugins.workflows.runner.step import Command, Step, given
+
+
+@dataclass(frozen=True)
+class Preset:
+    arch: str
+    words: int
+    warm_rate: float
+    fine_rate: float
+    warm_epochs: int
+    epochs: int
+    calibrator_dim: int
+    calibrator_filters: int
+
+
+PRESETS = {
+    "tiny": Preset("rc_ki_lstm_tiny", 5000, 0.004, 0.002, 4, 1, 64, 32),
+    "small": Preset("rc_ki_lstm_small", 8000, 0.002, 0.001, 5, 1, 128, 50),
+    "paper": Preset("rc_ki_lstm", 30000, 0.0001, 0.0001, 10, 5, 300, 100),
+}
+PLAIN_LOSS = ("--keyword-weight", "0")
+_BATCH_SIZE, _PRETRAINED_BATCH_SIZE = 64, 16  # over all workers
+_CALIBRATOR_RATE = 0.002
+_LORA_RATE, _ALL_WEIGHTS_RATE = 0.001, 0.0001
+# The calibrated model alone gets these. The warm start and the plain model get the other options
+# of fairseq-train too, since they must match it in architecture and updates.
+_LOSS_FLAGS = (
+    *("--token-weights", "--contrast-temperature", "--pair-contrast"),
+    *("--nll-weight", "--rc-weight", "--keyword-weight", "--echo-weight", "--end-weight"),
+)
+
+
+class GeneratorSteps:
+    """Makes steps, which the recipe then yields. Those that train need the data to be prepared."""
+
+    def __init__(self, settings: GeneratorSettings, run: Path) -> None:
+        self._settings, self._run, self.data = settings, run, run / "data"
+        self._preset = PRESETS[settings.preset]
+        self._trainer = [*fairseq_train(self.data, settings.workers), "--seed", settings.seed]
+        self.shared_options, loss = _split_train_options(settings.train_options)
+        self.loss = [*(PRETRAINED_LOSS if settings.pretrained else LSTM_LOSS).split(), *loss]
+        self.plans = schedules(settings)
+        self.teacher = settings.chosen_teacher()
+        # Without rollouts, a teacher scores the pairs itself, and no CNN is trained.
+        self.scorer = self.teacher if settings.weighs_by_context() else None
+        self._teacher_file = [Path(self.teacher)] if self.teacher not in (None, DEFAULT) else []
+        base = settings.pretrained
+        self._base_folder = [Path(base)] if base and Path(base).is_dir() else []
+        self._precision = {"precision": settings.precision} if base else {}
+        self.prepare = self._prepare()
+        self.binarize = self._binarize()
+
+    def best(self, training: Step) -> Path:
+        return self._run / training.name / BEST
+
+    def queries_of(self, split: str) -> Path:
+        """The file to answer. It has the earlier turns, if the data does."""
+        has_history = "history" in read_json(self.data / MANIFEST)
+        return self.data / (f"{split}.exact.jsonl" if has_history else f"{split}.raw.query")
+
+    def _prepare(self) -> Step:
+        s = self._settings
+        options = prepare.Settings(
+            lang=s.lang,
+            keep_case=s.keep_case,
+            bpe=s.bpe,
+            max_length=s.max_length,
+            quality_range=s.quality_range,
+            valid_size=s.valid_size,
+            test_size=s.test_size,
+            seed=s.seed,
+            reading=Reading(history=s.history, responder=s.responder, skip_bad=s.skip_bad),
+        )
+        job = partial(
+            _prepare, s.pairs, out=self.data, valid=s.valid, test=s.test, settings=options
+        )
+        reads = given(s.pairs, s.valid, s.test)
+        return Step("prepare", job, makes=["data"], reads=reads, reading=s.reading)
+
+    def _binarize(self) -> Step:
+        # Subwords bound the vocabulary already.
+        size = self._settings.words or (-1 if self._settings.bpe else self._preset.words)
+        words: list[object] = ["fairseq-preprocess", "-s", "query", "-t", "response"]
+        words += ["--joined-dictionary", "--nwordssrc", size, "--destdir", self.data]
+        for split in ("train", "valid", "test"):
+            words += [f"--{split}pref", self.data / split]
+        makes = ["data/dict.query.txt", "data/dict.response.txt", "data/*.query-response.*"]
+        return Step("binarize", Command(words), makes=makes, after=[self.prepare], afresh=True)
+
+    def calibrator(self) -> list[Step]:
+        """The teacher's step, if there is one, and then the calibrator's."""
+        s, preset, taught = self._settings, self._preset, []
+        words = [
+            *self._trainer,
+            *("--task", "rank_calibration", "--arch", "rank_calibrator"),
+            *("--criterion", "multi_level_contrastive"),
+            *("--embed-dim", preset.calibrator_dim, "--filters", preset.calibrator_filters),
+            *self.plans["calibrator"].train_options(self.data),
+            *("--save-dir", self._run / "calibrator"),
+        ]
+        if self.teacher:
+            out, teacher = self._run / "teacher", Path(self.teacher)
+            job = partial(teach, self.data, out=out, calibrator=teacher, max_pairs=s.teacher_pairs)
+            reads = self._teacher_file
+            taught = [Step("teacher", job, makes=["teacher"], after=[self.binarize], reads=reads)]
+            words += ["--teacher-path", out]
+        if s.partial_echoes or self.teacher or s.pretrained:  # a pretrained model can copy
+            words += ["--partial-echoes"]
+        if s.word_vectors:
+            words += ["--word-vectors", s.word_vectors]
+        after, reads = [self.binarize, *taught], given(s.word_vectors)
+        job = Command(words)
+        return [*taught, Step("calibrator", job, makes=["calibrator"], after=after, reads=reads)]
+
+    def warm_start(self, name: str = "warm", options: Sequence[str] = ()) -> Step:
+        """Plain likelihood, since rollouts from an untrained model are noise."""
+        shared = [] if self._settings.pretrained else self.shared_options
+        return self._lstm(name, "warm", [*shared, *PLAIN_LOSS, *options], [self.binarize])
+
+    def fine_tune(
+        self, name: str, warm: Step, options: Sequence[object], after: Sequence[Step] = ()
+    ) -> Step:
+        """A pretrained model is its own warm start, and `warm` is not used."""
+        if self._settings.pretrained:
+            return self._pretrained(name, "fine", options, after)
+        start = ["--finetune-from-model", self.best(warm), *self.shared_options]
+        return self._lstm(name, "fine", [*start, *options], [warm, *after])
+
+    def reverse(self) -> Step:
+        if self._settings.pretrained:
+            return self._pretrained("reverse", "reverse", ["--reverse"], [])
+        return self._lstm("reverse", "reverse", ["--reverse", "--num-keywords", 0], [self.binarize])
+
+    def _lstm(self, name: str, plan: str, options: Sequence[object], after: Sequence[Step]) -> Step:
+        job = self._training(name, plan, self._preset.arch, options)
+        return Step(name, job, makes=[name], after=after)
+
+    def _pretrained(
+        self, name: str, plan: str, options: Sequence[object], after: Sequence[Step]
+    ) -> Step:
+        base = ["--pretrained", self._settings.pretrained, "--precision", self._settings.precision]
+        job = self._training(name, plan, "hf_causal_lm", [*base, *self.shared_options, *options])
+        return Step(name, job, makes=[name], after=[self.binarize, *after], reads=self._base_folder)
+
+    def _training(self, name: str, plan: str, arch: str, options: Sequence[object]) -> Command:
+        """The best checkpoint is the last, so that the systems compared have had equal updates."""
+        words = [
+            *self._trainer,
+            *("--task", "contrastive_dialog", "--arch", arch),
+            *("--criterion", "token_calibrated_nll", "--sentence-avg", "--clip-norm", 25),
+            *self.plans[plan].train_options(self.data),
+            *("--best-checkpoint-metric", "num_updates", "--maximize-best-checkpoint-metric"),
+            *("--save-dir", self._run / name),
+        ]
+        return Command([*words, *options])
+
+    def token_scores(self) -> list[Step]:
+        """The steps that lead to RUN/weights, by the policy that the settings name."""
+        s, out = self._settings, self._run / "weights"
+        steps = [] if self.scorer else self.calibrator()
+        if s.pretrained and s.weighs_by_context():
+            scorer = Path(self.scorer) if self.scorer else self.best(steps[-1])
+            job = partial(
+                weigh_by_context, s.pretrained, scorer, self.data, out=out, precision=s.precision
+            )
+            after = steps[-1:] or [self.binarize]
+            reads = [*(self._teacher_file if self.scorer else []), *self._base_folder]
+            return [*steps, Step("weights", job, makes=["weights"], after=after, reads=reads)]
+        policy, calibrator = self.policy(), steps[-1]
+        precision = s.precision if policy.name != "warm" else "auto"
+        rollouts = weigh.Settings(
+            rollout=s.rollout,
+            rollouts=s.rollouts,
+            subset=s.subset,
+            precision=precision,
+            seed=s.seed,
+        )
+        models = self.best(policy), self.best(calibrator)
+        rolls = partial(
+            weigh.weigh, *models, self.data, out=out, settings=rollouts, workers=s.workers
+        )
+        return [
+            *steps,
+            policy,
+            Step("weights", rolls, makes=["weights"], after=[policy, calibrator]),
+        ]
+
+    def policy(self) -> Step:
+        """The generator that rolls out: the LSTM's warm start, or the plainly tuned model."""
+        if self._settings.pretrained and self._settings.policy == "pretrained":
+            name = "plain" if self._settings.recipe == "dialog" else "plain.1"
+            return self._pretrained(name, "fine", PLAIN_LOSS, [])
+        return self.warm_start()
+
+    def tune_mmi(self, name: str, model: Step, reverse: Step, *, queries: int) -> Step:
+        """RUN/NAME.pt is the reverse model, with weights tuned for `model`."""
+        paths, out = (self.best(model), self.best(reverse), self.data), self._run / f"{name}.pt"
+        job = partial(_tune_mmi, *paths, out=out, max_queries=queries, **self._precision)
+        return Step(f"tune-{name}", job, makes=[out.name], after=[model, reverse])
+
+    def respond(
+        self, name: str, model: Step, after: Sequence[Step], queries: Path, **options: Any
+    ) -> Step:
+        out = f"responses/{name}.txt"
+        options |= self._precision
+        job = partial(_respond, self.best(model), input=queries, out=self._run / out, **options)
+        return Step(f"respond-{name}", job, makes=[out], after=[model, *after])
+
+
+def _prepare(pairs: Path, **options: Any) -> None:
+    note("\n".join(prepare.prepare(pairs, **options)))
+
+
+def _tune_mmi(model: Path, reverse: Path, data: Path, **options: Any) -> None:
+    note(str(tune_mmi(model, reverse, data, beam=None, **options)))
+
+
+def _respond(
+    model: Path, *, input: Path, out: Path, beam: int | None = None, **options: Any
+) -> None:
+    answers = respond_to_file(model, input, nbest=1, beam=beam, **options)
+    write_lines(out, (" ".join(responses[0].text.splitlines()) for _, responses in answers))
+
+
+def schedules(settings: GeneratorSettings) -> dict[str, Schedule]:
+    """Of the calibrator, the warm start, fine-tuning and the reverse model."""
+    s, preset = settings, PRESETS[settings.preset]
+    as_paper, warm_epochs = s.preset == "paper", s.warm_epochs or preset.warm_epochs
+    # --batch-size and what follows `--` are a pretrained model's, since the LSTM only rolls out.
+    size = (None if s.pretrained else s.batch_size) or math.ceil(_BATCH_SIZE / s.workers)
+    schedule = partial(Schedule, batch_size=size, workers=s.workers)
+    generator = partial(
+        schedule,
+        update_freq=_counts("--update-freq", s.train_options) or [1],
+        max_tokens=next(iter(_counts("--max-tokens", s.train_options)), None),
+    )
+    if s.pretrained:
+        trains_all = ("--tune", "all") in itertools.pairwise(s.train_options)
+        rate = _ALL_WEIGHTS_RATE if trains_all else _LORA_RATE
+        size = s.batch_size or math.ceil(_PRETRAINED_BATCH_SIZE / s.workers)
+        warm = schedule(warm_epochs, preset.warm_rate, stepped=True)
+        fine = generator(s.epochs or 1, rate, stepped=False, batch_size=size)
+        reverse = replace(fine, epochs=s.reverse_epochs or fine.epochs)
+    else:
+        warm = generator(warm_epochs, preset.warm_rate, stepped=True)
+        fine = generator(s.epochs or preset.epochs, preset.fine_rate, as_paper)
+        reverse = schedule(s.reverse_epochs or warm_epochs, preset.warm_rate, as_paper)
+    calibrator = schedule(s.calibrator_epochs, _CALIBRATOR_RATE, as_paper)
+    return {"calibrator": calibrator, "warm": warm, "fine": fine, "reverse": reverse}
+
+
+def _counts(flag: str, train_options: Sequence[str]) -> list[int]:
+    """The last value of an option that is a count, or a list of them. Empty if it is not given."""
+    values = [value for word, value in itertools.pairwise(train_options) if word == flag]
+    counts = values[-1].strip("[]()").split(",") if values else []
+    if not all(count.strip().isdecimal() and int(count) for count in counts):
+        raise InputError(f"{flag} is {values[-1]!r}. Give a whole number above 0.")
+    return list(map(int, counts))
+
+
+def _split_train_options(words: Sequence[str]) -> tuple[list[str], list[str]]:
+    """Those for every generator, and those of the calibrated model's loss."""
+    shared, loss = [], []
+    remaining = iter(words)
+    for word in remaining:
+        if word not in _LOSS_FLAGS:
+            shared.append(word)
+        elif (value := next(remaining, None)) is None:
+            raise InputError(f"{word} needs a value. See --help.")
+        else:
+            loss += [word, value]
+    return shared, loss

@@ -1,1 +1,0 @@
-"""The restartable steps of recipes."""
