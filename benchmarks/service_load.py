@@ -29,7 +29,7 @@ from mlcl_plugins.clir.translators.mixture.neighbours import DEFAULT_ENCODER
 SAMPLE = ROOT / "examples" / "clir"
 
 _CLIENTS, _REPLACEMENTS, _QUERIES = 16, 10, 40
-_ROUNDS, _ROUND_SECONDS = 5, 1.0
+_ROUNDS, _ROUND_SECONDS = 4, 1.0
 _PATIENCE_SECONDS = 60
 
 
@@ -104,33 +104,40 @@ def service_isolation(work: Path) -> dict[str, Any]:
         ),
     }
     times: dict[str, list[float]] = {name: [] for name in loads}
+    others: dict[str, list[float]] = {name: [] for name in loads}
     with service(_bundles(work)[0]) as (port, _):
         _latencies(port, queries, None)
         for _ in range(_ROUNDS):
             for name, load in loads.items():
-                times[name] += _latencies(port, queries, load)
+                known, other = _latencies(port, queries, load)
+                times[name] += known
+                others[name] += other
     p95 = {name: round(1000 * float(np.percentile(own, 95)), 2) for name, own in times.items()}
     worst = max(ms for name, ms in p95.items() if loads[name])
-    return _result(worst / p95["idle"], at_most=2, p95_ms=p95)
+    slow = {name: round(float(np.median(own)), 2) for name, own in others.items() if own}
+    return _result(worst / p95["idle"], at_most=2, p95_ms=p95, slow_query_seconds=slow)
 
 
-def _latencies(port: int, queries: list[str], load: Callable[[], str] | None) -> list[float]:
-    """Of one round, in which another client sends one query from `load` after another."""
-    end, seconds = time.monotonic() + _ROUND_SECONDS, []
+def _latencies(
+    port: int, queries: list[str], load: Callable[[], str] | None
+) -> tuple[list[float], list[float]]:
+    """Of the known queries in one round, and of another client's, which come from `load`."""
+    end = time.monotonic() + _ROUND_SECONDS
 
-    def disturb() -> None:
-        with Client(port) as other:
-            while load and time.monotonic() < end:
-                other.search(load())
+    def ask(next_query: Callable[[], str], goes_on: Callable[[], bool]) -> list[float]:
+        seconds = []
+        with Client(port) as client:
+            while goes_on():
+                query, start = next_query(), time.perf_counter()
+                client.search(query)
+                seconds.append(time.perf_counter() - start)
+        return seconds
 
-    with ThreadPoolExecutor(1) as pool, Client(port) as client:
-        disturbing, cycle = pool.submit(disturb), itertools.cycle(queries)
-        while time.monotonic() < end or not disturbing.done():
-            start = time.perf_counter()
-            client.search(next(cycle))
-            seconds.append(time.perf_counter() - start)
-        disturbing.result()
-    return seconds
+    with ThreadPoolExecutor(1) as pool:
+        other = pool.submit(ask, load or str, lambda: bool(load) and time.monotonic() < end)
+        cycle = itertools.cycle(queries)
+        known = ask(cycle.__next__, lambda: time.monotonic() < end or not other.done())
+        return known, other.result()
 
 
 def _queries() -> list[str]:

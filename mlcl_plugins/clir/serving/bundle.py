@@ -49,6 +49,7 @@ class Bundle(PreparedData):
         self.drop_self_matches = about["drop_self_matches"]
         self.has_index: bool = about["has_index"]
         self.has_texts: bool = about["has_texts"]
+        self.has_checksums = CHECKSUMS in about
         self.setting: str = about["setting"]
 
     def model(self) -> Model:
@@ -73,9 +74,7 @@ class Bundle(PreparedData):
         return Texts(self.folder, self.index.size) if self.has_texts else None
 
     def split(self, name: str) -> Split:
-        raise InputError(
-            f"{self.folder} is a bundle, which holds no queries. Give --query or --queries."
-        )
+        raise InputError("this is a bundle, which holds no queries. Give --query or --queries.")
 
 
 class _StoredMapping(Lookup, Mapping[str, Any]):

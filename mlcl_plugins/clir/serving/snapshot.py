@@ -1,10 +1,11 @@
-"""A private copy of a bundle, for a process that searches it for a long time.
+"""The private copy of a bundle that is searched in its place.
 
 A bundle's files are mapped into memory, so `cp` over one of them would change it under a running
 search. The copy is checked against the checksums in the manifest, which tells a whole bundle
 from one that is half old and half new.
 """
 
+import glob
 import shutil
 import tempfile
 import time
@@ -14,7 +15,6 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from mlcl_plugins.files.errors import InputError
-from mlcl_plugins.files.ownership import files_in
 from mlcl_plugins.files.reading import read_json
 from mlcl_plugins.files.writing import MANIFEST
 
@@ -27,41 +27,41 @@ _ATTEMPTS, _PAUSE_SECONDS = 25, 0.2
 
 
 def checksums(folder: Path) -> dict[str, int]:
-    return {name: _checksum(folder / name) for name in files_in(folder)}
+    return {name: _checksum(folder / name) for name in _files(folder)}
 
 
 def stamp(folder: Path) -> Stamp:
     """It changes whenever a file in the folder does, even if the copy keeps sizes and times."""
     found: Stamp = {}
     with suppress(OSError):  # the folder is being replaced, and the next stamp will differ
-        for name in files_in(folder):
-            status = (folder / name).lstat()
+        for name in _files(folder):
+            status = (folder / name).stat()
             found[name] = status.st_ino, status.st_size, status.st_ctime_ns
     return found
 
 
 @contextmanager
-def snapshot(bundle: Path, *, needs_checksums: bool = False) -> Iterator[Path]:
+def snapshot(bundle: Path) -> Iterator[Path]:
     """The copy is deleted on leaving. What was mapped by then stays readable, with no name.
 
     So not even a killed process leaves its copy behind.
     """
     with tempfile.TemporaryDirectory(prefix="mlcl-") as scratch:
         copy = Path(scratch, "bundle")
-        _copy_at_rest(bundle, copy, needs_checksums)
+        _copy_at_rest(bundle, copy)
         try:
             yield copy
         except InputError as error:
             raise InputError(str(error).replace(str(copy), str(bundle))) from None
 
 
-def _copy_at_rest(bundle: Path, copy: Path, needs_checksums: bool) -> None:
+def _copy_at_rest(bundle: Path, copy: Path) -> None:
     """Try again for as long as the bundle keeps changing, up to a few seconds."""
     for _ in range(_ATTEMPTS):
         before = stamp(bundle)
         shutil.rmtree(copy, ignore_errors=True)
         try:
-            is_checked = _copy(bundle, copy, list(before), needs_checksums)
+            is_checked = _copy(bundle, copy, list(before))
             if is_checked or stamp(bundle) == before:
                 return
         except (InputError, FileNotFoundError):
@@ -71,18 +71,13 @@ def _copy_at_rest(bundle: Path, copy: Path, needs_checksums: bool) -> None:
     raise InputError(f"{bundle} keeps changing. Try again when it has been copied.")
 
 
-def _copy(bundle: Path, copy: Path, present: list[str], needs_checksums: bool) -> bool:
+def _copy(bundle: Path, copy: Path, present: list[str]) -> bool:
     """Whether there were checksums to check."""
     _copy_file(bundle / MANIFEST, copy / MANIFEST)
     try:
         expected = read_json(copy / MANIFEST).get(CHECKSUMS)
     except InputError:
         raise _not_whole(bundle / MANIFEST) from None
-    if expected is None and needs_checksums:
-        raise InputError(
-            f"{bundle} has no checksums, so mlcl cannot tell when it is whole. Restart the "
-            "service, or make the bundle again with `mlcl clir bundle`."
-        )
     for name in expected or present:
         if name not in present:
             raise _not_whole(bundle / name)
@@ -103,6 +98,12 @@ def _copy_file(source: Path, target: Path) -> None:
                 f"{source} could not be copied to {tempfile.gettempdir()}: {error.strerror}. "
                 "Set TMPDIR to a folder with room for the bundle."
             ) from None
+
+
+def _files(folder: Path) -> list[str]:
+    """Links are followed. Hidden files, such as those that rsync is writing, are left out."""
+    names = glob.glob("**", root_dir=folder, recursive=True)
+    return sorted(name for name in names if (folder / name).is_file())
 
 
 def _checksum(path: Path) -> int:

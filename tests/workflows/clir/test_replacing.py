@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from commands import mlcl
+from commands import mlcl, mlcl_error
 from serving_fixtures import untuned_bundle
 
 from mlcl_plugins.api import InputError, Retriever
@@ -41,6 +41,10 @@ def served(bundle, tmp_path, monkeypatch):
     return shutil.copytree(bundle, tmp_path / "served")
 
 
+def serve(folder):
+    return live.LiveBundle(folder, lambda: open_search_box(folder))
+
+
 def test_a_retriever_keeps_its_bundle_and_leaves_no_copy(bundle, served, other, monkeypatch):
     (scratch := served.with_name("scratch")).mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(scratch))
@@ -60,7 +64,7 @@ def test_a_copy_is_served_only_once_it_is_whole(bundle, served, other, seed, cap
     old, new = (open_search_box(folder).answer(QUERY, depth=5) for folder in (bundle, other))
     names = [n for n in files_in(other) if (other / n).read_bytes() != (served / n).read_bytes()]
     random.Random(seed).shuffle(names)
-    service = live.LiveBundle(served, open_search_box)
+    service = serve(served)
     for name in names:
         content = (other / name).read_bytes()
         for written in (content[: len(content) // 2], content):
@@ -76,14 +80,30 @@ def test_a_mix_of_two_bundles_does_not_open(served, other):
     shutil.copy(other / "index" / "sorted_ids", served / "index")
     with pytest.raises(InputError, match=f"{served}/index/sorted_ids .* another bundle"):
         Retriever(served)
+    assert "another bundle" in mlcl_error("clir", "search", served, "--query", QUERY)
+
+
+def test_a_new_bundle_is_tried_again_after_a_passing_fault(served, other, monkeypatch):
+    monkeypatch.setattr(live, "_RETRY_SECONDS", 0)
+    service = serve(served)
+    old = service.box
+    shutil.rmtree(served / "index")
+    shutil.copytree(other, served, dirs_exist_ok=True, ignore=shutil.ignore_patterns("index"))
+    (served / "index").symlink_to(other / "index")
+    with monkeypatch.context() as patch:
+        patch.setattr(tempfile, "tempdir", str(served / "absent"))
+        service.refresh()
+    assert service.box is old
+    service.refresh()
+    assert service.box.answer(QUERY, depth=1)["hits"][0]["id"].startswith("PLIERS")
 
 
 def test_a_bundle_without_checksums_is_served_from_the_start_only(served, tmp_path, capsys):
     shutil.unpack_archive(Path(__file__).with_name("bundle-1.zip"), tmp_path)
     assert "checksums" not in json.loads((tmp_path / "mixed" / "mlcl.json").read_text())
-    first = live.LiveBundle(tmp_path / "mixed", open_search_box)
+    first = serve(tmp_path / "mixed")
     assert first.box.answer("Zange", depth=1)["hits"][0]["id"] == "pliers"
-    service = live.LiveBundle(served, open_search_box)
+    service = serve(served)
     box = service.box
     for step in (shutil.rmtree, lambda folder: shutil.copytree(tmp_path / "mixed", folder)):
         step(served)

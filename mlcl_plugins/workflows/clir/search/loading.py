@@ -2,12 +2,14 @@
 
 import dataclasses
 from collections.abc import Iterable
+from contextlib import nullcontext
 from pathlib import Path
 
 from mlcl_plugins.clir.serving.answers import SearchBox
 from mlcl_plugins.clir.serving.bundle import KIND as BUNDLE
 from mlcl_plugins.clir.serving.bundle import Bundle
 from mlcl_plugins.clir.serving.opensearch import EngineAddress
+from mlcl_plugins.clir.serving.snapshot import snapshot
 from mlcl_plugins.clir.translators.glossary import read_glossary
 from mlcl_plugins.clir.tuning.data import PreparedData
 from mlcl_plugins.clir.tuning.model import Model
@@ -82,8 +84,12 @@ def open_search_box(
     glossary: PathLike | None = None,
     engine: EngineAddress | None = None,
 ) -> SearchBox:
-    opened = open_model(data, checkpoint, posterior=posterior, redecode=redecode, glossary=glossary)
-    return SearchBox(*opened, max_terms=max_terms, engine=engine)
+    """A bundle is opened from a snapshot, whose files must all be mapped or read in here."""
+    with snapshot(Path(data)) if is_bundle(data) else nullcontext(data) as folder:
+        opened = open_model(
+            folder, checkpoint, posterior=posterior, redecode=redecode, glossary=glossary
+        )
+        return SearchBox(*opened, max_terms=max_terms, engine=engine)
 
 
 def protect_data(outputs: Iterable[Path | None], data: Path, inputs: Iterable[Path | None]) -> None:

@@ -1,16 +1,13 @@
 """Search from Python, one query at a time."""
 
-from contextlib import nullcontext
-from pathlib import Path
 from typing import Any
 
 from mlcl_plugins.clir.serving.answers import Answer, Document
 from mlcl_plugins.clir.serving.opensearch import EngineAddress
-from mlcl_plugins.clir.serving.snapshot import snapshot
 from mlcl_plugins.clir.serving.weighting import Translation
 from mlcl_plugins.files.errors import InputError, excerpt, warn
 from mlcl_plugins.files.reading import PathLike
-from mlcl_plugins.workflows.clir.search.loading import is_bundle, open_search_box
+from mlcl_plugins.workflows.clir.search.loading import open_search_box
 from mlcl_plugins.workflows.clir.search.search import EMPTY_ADVICE
 from mlcl_plugins.workflows.clir.translation.forests import require_count
 
@@ -38,15 +35,14 @@ class Retriever:
             require_count("max_terms", max_terms)
         if bool(engine) != bool(index):
             raise InputError("engine and index go together. Give both, or neither.")
-        with snapshot(Path(data)) if is_bundle(data) else nullcontext(data) as folder:
-            self._box = open_search_box(
-                folder,
-                checkpoint,
-                posterior=posterior,
-                max_terms=max_terms,
-                glossary=glossary,
-                engine=EngineAddress(engine, index, field) if engine and index else None,
-            )
+        self._box = open_search_box(
+            data,
+            checkpoint,
+            posterior=posterior,
+            max_terms=max_terms,
+            glossary=glossary,
+            engine=EngineAddress(engine, index, field) if engine and index else None,
+        )
 
     def search(
         self, query: str, *, translation: str | None = None, depth: int = 10

@@ -35,7 +35,7 @@ def serve_bundle(
         )
     protect_inputs([feedback], [bundle, glossary])
     open_box = functools.partial(
-        open_search_box, max_terms=max_terms, glossary=glossary, engine=engine
+        open_search_box, bundle, max_terms=max_terms, glossary=glossary, engine=engine
     )
     with listen(host, port) as listener:
         marks = FeedbackFile(feedback) if feedback else None
