@@ -34,7 +34,6 @@ def _is_table(path: Path) -> bool:
         return True
     lines = [line.strip() for _, line in numbered_lines(path) if line.strip()]
     first = lines[0].casefold() if lines else ""
-
     if any(theirs.casefold() == first for _, theirs in current_reading().options.columns):
         return True
 
@@ -45,8 +44,8 @@ def _is_table(path: Path) -> bool:
         names = [name.strip(' "').replace("_", " ") for name in first.split(separator)]
         return len(names) > 1 and not set(names).isdisjoint(_TEXT_NAMES)
 
-    is_csv = _has_suffix(path, ".csv")
-    is_delimited = any((is_csv or is_in_header(sign)) and is_in_most(sign) for sign in ",;|")
+    needs = any if _has_suffix(path, ".csv") else all
+    is_delimited = any(needs((is_in_header(sign), is_in_most(sign))) for sign in ",;|")
     return first.startswith('{"') or is_in_most("\t") or is_in_header("\t") or is_delimited
 
 
@@ -64,7 +63,7 @@ def _lines(path: Path) -> Iterator[tuple[None, str]]:
         query = line.strip()
         if is_csv and len(cells := _cells(query.rstrip(",;"), ",")) == 1:
             query = cells[0]
-        if number > 1 or query.casefold().replace("_", " ") not in _TEXT_NAMES:
+        if number > 1 or query.casefold().replace("_", " ") not in (*_TEXT_NAMES, "sep="):
             yield None, query
 
 

@@ -79,6 +79,8 @@ def test_clicks_on_unknown_documents(documents, write, capsys):
         ("log.txt", ["Query", "Hahn, groß", '"Zange" 12']),
         ("log.csv", ["Hahn, groß", '"""Zange"" 12"']),
         ("log.csv", ['"Hahn, groß";;', '"""Zange"" 12";;']),
+        ("log.csv", ["sep=,", '"Hahn, groß"', '"""Zange"" 12"']),
+        ("log.csv", ["n,query", "1,", "2,", "3,", '4,"Hahn, groß"', '5,"""Zange"" 12"']),
         ("log.csv", ["Query", '"Hahn, groß"', '"Zange" 12']),
         ("log.csv", ['q1,"Hahn, groß"', 'q2,"""Zange"" 12"']),
         ("log.tsv", ["q1\tHahn, groß", 'q2\t"""Zange"" 12"']),
