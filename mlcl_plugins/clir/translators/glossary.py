@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from mlcl_plugins.clir.translators.dictionaries import TERM_ALIASES
 from mlcl_plugins.clir.translators.headwords import Headwords
 from mlcl_plugins.files.errors import InputError, excerpt
 from mlcl_plugins.files.reading import PathLike
@@ -13,9 +14,7 @@ from mlcl_plugins.text.analyser import Analyser
 PIN, BAN, KEEP = "pin", "ban", "keep"
 MAX_SOURCE_WORDS = 30
 
-_ALIASES = dict.fromkeys(("term", "word", "source term", "src"), "source")
-_ALIASES |= dict.fromkeys(("translation", "target term", "tgt", "trg"), "target")
-_ALIASES |= dict.fromkeys(("action", "kind"), "rule")
+_ALIASES = TERM_ALIASES | dict.fromkeys(("action", "kind"), "rule")
 
 
 class Rule(NamedTuple):

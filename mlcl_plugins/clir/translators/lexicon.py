@@ -47,9 +47,9 @@ def learn_lexicon(
     source_terms: Sequence[str],
     target_words: Sequence[str],
     *,
-    width: int,
-    unaligned: float,
-    diagonal: float,
+    width: int = 20,
+    unaligned: float = 0.1,
+    diagonal: float = 30,
 ) -> Lexicon:
     """Train both directions, and keep the translations that both find likely.
 

@@ -62,7 +62,7 @@ class ModelOne:
         self._lengths = np.diff(generated.start)
         self._given, self._given_size = given, sizes[1]
 
-    def first_table(self) -> Table:
+    def _first_table(self) -> Table:
         """At first every word is as likely as its frequency says, whatever it is aligned to."""
         start, columns = _pairs(self._occurrences, self._given, self._given_size)
         precision = np.float64 if len(columns) <= _MAX_PAIRS_IN_DOUBLE else np.float32
@@ -70,7 +70,7 @@ class ModelOne:
 
     def train(self, *, unaligned: float, diagonal: float) -> tuple[Table, np.ndarray]:
         """The table by EM, and how often each generated word is aligned to nothing."""
-        table, null = self.first_table(), self._unigrams
+        table, null = self._first_table(), self._unigrams
         texts = self._occurrences, self._lengths, self._given, self._given_size
         for _ in range(_ITERATIONS):
             alone = _expect(table, null * unaligned / (1 - unaligned), *texts, diagonal)

@@ -13,7 +13,7 @@ from mlcl_plugins.clir.forest.packed import Vocabulary, starts
 from mlcl_plugins.clir.translators.headwords import MAX_PHRASE_WORDS
 from mlcl_plugins.clir.translators.lexicon import Lexicon, learn_lexicon
 from mlcl_plugins.clir.translators.model_one import Texts
-from mlcl_plugins.clir.translators.training import STORED_TRANSLATIONS, ParallelText
+from mlcl_plugins.clir.translators.training import ParallelText
 
 _ROUNDS = (MAX_PHRASE_WORDS - 1).bit_length()  # each may double a phrase's length
 _DIAGONAL = 4  # weak, since these languages order their words unlike most others
@@ -28,13 +28,7 @@ def phrase_lexicons(text: ParallelText, idle: Set[str]) -> Iterator[Lexicon]:
         known = len(terms)
         sources = joined(sources, terms, idle)
         lexicon = learn_lexicon(
-            sources,
-            targets,
-            terms.strings,
-            text.words.strings,
-            width=STORED_TRANSLATIONS,
-            unaligned=0.1,
-            diagonal=_DIAGONAL,
+            sources, targets, terms.strings, text.words.strings, diagonal=_DIAGONAL
         )
         new = {term: rows for term, rows in lexicon.entries.items() if terms[term] >= known}
         yield replace(lexicon, entries=new)

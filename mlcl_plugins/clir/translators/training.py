@@ -16,7 +16,6 @@ from mlcl_plugins.files.reading import PathLike, count_parallel, numbered_lines
 from mlcl_plugins.text.analyser import Analyser
 
 MAX_SENTENCE_WORDS = 200
-STORED_TRANSLATIONS = 20
 
 _HELD_OUT = 500
 _MAX_TUNING_PAIRS = 200_000  # behind the lexicon with which the five weights are tuned
@@ -64,9 +63,6 @@ class ParallelText:
             self.targets if only is None else self.targets.select(only),
             self.terms.strings,
             self.words.strings,
-            width=STORED_TRANSLATIONS,
-            unaligned=0.1,
-            diagonal=30,
         )
 
 

@@ -9,17 +9,15 @@ from typing import NamedTuple
 from mlcl_plugins.clir.translators.dictionaries.freedict import freedict_entries
 from mlcl_plugins.clir.translators.dictionaries.remarks import without_placeholders, without_remarks
 from mlcl_plugins.clir.translators.xml_records import xml_records
-from mlcl_plugins.files.decoding import Text, open_bytes
 from mlcl_plugins.files.errors import InputError, excerpt
-from mlcl_plugins.files.reading import lines_of, parse_number
+from mlcl_plugins.files.reading import numbered_lines, parse_number
 from mlcl_plugins.files.tables import Table, is_binary_table
 
-_ALIASES = dict.fromkeys(("term", "word", "headword", "source term", "src"), "source")
-_ALIASES |= dict.fromkeys(("translation", "target term", "tgt", "trg"), "target")
-_ALIASES |= dict.fromkeys(("probability", "count", "frequency", "score"), "weight")
+TERM_ALIASES = dict.fromkeys(("term", "word", "headword", "source term", "src"), "source")
+TERM_ALIASES |= dict.fromkeys(("translation", "target term", "tgt", "trg"), "target")
+_ALIASES = TERM_ALIASES | dict.fromkeys(("probability", "count", "frequency", "score"), "weight")
 
 _EDICT = re.compile(r"(\S+) (?:\[(\S+)\] )?/(.*)")
-_EDICT_HEADER = "　？？？".encode("euc-jp")
 _CEDICT = re.compile(r"(\S+) (\S+) \[[^\]]*\]+ /(.*)/")
 _CROSS_REFERENCE = re.compile(r"CL:|(also )?pr\. |Taiwan pr\. |.*[\u3400-\u9fff]")
 _COMMON = 3.0  # the weight of the entries that EDICT marks as common
@@ -63,11 +61,7 @@ def _reader(path: Path) -> Callable[[Path], Iterator[Entry]]:
 
 
 def _lines(path: Path) -> Lines:
-    """Those that are not blank. EDICT is published in EUC-JP, and is known by its header."""
-    with open_bytes(path) as stream:
-        is_edict = stream.read(len(_EDICT_HEADER)) == _EDICT_HEADER
-    lines = lines_of(Text(path, "euc-jp" if is_edict else None))
-    return ((number, line.rstrip()) for number, line in lines if line.strip())
+    return ((number, line.rstrip()) for number, line in numbered_lines(path) if line.strip())
 
 
 def _records(path: Path) -> Lines:
