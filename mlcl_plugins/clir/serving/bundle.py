@@ -67,7 +67,8 @@ class Bundle(PreparedData):
         translator = super().translator()
         if not isinstance(translator, Translator):
             return translator
-        tables = {name: _stored(self.folder / "translator" / name) for name in _LEXICON_TABLES}
+        folder = self.folder / "translator"
+        tables: dict[str, Any] = {name: Lookup(folder / name) for name in _LEXICON_TABLES}
         return replace(translator, lexicon=Lexicon(**tables))
 
     def texts(self) -> Texts | None:
@@ -75,13 +76,6 @@ class Bundle(PreparedData):
 
     def split(self, name: str) -> Split:
         raise InputError("this is a bundle, which holds no queries. Give --query or --queries.")
-
-
-class _StoredMapping(Lookup, Mapping[str, Any]):
-    def __getitem__(self, key: str) -> Any:
-        if (value := self.get(key)) is None:
-            raise KeyError(key)
-        return value
 
 
 class _StoredWeights(Mapping[str, float]):
@@ -113,10 +107,6 @@ class _StoredWeights(Mapping[str, float]):
 
     def __len__(self) -> int:
         return sum(1 for _ in self)
-
-
-def _stored(stem: Path) -> dict[str, Any]:
-    return cast(dict[str, Any], _StoredMapping(stem))  # a lexicon only reads its tables
 
 
 def save_bundle(

@@ -45,9 +45,8 @@ def documents_to_rank(
     """For each query, its relevant documents and then the best of the others."""
     lists = []
     for query, each in zip(batch.queries(slot_weights, MAX_TERMS), judged, strict=True):
-        top = batch.index.search(query, negatives + len(each.wanted), without=each.itself)
-        others = top.documents[(top.documents[:, None] != each.wanted).all(axis=1)]
-        lists.append(np.concatenate([each.wanted[:_MAX_RELEVANT], others[:negatives]]))
+        others = each.rivals(batch.index, query, negatives, each.wanted)
+        lists.append(np.concatenate([each.wanted[:_MAX_RELEVANT], others]))
     return lists
 
 

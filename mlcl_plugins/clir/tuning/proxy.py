@@ -47,7 +47,7 @@ def rival_gains(batch: Batch, scores: np.ndarray, judged: Sequence[Judgements]) 
     """
     queries = batch.weighted_queries(scores, np.ones(len(batch.terms)), posterior=False)
     rivals = [
-        each.rivals(batch.index, query, _RIVALS)
+        each.rivals(batch.index, query, _RIVALS, each.relevant)
         for query, each in zip(queries, judged, strict=True)
     ]
     _, slots, values = batch.matches(rivals)

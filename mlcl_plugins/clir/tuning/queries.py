@@ -38,10 +38,10 @@ class Judgements:
         keep = (documents != ABSENT) & (documents != found[-1])
         return cls(documents[keep], values[keep], values, int(found[-1]))
 
-    def rivals(self, index: Index, query: Query, count: int) -> np.ndarray:
-        """The best-ranked documents that are not relevant."""
-        top = index.search(query, count + len(self.relevant), without=self.itself).documents
-        return top[(top[:, None] != self.relevant).all(axis=1)][:count]
+    def rivals(self, index: Index, query: Query, count: int, good: np.ndarray) -> np.ndarray:
+        """The best-ranked documents that are not among the `good` ones."""
+        top = index.search(query, count + len(good), without=self.itself).documents
+        return top[(top[:, None] != good).all(axis=1)][:count]
 
     def with_weights(self, weights: Mapping[str, float], index: Index) -> "Judgements":
         ids = sorted(weights, key=lambda key: -weights[key])

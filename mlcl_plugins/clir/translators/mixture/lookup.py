@@ -22,7 +22,7 @@ def save_lookup(stem: Path, values: Mapping[str, object]) -> None:
     stem.with_suffix(".records").write_bytes(b"".join(records))
 
 
-class Lookup:
+class Lookup(Mapping[str, Any]):
     """Safe to share between threads."""
 
     def __init__(self, stem: Path) -> None:
@@ -38,6 +38,11 @@ class Lookup:
 
     def __iter__(self) -> Iterator[str]:
         return (self._record(place).partition(b"\n")[0].decode() for place in range(len(self)))
+
+    def __getitem__(self, key: str) -> Any:
+        if (value := self.get(key)) is None:
+            raise KeyError(key)
+        return value
 
     def get(self, key: str, default: Any = None) -> Any:
         checksum, opening = _checksum(key), _encoded(f"{key}\n")

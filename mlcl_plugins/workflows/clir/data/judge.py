@@ -29,9 +29,9 @@ from mlcl_plugins.clir.translators.mixture.neighbours import DEFAULT_ENCODER
 from mlcl_plugins.files.errors import InputError, note
 from mlcl_plugins.files.writing import kind_of, protect_inputs, whole_folder
 from mlcl_plugins.text.encoder import SentenceEncoder
+from mlcl_plugins.workflows.clir.data.candidates import CandidateFolder
 from mlcl_plugins.workflows.clir.data.documents import write_index
 from mlcl_plugins.workflows.clir.data.queries import documents_of
-from mlcl_plugins.workflows.clir.translation.mixing import OutsideCandidates
 
 _KIND = "labelled queries"
 _MADE_QUERIES = 4000
@@ -75,7 +75,7 @@ def judge_queries(
                     index = Path(scratch, "index")
                     write_index(corpus, index, doc_lang=doc_lang, pretokenized=pretokenized)
                 indexed = Index(index)
-                translations = OutsideCandidates(candidates, weights, format, plf_probabilities)
+                translations = CandidateFolder.open(candidates, weights, format, plf_probabilities)
                 untuned = _untuned_queries(labelled, translations, indexed)
                 dense = _Dense(labelled.teacher, vectors, corpus, max_passages)
                 _teach(labelled, untuned, dense, indexed, retrieved, drop_self_matches)
@@ -117,7 +117,7 @@ class _Dense:
 
 
 def _untuned_queries(
-    labelled: LabelledQueries, translations: OutsideCandidates, index: Index
+    labelled: LabelledQueries, translations: CandidateFolder, index: Index
 ) -> dict[str, Query]:
     """The posterior query of each that the teacher is to judge."""
     terms_of = functools.cache(lambda word: index.query(word).terms.tolist())

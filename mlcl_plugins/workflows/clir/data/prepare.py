@@ -4,15 +4,13 @@ import functools
 import itertools
 import shutil
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from mlcl_plugins.clir.candidates.features import PAIR
-from mlcl_plugins.clir.candidates.lists import ReaderContext
-from mlcl_plugins.clir.candidates.reading import beside, candidates_in, read_all_candidates
-from mlcl_plugins.clir.candidates.weights import Weights, read_weights
+from mlcl_plugins.clir.candidates.weights import Weights
 from mlcl_plugins.clir.forest.packed import Forest, Names, by_query, chain, empty_forest
 from mlcl_plugins.clir.forest.programme import edge_scores
 from mlcl_plugins.clir.forest.store import StoredForests, save_forests, save_names, save_values
@@ -24,7 +22,6 @@ from mlcl_plugins.clir.search.collection import (
     Qrels,
     find_corpus,
     read_collection,
-    read_ids,
     read_sentences,
 )
 from mlcl_plugins.clir.search.index import Index
@@ -44,9 +41,10 @@ from mlcl_plugins.clir.tuning.growth import FOLDS, GROWN_WEIGHTS, GrownLattices,
 from mlcl_plugins.clir.tuning.pairs import Pairing
 from mlcl_plugins.clir.tuning.proxy import Proxy, choose_omega, relevance_levels
 from mlcl_plugins.clir.tuning.queries import Batch, Batcher, Judgements
-from mlcl_plugins.files.errors import InputError, excerpt, note, warn
+from mlcl_plugins.files.errors import note, warn
 from mlcl_plugins.files.writing import protect_inputs, whole_folder, write_lines
 from mlcl_plugins.text.analyser import Analyser, split_sentences
+from mlcl_plugins.workflows.clir.data.candidates import CandidateFolder
 from mlcl_plugins.workflows.clir.data.checks import (
     check_candidates,
     check_judgements,
@@ -60,8 +58,6 @@ from mlcl_plugins.workflows.clir.data.private_features import hide_private_featu
 class _Settings:
     query_analyser: Analyser
     weights: Weights
-    format: str | None
-    plf_probabilities: bool
     pairs: bool
     grow: bool
     drop_self_matches: bool
@@ -89,23 +85,23 @@ def prepare_data(
     labels: Path | None = None,
     index: Path | None = None,
 ) -> None:
-    """Without `weights`, a file of that name among the candidates serves, if there is one.
+    """With `labels`, the collection gives only the documents.
 
-    With `labels`, the collection gives only the documents. `index` is theirs, if they have one
-    already; it then stands in for the options that say how to index them.
+    `index` is theirs, if they have one already. It stands in for the options of `write_index`.
     """
     protect_inputs([out], [collection, candidates, stopwords, labels, index, *weights])
-    if not weights and (candidates / "weights").is_file():
-        weights = [candidates / "weights"]
+    given = CandidateFolder.open(candidates, weights, format, plf_probabilities)
     labelled = read_finished_labels(labels) if labels else None
-    made = {s: labels for s in SPLITS if labels and labelled and labelled.judged_by(MADE, s)}
+    made = {
+        s: replace(given, folder=labels)
+        for s in SPLITS
+        if labels and labelled and labelled.judged_by(MADE, s)
+    }
     query_analyser = Analyser(query_lang, pretokenized)
     settings = _Settings(
         query_analyser=query_analyser,
         privacy=QueryPrivacy.of(labelled, query_analyser) if labelled else None,
-        weights=read_weights(weights),
-        format=format,
-        plf_probabilities=plf_probabilities,
+        weights=given.weights,
         pairs=not no_pairs,
         # A lexicon grown from made queries wins on more of them, and loses on real ones.
         grow=not (no_grow or made),
@@ -116,7 +112,7 @@ def prepare_data(
     else:
         judged = read_collection(collection)
     splits = {name: judged.splits[name] for name in SPLITS if judged.splits[name]}
-    homes = {name: made.get(name, candidates) for name in splits}
+    homes = {name: made.get(name, given) for name in splits}
     sentences = {name: _sentences(homes[name], name, judged) for name in splits}
     with whole_folder(out, kind=KIND, version=VERSION) as (folder, manifest):
         if index:
@@ -143,7 +139,7 @@ def prepare_data(
             "query_analyser": settings.query_analyser.settings(),
             "proxy": vars(writer.finish(list(splits))),
             "queries": {name: len(qrels) for name, qrels in splits.items()},
-            "plf_probabilities": settings.plf_probabilities,
+            "plf_probabilities": plf_probabilities,
             "drop_self_matches": settings.drop_self_matches,
             "linked_pairs": writer.pairing.linked_flags(),
             "shared_pairs": writer.pairing.has_shares,
@@ -160,21 +156,12 @@ def _save_labels(folder: Path, labelled: LabelledQueries) -> dict[str, object]:
     return {"labels": labelled.counts(), "teacher": labelled.teacher}
 
 
-def _sentences(candidates: Path, split: str, collection: Collection) -> tuple[list[str], list[str]]:
+def _sentences(
+    candidates: CandidateFolder, split: str, collection: Collection
+) -> tuple[list[str], list[str]]:
     """Each sentence's query and text. Without a .source file, the text is the collection's."""
-    ids_path, source_path = candidates / f"{split}.ids", candidates / f"{split}.source"
-    for path in (ids_path, candidates_in(candidates, split)):
-        if not path.exists():
-            raise InputError(
-                f"{path} is missing. `mlcl clir queries` writes {split}.ids and {split}.source; "
-                f"put your translator's output for the latter in {split}.candidates."
-            )
-    ids, qrels = read_ids(ids_path), collection.splits[split]
-    if qrels.keys().isdisjoint(ids):
-        raise InputError(
-            f"{ids_path}: no id is that of a {split} query, such as {excerpt(next(iter(qrels)))}. "
-            "Write the file with `mlcl clir queries`."
-        )
+    qrels, ids_path = collection.splits[split], candidates.ids_path(split)
+    ids, source_path = candidates.ids(split, qrels), ids_path.with_suffix(".source")
     if strangers := len(set(ids) - qrels.keys()):
         warn(f"{ids_path}: {strangers:,} queries have no {split} judgement, and are left out.")
     if missing := len(qrels.keys() - ids):
@@ -203,7 +190,7 @@ class _Writer:
         self,
         split: str,
         qrels: Qrels,
-        candidates: Path,
+        candidates: CandidateFolder,
         ids: list[str],
         sources: list[str],
         texts: dict[str, str],
@@ -214,15 +201,7 @@ class _Writer:
         check_judgements(split, qrels, judged, self.index)
         if settings.drop_self_matches and split != "test":
             check_self_matches(split, qrels, self.index)
-        path = candidates_in(candidates, split)
-        reading = ReaderContext(
-            self.names,
-            keep_total=not settings.weights.origin,
-            plf_probabilities=settings.plf_probabilities,
-            sources=sources,
-            query_ids=ids,
-        )
-        read = read_all_candidates(path, reading, settings.format, ids_path=beside(path, ".ids"))
+        path, read = candidates.path(split), candidates.forests(split, self.names, ids, sources)
         sentences: dict[str, list[str]] = {}
 
         def forests() -> Iterator[Forest]:

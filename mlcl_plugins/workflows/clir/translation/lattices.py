@@ -20,13 +20,14 @@ from mlcl_plugins.clir.translators.training import train_translator
 from mlcl_plugins.files.errors import InputError, excerpts, note
 from mlcl_plugins.files.writing import protect_inputs, whole_folder, write_lines
 from mlcl_plugins.text.analyser import Analyser
+from mlcl_plugins.workflows.clir.data.candidates import CandidateFolder
 from mlcl_plugins.workflows.clir.data.documents import write_index
 from mlcl_plugins.workflows.clir.data.queries import (
     CANDIDATES_KIND,
     documents_of,
     splits_to_translate,
 )
-from mlcl_plugins.workflows.clir.translation.mixing import OutsideCandidates, Sources, build_mixture
+from mlcl_plugins.workflows.clir.translation.mixing import Sources, build_mixture
 
 _BLEU_WIDTH, _MIXTURE_WIDTH = 5, 12
 _ENCODED_TOGETHER = 100  # sentences
@@ -71,7 +72,7 @@ def write_lattices(
     splits, names = splits_to_translate(queries), Names()
     source = Analyser(query_lang, pretokenized)
     given = (
-        OutsideCandidates(candidates, weights, format, plf_probabilities) if candidates else None
+        CandidateFolder.open(candidates, weights, format, plf_probabilities) if candidates else None
     )
     with (
         whole_folder(out, kind=CANDIDATES_KIND, version=1) as (folder, _),
@@ -83,7 +84,7 @@ def write_lattices(
             if not index:
                 index, documents = Path(scratch, "index"), documents or documents_of(queries)
                 write_index(documents, index, doc_lang=doc_lang, pretokenized=pretokenized)
-            reading = given.reading if given else None
+            reading = given.stored_format() if given else None
             sources = Sources(parallel, dictionaries, memories, encoder, reading)
             mixture = build_mixture(
                 home,

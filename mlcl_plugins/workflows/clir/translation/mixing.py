@@ -1,19 +1,14 @@
 """Gather the user's sources of translation into one stored mixture."""
 
 import itertools
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from mlcl_plugins.clir.candidates.lists import ReaderContext
-from mlcl_plugins.clir.candidates.reading import beside, candidates_in, read_all_candidates
-from mlcl_plugins.clir.candidates.weights import read_weights
 from mlcl_plugins.clir.labels.privacy import QueryPrivacy
-from mlcl_plugins.clir.search.collection import read_ids
 from mlcl_plugins.clir.search.index import Index
 from mlcl_plugins.clir.translators.dictionaries.direction import oriented_entries
 from mlcl_plugins.clir.translators.headwords import Headwords
@@ -21,7 +16,6 @@ from mlcl_plugins.clir.translators.lexicon import Lexicon
 from mlcl_plugins.clir.translators.memories import read_memory
 from mlcl_plugins.clir.translators.mixture import stored
 from mlcl_plugins.clir.translators.mixture.neighbours import save_neighbours
-from mlcl_plugins.clir.translators.mixture.outside import expected_words
 from mlcl_plugins.clir.translators.mixture.spans import SpanFinder
 from mlcl_plugins.clir.translators.mixture.stored import CandidateFormat, Mixture
 from mlcl_plugins.clir.translators.mixture.vocabulary import (
@@ -31,7 +25,7 @@ from mlcl_plugins.clir.translators.mixture.vocabulary import (
 )
 from mlcl_plugins.clir.translators.phrases import phrase_lexicons
 from mlcl_plugins.clir.translators.training import ParallelText
-from mlcl_plugins.files.errors import InputError, excerpt, note, warn
+from mlcl_plugins.files.errors import note, warn
 from mlcl_plugins.files.writing import whole_folder
 from mlcl_plugins.text.analyser import Analyser
 from mlcl_plugins.text.encoder import SentenceEncoder
@@ -47,41 +41,6 @@ class Sources(NamedTuple):
     memories: Sequence[Path]
     encoder: str | None
     outside: CandidateFormat | None
-
-
-class OutsideCandidates:
-    """A folder of a translator's output, as `mlcl clir prepare` takes it."""
-
-    def __init__(
-        self, folder: Path, weights: Sequence[Path], format: str | None, plf_probabilities: bool
-    ) -> None:
-        if not weights and (folder / "weights").is_file():
-            weights = [folder / "weights"]
-        self._folder, self._format = folder, format
-        self._weights = read_weights(weights)
-        self.reading = CandidateFormat(replace(self._weights, origin=""), plf_probabilities)
-
-    def expected_words(self, split: str, ids: list[str]) -> Iterator[Mapping[str, float]]:
-        """For each of `ids`. A query's first sentence gets all, however the translator split it."""
-        path = candidates_in(self._folder, split)
-        ids_path = beside(path, ".ids")
-        reading = ReaderContext(
-            keep_total=not self._weights.origin,
-            plf_probabilities=self.reading.plf_probabilities,
-            query_ids=read_ids(ids_path),
-        )
-        if set(ids).isdisjoint(reading.query_ids):
-            raise InputError(
-                f"{ids_path}: no id is that of a {split} query, such as {excerpt(ids[0])}. "
-                "Write the file with `mlcl clir queries`."
-            )
-        forests = read_all_candidates(path, reading, self._format, ids_path=ids_path)
-        found = expected_words(forests, reading.names, self._weights)
-        by_query: dict[str, Counter] = defaultdict(Counter)
-        for query, counts in zip(reading.query_ids, found, strict=True):
-            by_query[query].update(counts)
-        self._weights.check(reading.names, path)
-        return (by_query.pop(query, {}) for query in ids)
 
 
 def build_mixture(
