@@ -57,7 +57,6 @@ setup(
         "jinja2>=3.1",
         "langcodes>=3.5",
         "markdown-it-py>=3",
-        "matplotlib>=3.8",
         "numba>=0.60",
         "numpy>=1.26",
         "opencc>=1.1.9",

@@ -36,7 +36,6 @@ def process_state():
 
 
 def library_state():
-    import matplotlib
     import numpy
     import torch
 
@@ -48,7 +47,6 @@ def library_state():
         ),
         "torch": (torch.get_num_threads(), torch.is_grad_enabled(), torch.get_default_dtype()),
         "torch's random": hash(torch.get_rng_state().numpy().tobytes()),
-        "matplotlib": repr(dict.items(matplotlib.rcParams)),  # without choosing a backend
     }
 
 

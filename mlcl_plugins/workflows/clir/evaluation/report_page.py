@@ -1,6 +1,5 @@
 """The HTML page that says whether search got better, and shows where."""
 
-import io
 import itertools
 from collections import ChainMap, Counter
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mlcl_plugins.clir.candidates.features import PAIR, pair_terms
+from mlcl_plugins.clir.forest.packed import starts
 from mlcl_plugins.clir.forest.programme import feature_totals
 from mlcl_plugins.clir.labels.labelled import MADE
 from mlcl_plugins.clir.labels.privacy import MIN_QUERIES, PUBLIC_ORIGINS, QueryPrivacy
@@ -61,7 +61,7 @@ def write_report_page(path: Path, comparison: Comparison, metrics: dict[str, Any
         metrics=metrics,
         shown=shown.name,
         best_tuned=comparison.best_tuned.name,
-        plot=_plot(after - before),
+        bars=_bars(after - before),
         wins=int((after > before).sum()),
         losses=int((after < before).sum()),
         ties=int((after == before).sum()),
@@ -123,24 +123,10 @@ def _has_encoder_alone(sources: Mixture | Translator | None) -> bool:
     return not (sources.dictionary or sources.parallel or sources.outside)
 
 
-def _plot(changes: np.ndarray) -> str:
-    import matplotlib
-    from matplotlib.figure import Figure
-
-    ordered = np.sort(changes)[::-1]
-    figure = Figure(figsize=(10, 2.4), layout="constrained")
-    axes = figure.subplots()
-    axes.stairs(ordered.clip(min=0), fill=True, color="#2f8f5b")
-    axes.stairs(ordered.clip(max=0), fill=True, color="#c8473d")
-    axes.axhline(0, color="#1c2430", linewidth=0.6)
-    axes.set(xlim=(0, len(ordered)), ylim=(-1, 1), xlabel="queries, by gain", ylabel="change in AP")
-    axes.spines[["top", "right"]].set_visible(False)
-    drawing = io.StringIO()
-    with matplotlib.rc_context({"svg.hashsalt": "mlcl", "svg.fonttype": "none"}):
-        figure.savefig(
-            drawing, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Type", "Format"))
-        )
-    return drawing.getvalue()[drawing.getvalue().index("<svg") :]
+def _bars(changes: np.ndarray) -> list[tuple[int, int, float]]:
+    """The queries by falling gain: where each run of equal changes starts, its width and change."""
+    losses, widths = np.unique(-changes.round(2), return_counts=True)
+    return list(zip(starts(widths).tolist(), widths.tolist(), (-losses).tolist(), strict=False))
 
 
 def _feature_uses(comparison: Comparison, model: Model) -> np.ndarray:
