@@ -189,7 +189,8 @@ def read_judged(folder: Path) -> tuple[dict[str, str], dict[str, Qrels]]:
         files = {"all": single}
     if not files:
         raise InputError(f"{folder} has no judgements. Add qrels/train.tsv, or one file qrels.tsv.")
-    return queries, {name: _known(read_qrels(file), queries, file) for name, file in files.items()}
+    splits = {name: _known(read_qrels(file), queries, file) for name, file in files.items()}
+    return queries, _kept_apart(splits, folder / "qrels")
 
 
 def read_collection(path: PathLike) -> Collection:
@@ -200,8 +201,6 @@ def read_collection(path: PathLike) -> Collection:
     queries, splits = read_judged(folder)
     splits = _complete(splits, queries, folder)
     judged = {query for qrels in splits.values() for query in qrels}
-    if len(judged) < sum(map(len, splits.values())):
-        warn(f"{folder / 'qrels'}: the splits share queries, so dev and test results will flatter.")
     unjudged = [query for query in queries if query not in judged]
     if "test" not in splits:
         splits["test"] = {query: {} for query in unjudged}
@@ -304,6 +303,18 @@ def _known(qrels: Qrels, queries: dict[str, str], path: Path) -> Qrels:
     if len(known) < len(qrels):
         warn(f"{path}: {len(qrels) - len(known):,} judged queries have no text, and are left out.")
     return known
+
+
+def _kept_apart(splits: dict[str, Qrels], folder: Path) -> dict[str, Qrels]:
+    """A query stays only in the last of its splits, so that none is both learned and tested."""
+    homes = {query: name for name, qrels in splits.items() for query in qrels}
+    apart = {name: {q: own[q] for q in own if homes[q] == name} for name, own in splits.items()}
+    if not next(iter(apart.values())):
+        warn(f"{folder}: the splits share all their queries, so dev and test results will flatter.")
+        return splits
+    if shared := sum(map(len, splits.values())) - len(homes):
+        note(f"{folder}: {shared:,} queries are left out of a split, since a later one has them.")
+    return {name: qrels for name, qrels in apart.items() if qrels}
 
 
 def _complete(splits: dict[str, Qrels], queries: dict[str, str], folder: Path) -> dict[str, Qrels]:

@@ -9,11 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from mlcl_plugins.clir.candidates.features import pair_name
+from mlcl_plugins.clir.candidates.weights import read_weights
 from mlcl_plugins.clir.forest.packed import EMPTY_WORD, UNALIGNED, Forest, Names
 from mlcl_plugins.clir.forest.programme import edge_scores
 from mlcl_plugins.clir.search.index import Index
 from mlcl_plugins.clir.tuning.model import Model
 from mlcl_plugins.clir.tuning.pairs import MAX_COOCCURRENCES, target_terms
+from mlcl_plugins.files.errors import InputError
 
 # A linker is full after this many words of queries, or this many that led to no document. The
 # first are a language's words, which recur; of the second there is no end.
@@ -84,6 +86,19 @@ class Linker:
             context = []
         scores = [self._pair_score(context, self._target(word).terms) for word in words.tolist()]
         return np.bincount(_edges(forest, places), np.array(scores)[which], forest.num_edges)
+
+    def translator_scores(self, forest: Forest) -> np.ndarray:
+        """(edges,) an outside translator's total, if the model knows none of its features."""
+        features, tuned = self.names.features.strings, self._model.weights.values
+        if not len(forest.feature_ids) or any(features[n] in tuned for n in forest.feature_ids):
+            return np.zeros(forest.num_edges)
+        own = read_weights([])
+        if forest.num_edges > 1 and not any(features[n] in own.values for n in forest.feature_ids):
+            raise InputError(
+                "these candidates have no total score, and the model has no weight for their "
+                "features. Tune on this translator's output, or give a list with scores."
+            )
+        return edge_scores(forest, own.array(features))
 
     def _add(self, key: int) -> Link:
         number, word = key >> 32, key & 0xFFFFFFFF

@@ -8,7 +8,7 @@ import functools
 import gc
 import threading
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -117,7 +117,7 @@ class QueryTranslator:
         weights = outside.weights if outside else self._model.weights
         reading = ReaderContext(
             Names() if outside else session.linker.names,
-            keep_total=TOTAL in weights.values,
+            keep_total=not outside or TOTAL in weights.values,
             plf_probabilities=outside.plf_probabilities if outside else plf_probabilities,
             sources=sentences,
             query_ids=ids,
@@ -128,11 +128,14 @@ class QueryTranslator:
             counts = expected_words(forests, reading.names, weights)
             sources = map(self._split_compounds, sentences)
             forests = map(session.decoder.with_outside, sources, counts)
-        else:
-            forests = self._checked(forests, reading.names, path)
         for key, own, found in by_query(ids, sentences, forests):
             sources = map(self._split_compounds, own)
-            yield key, self._weigh("\n".join(own), session, list(sources), found, [])
+            yield (
+                key,
+                self._weigh(
+                    "\n".join(own), session, list(sources), found, [], is_foreign=not outside
+                ),
+            )
 
     def _weigh(
         self,
@@ -141,14 +144,21 @@ class QueryTranslator:
         sentences: list[str],
         forests: list[Forest],
         lost: list[str],
+        *,
+        is_foreign: bool = False,
     ) -> Translation:
-        """New forests, one for each sentence, which lack the model's pairs and grown words."""
-        unaligned = list(map(session.linker.unaligned_scores, forests, sentences))
+        """New forests, one for each sentence, which lack the model's pairs and grown words.
+
+        Foreign ones may be of another translator than the model was tuned on.
+        """
+        added = list(map(session.linker.unaligned_scores, forests, sentences))
+        for scores, forest in zip(added, forests, strict=True) if is_foreign else ():
+            scores += session.linker.translator_scores(forest)
         if session.grown:
             forests = [*forests, session.grown.forest(" ".join(sentences))]
-            unaligned.append(np.zeros(forests[-1].num_edges))
+            added.append(np.zeros(forests[-1].num_edges))
         forest, goals = concatenate(forests)
-        return self._decode(text, session.linker, forest, goals, np.concatenate(unaligned), lost)
+        return self._decode(text, session.linker, forest, goals, np.concatenate(added), lost)
 
     def _decode(
         self,
@@ -156,14 +166,14 @@ class QueryTranslator:
         linker: Linker,
         forest: Forest,
         goals: np.ndarray,
-        unaligned_scores: np.ndarray | None,
+        added_scores: np.ndarray | None,
         lost: list[str],
     ) -> Translation:
-        """`unaligned_scores` is None for a stored forest, which holds its pairs as features."""
+        """`added_scores` is None for a stored forest, which holds its pairs as features."""
         edges, links = linker.links(forest)
         scores = linker.feature_scores(forest)
-        if unaligned_scores is not None:
-            scores += unaligned_scores
+        if added_scores is not None:
+            scores += added_scores
             scores += np.bincount(edges, [link.score for link in links], len(scores))
         pins: list[Rule] = []
         if self._glossary:
@@ -205,19 +215,6 @@ class QueryTranslator:
         if not self._glossary or is_listed(word) or len(self._index.query(word).terms):
             return []
         return self._glossary.compound_parts(word, is_known)
-
-    def _checked(self, forests: Iterable[Forest], names: Names, path: PathLike) -> Iterator[Forest]:
-        weights, is_told = self._model.weights.values, False
-        for forest in forests:
-            if not is_told and forest.num_edges > 1 and len(forest.feature_ids):
-                features = names.features.strings
-                if is_told := not any(features[n] in weights for n in forest.feature_ids):
-                    warn(
-                        f"{path}: the model has no weight for these candidates' scores, so it "
-                        "ignores them. Tune on this translator's output, or give one translation "
-                        "a sentence."
-                    )
-            yield forest
 
     def _new_session(self) -> "_Session":
         model, translator, names = self._model, self._translator, Names()

@@ -17,7 +17,7 @@ from mlcl_plugins.clir.forest.packed import ForestBuilder, Names, chain
 from mlcl_plugins.clir.forest.programme import count_derivations, edge_scores, infer, log_partition
 from mlcl_plugins.clir.search.index import Index, build_index
 from mlcl_plugins.clir.tuning.losses import (
-    contenders,
+    documents_to_rank,
     expected_terms,
     listwise_loss,
     structured_loss,
@@ -170,7 +170,7 @@ def test_negatives_are_the_top_results_that_are_not_relevant(index):
     builder.close_node()
     batch = Batcher(index, make_names().words).batch([[builder.finish()]])
     judged = [Judgements.of({"d4": 1, "d0": 2}, index)]
-    assert contenders(batch, np.ones(2), judged, 1)[0].tolist() == [0, 4, 1]
+    assert documents_to_rank(batch, np.ones(2), judged, 1)[0].tolist() == [0, 4, 1]
 
 
 @pytest.mark.parametrize("seed", SEEDS[:10])

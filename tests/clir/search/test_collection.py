@@ -76,3 +76,16 @@ def test_columns_that_cannot_be_told_apart_are_reported(write, capsys):
         list(read_texts(write("q", "id,query_id,text", "0,q1,hund"), titles=False))
     list(read_texts(write("c", "d1\tdogs.html\tDogs\tThey bark."), titles=True))
     assert "taken as id, text, title, and the others are ignored" in capsys.readouterr().err
+
+
+def test_a_query_of_several_splits_is_not_learned_from(write, tmp_path):
+    write("c/corpus.tsv", "id\ttext", "d\tdog")
+    write("c/queries.tsv", "id\ttext", *(f"{key}\tFrage {key}" for key in "abcd"))
+    for split, keys in (("train", "abcd"), ("dev", "cd"), ("test", "d")):
+        write(f"c/qrels/{split}.tsv", *(f"{key} 0 d 1" for key in keys))
+    splits = read_collection(tmp_path / "c").splits
+    assert {name: "".join(own) for name, own in splits.items()} == {
+        "train": "ab",
+        "dev": "c",
+        "test": "d",
+    }

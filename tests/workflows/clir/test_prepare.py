@@ -133,7 +133,7 @@ def test_untidy_judgements_are_reported(tiny):
         "1 judgement(s) are repeated",
         "1 relevant train documents are not in the corpus",
         "1 judged queries have no text",
-        "the splits share queries",
+        "the splits share all their queries",
     ):
         assert oddity in said
 

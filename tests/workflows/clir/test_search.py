@@ -30,10 +30,14 @@ def test_commands_without_a_model_load_neither_torch_nor_fairseq(shop, tmp_path)
     subprocess.run([sys.executable, "-c", script, arguments], check=True, capture_output=True)
 
 
-def test_scores_that_the_model_cannot_use_are_reported(shop, write):
-    lines = (json.dumps({"id": 0, "text": t, "score": s}) for t, s in (("nut", -9), ("saw", -1)))
+def test_another_translators_own_scores_count(shop, write):
+    lines = (json.dumps({"id": 0, "text": t, "score": s}) for t, s in (("nut", -9), ("chain", -1)))
     options = ["--query", "Säge", "--candidates", write("c", *lines)]
-    assert "ignores them" in mlcl("clir", "search", shop.data, *options).stderr
+    assert search(shop, *options).split()[2].startswith("chain")
+    options[-1] = write("n", "0 ||| nut ||| X= -9 ||| -9", "0 ||| chain ||| X= -1 ||| -1")
+    assert search(shop, *options).split()[2].startswith("chain")
+    options[-1] = write("n", "0 ||| nut ||| X= -9", "0 ||| chain ||| X= -1")
+    assert "no total score" in mlcl_error("clir", "search", shop.data, *options)
 
 
 def test_gzipped_candidates_find_their_ids(tiny, tmp_path):
