@@ -33,13 +33,12 @@ def fuse_command(work: Path) -> Command:
     (work / "qrels").write_text("q0 0 d1 1\n")
     (work / "dev").write_text("q0 Q0 d1 1 2 x\nq0 Q0 d2 2 1 x\n")
     for n in range(3):
-        lines = (f"q{k // 500} Q0 d{n}-{k} 1 {k} x\n" for k in range(50_000))
+        lines = (f"q{k // 500} Q0 d{n}-{k} 1 {k} x\n" for k in range(20_000))
         (work / f"{n}.trec").write_text("".join(lines))
     start = ["mlcl", "clir", "fuse", "--qrels", f"{work}/qrels"]
     return lambda n, out: [
         *start,
-        *("--run", f"{work}/dev", f"{work}/{n}.trec"),
-        *("--run", f"{work}/dev", f"{work}/dev"),
+        *("--run", f"{work}/dev", f"{work}/{n}.trec") * 2,
         *("--out", str(out)),
     ]
 
@@ -64,13 +63,15 @@ def wait_for_writing(process: subprocess.Popen[str], out: Path, since: int) -> N
 
 
 def trials(command: Command, work: Path, times: int) -> Counter[str]:
-    results = []
+    results, durations = [], []
     for n in range(3):
         process = started(command(n, work / f"result{n}"))
         wait_for_writing(process, work / f"result{n}", 0)
         begun = time.monotonic()
+        while process.poll() is None and not (work / f"result{n}").exists():
+            time.sleep(0.001)
+        durations.append(time.monotonic() - begun)
         process.communicate()
-        writing_seconds = time.monotonic() - begun
         results.append(content(work / f"result{n}"))
     assert results[0] != results[1] != results[2] != results[0]
     out, chance, outcomes = work / "place" / "out", random.Random(0), Counter[str]()
@@ -97,7 +98,7 @@ def trials(command: Command, work: Path, times: int) -> Counter[str]:
         now = time.time_ns()
         process = started(command(1, out))
         wait_for_writing(process, out, now)
-        time.sleep(chance.uniform(0, writing_seconds))
+        time.sleep(chance.uniform(0, 1.5 * min(durations)))
         process.kill()
         process.communicate()
         found = content(out)
