@@ -59,10 +59,10 @@ def protect_inputs(outputs: Iterable[PathLike | None], inputs: Iterable[PathLike
 
 
 @contextmanager
-def whole_file(path: PathLike, mode: str = "w", *, wait: bool = False) -> Iterator[IO[Any]]:
+def whole_file(path: PathLike, mode: str = "w") -> Iterator[IO[Any]]:
     """Write UTF-8 text (or bytes, with mode "wb") in private, then rename it to `path`.
 
-    A second writer of the same path is refused, unless it is to `wait`.
+    A second writer of the same path is refused.
     """
     if os.path.isdir(path):
         raise InputError(f"{path} is a folder. Give the path of a file to write.")
@@ -73,7 +73,7 @@ def whole_file(path: PathLike, mode: str = "w", *, wait: bool = False) -> Iterat
             yield stream
         return
     target = Path(path).resolve()
-    with _faults_named(path), staged(path, wait=wait) as new:
+    with _faults_named(path), staged(path) as new:
         with _open(new, mode, output=path) as stream:
             yield stream
         set_mode(new, output=target, like=target)

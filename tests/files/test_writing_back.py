@@ -65,6 +65,21 @@ def test_a_change_leaves_the_other_fields_as_they_are_spelt(tmp_path):
     assert written.decode() == line.format("", ', "reason": "echo"')
 
 
+def test_a_number_is_read_as_it_is_spelt(tmp_path):
+    (tmp_path / "t").write_text('{"query": 1E400, "response": 0.10000000000000000001}')
+    (row,) = Table(tmp_path / "t", ("query", "response"), required=2)
+    assert list(row.fields.values()) == ["1E400", "0.10000000000000000001"]
+
+
+def test_a_last_row_without_an_ending_stays_apart_from_a_later_one(tmp_path):
+    (tmp_path / "t").write_text("a\tb\nc\td")
+    table = Table(tmp_path / "t", ("query", "response"), required=2)
+    with table.writer(tmp_path / "out") as write:
+        for row in reversed(list(table)):
+            write(row)
+    assert (tmp_path / "out").read_text() == "c\td\na\tb\n"
+
+
 def test_a_list_in_a_string_is_shortened_there(tmp_path):
     line = '{{"query": "a", "response": "b", "turns": "[1E400{}]"}}\n'
     written = copied(tmp_path, "t.jsonl", line.format(",2").encode(), {"turns": slice(1)})

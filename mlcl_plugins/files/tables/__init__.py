@@ -149,7 +149,7 @@ class Table:
         if adds and frame.delimiter and opening:
             header, ending = split_ending(opening)
             opening = header + frame.delimiter + adds + ending
-        is_first = True
+        previous: str | None = None
 
         def put(text: str) -> None:
             if as_sheet:
@@ -158,15 +158,16 @@ class Table:
             stream.write(text.encode(self._text.encoding, "surrogateescape"))
 
         def write(row: Row, changes: Changes = _UNCHANGED) -> None:
-            nonlocal is_first
+            nonlocal previous
             if not row.raw:
                 raise InputError(
                     f"{self.path}:{row.line}: this record holds NaN or bytes, which JSON cannot. "
                     f"Give an output that ends in .parquet in place of {out}."
                 )
             changed = frame.change(row.raw, changes) if changes and row.fields else row.raw
-            put(changed if is_first else frame.separator + changed)
-            is_first = False
+            if previous is not None:  # a file's last row may lack its line ending
+                put(frame.separator or ("" if split_ending(previous)[1] else "\n"))
+            put(previous := changed)
 
         with whole_compressed(out) as stream:
             stream.write(("\ufeff" if as_sheet else self._text.mark).encode(self._text.encoding))

@@ -27,6 +27,13 @@ class JsonRecord(NamedTuple):
     value: dict[str, Any]
 
 
+class SpeltFloat(float):
+    """A number that remembers its spelling, since a float would change 1E400 or a long decimal."""
+
+    def __init__(self, spelling: str) -> None:
+        self.spelling = spelling
+
+
 def is_json(text: Text) -> bool:
     opening = text.opening()
     if _suffixes(text) & {".json", ".ndjson"} and opening.startswith(("[", "{")):
@@ -118,6 +125,6 @@ def _in_parts(
 
 def _record(text: Text, line: int, raw: str) -> JsonRecord:
     place = f"{text.path}:{line}"
-    if not raw or not isinstance(value := parse_json(raw, place), dict):
+    if not raw or not isinstance(value := parse_json(raw, place, parse_float=SpeltFloat), dict):
         raise InputError(f"{place}: this is not a JSON object. Give {SHAPES}.")
     return JsonRecord(line, raw, value)

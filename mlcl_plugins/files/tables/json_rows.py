@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Iterator
 from mlcl_plugins.files.errors import InputError, excerpts
 from mlcl_plugins.files.reading import PathLike, without_surrogates
 from mlcl_plugins.files.tables.columns import Columns
-from mlcl_plugins.files.tables.json_records import SHAPES, JsonRecord
+from mlcl_plugins.files.tables.json_records import SHAPES, JsonRecord, SpeltFloat
 from mlcl_plugins.files.tables.rows import BadRowError, OnFault, Row, Warnings
 
 
@@ -59,5 +59,7 @@ def json_rows(
 def _as_text(value: object) -> str:
     if value is None:
         return ""
+    if isinstance(value, SpeltFloat):
+        return value.spelling
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
     return (text if text.isascii() else without_surrogates(text)).replace("\0", " ")
