@@ -17,7 +17,7 @@ from pathlib import Path
 
 from mlcl_plugins.files.errors import describe, note
 from mlcl_plugins.files.writing import whole_file
-from mlcl_plugins.workflows.runner.processes import end_with_parent
+from mlcl_plugins.workflows.runner.processes import collect_seldom, end_with_parent
 from mlcl_plugins.workflows.runner.step import Command
 
 _STATUS = "\0exit status "  # ends a command's output
@@ -70,6 +70,7 @@ def _start() -> "subprocess.Popen[str]":
 
 
 def _serve() -> None:
+    collect_seldom()
     end_with_parent()
     for name in ("fairseq", "torch._dynamo"):  # torch's optimisers import the second
         importlib.import_module(name)

@@ -7,6 +7,7 @@ worker stays in the user's group, so Ctrl-C and Ctrl-Z reach it.
 
 import contextlib
 import ctypes
+import gc
 import multiprocessing
 import os
 import select
@@ -53,10 +54,16 @@ def _work(work: Callable[[], object], group: int) -> None:
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(_M_MMAP_THRESHOLD, 2**25)
         mallopt(_M_TRIM_THRESHOLD, 2**28)
+    collect_seldom()
     try:
         work()
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)
+
+
+def collect_seldom() -> None:
+    """At Python's own threshold, looking for cycles takes a sixth of the time of torch's import."""
+    gc.set_threshold(50_000)
 
 
 def end_with_parent() -> None:
