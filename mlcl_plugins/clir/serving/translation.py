@@ -224,7 +224,7 @@ class QueryTranslator:
         elif translator:  # its weights choose a word's options, and must be those that were judged
             weights = model.weights.values if model.redecode else translator.weights
             decoder = Decoder(translator, names, weights)
-        grown = self._grown and GrownLattices(self._grown, model.query_analyser, names)
+        grown = GrownLattices(self._grown, model.query_analyser, names) if self._grown else None
         return _Session(Linker(model, self._index, names), decoder, grown)
 
 

@@ -80,7 +80,10 @@ class LexiconLearner:
         entries = {
             term: rows for term, rows in learned.entries.items() if term not in self._function_terms
         }
-        return Lexicon(*map(self._storable, (entries, learned.frequencies, learned.deletions)))
+        storable = self._storable
+        return Lexicon(
+            storable(entries), storable(learned.frequencies), storable(learned.deletions)
+        )
 
     def _storable(self, table: dict[str, Any]) -> dict[str, Any]:
         return {term: value for term, value in table.items() if self._may_store(term)}

@@ -21,6 +21,8 @@ from mlcl_plugins.clir.tuning.pairs import flagged
 from mlcl_plugins.clir.tuning.queries import Batch, Batcher
 from mlcl_plugins.text.analyser import Analyser
 
+BASELINE, POSTERIOR = "baseline", "posterior"  # the names of the two untuned settings
+
 
 @dataclass(frozen=True, kw_only=True)
 class Model:

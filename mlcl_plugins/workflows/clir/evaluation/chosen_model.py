@@ -7,9 +7,10 @@ from typing import Any
 import torch
 
 from mlcl_plugins.clir.tuning.data import PreparedData
+from mlcl_plugins.clir.tuning.model import POSTERIOR
 from mlcl_plugins.files.checkpoints import read_checkpoint
 from mlcl_plugins.files.writing import copy_whole, whole_file
-from mlcl_plugins.workflows.clir.evaluation.comparison import POSTERIOR, Comparison
+from mlcl_plugins.workflows.clir.evaluation.comparison import Comparison
 
 
 def write_chosen_model(comparison: Comparison, path: Path) -> None:

@@ -16,11 +16,11 @@ from mlcl_plugins.clir.search.runs import DEPTH
 from mlcl_plugins.clir.serving.translation import QueryTranslator
 from mlcl_plugins.clir.translators.glossary import Rule
 from mlcl_plugins.clir.tuning.data import PreparedData, Split
-from mlcl_plugins.clir.tuning.model import Model, Rescorer
+from mlcl_plugins.clir.tuning.model import BASELINE, POSTERIOR, Model, Rescorer
 from mlcl_plugins.clir.tuning.proxy import oracle_queries
 from mlcl_plugins.workflows.clir.search.loading import load_model
 
-BASELINE, POSTERIOR, ORACLE = "baseline", "posterior", "oracle"
+ORACLE = "oracle"
 
 _TIMED_QUERIES = 100
 _CLEAR_P = 0.1  # two-sided, so one chance in twenty of a gain that is luck

@@ -10,6 +10,7 @@ from mlcl_plugins.clir.serving.translation import Translations
 from mlcl_plugins.clir.serving.weighting import Translation
 from mlcl_plugins.clir.translators.glossary import read_glossary
 from mlcl_plugins.clir.tuning.data import PreparedData
+from mlcl_plugins.clir.tuning.model import BASELINE, POSTERIOR
 from mlcl_plugins.files.writing import (
     RUN_KIND,
     claim_folder,
@@ -19,12 +20,7 @@ from mlcl_plugins.files.writing import (
     write_lines,
 )
 from mlcl_plugins.workflows.clir.evaluation.chosen_model import write_chosen_model
-from mlcl_plugins.workflows.clir.evaluation.comparison import (
-    BASELINE,
-    ORACLE,
-    POSTERIOR,
-    Comparison,
-)
+from mlcl_plugins.workflows.clir.evaluation.comparison import ORACLE, Comparison
 from mlcl_plugins.workflows.clir.evaluation.evaluate import table
 from mlcl_plugins.workflows.clir.evaluation.report_page import write_report_page
 from mlcl_plugins.workflows.clir.search.loading import protect_data

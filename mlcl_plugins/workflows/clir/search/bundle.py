@@ -7,11 +7,10 @@ from pathlib import Path
 from mlcl_plugins.clir.search.collection import find_corpus
 from mlcl_plugins.clir.serving.bundle import KIND, Bundle, save_bundle
 from mlcl_plugins.clir.tuning.data import PreparedData
-from mlcl_plugins.clir.tuning.model import Model
+from mlcl_plugins.clir.tuning.model import BASELINE, POSTERIOR, Model
 from mlcl_plugins.files.errors import InputError, note
 from mlcl_plugins.files.reading import read_json
 from mlcl_plugins.files.writing import RUN_KIND, kind_of, protect_inputs
-from mlcl_plugins.workflows.clir.evaluation.comparison import BASELINE, POSTERIOR
 from mlcl_plugins.workflows.clir.search.loading import open_model
 
 
