@@ -11,7 +11,7 @@ from mlcl_plugins.files.reading import read_json
 from mlcl_plugins.files.writing import write_json
 
 RESULTS = Path(__file__).parent / "out" / "results.json"
-HALVES = ("dialog", "pretrained", "clir", "serving", "service_load")
+HALVES = ("dialog", "pretrained", "memory", "clir", "serving", "service_load")
 
 
 def main() -> None:

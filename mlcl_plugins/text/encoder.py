@@ -48,6 +48,8 @@ class SentenceEncoder:
         """How many characters from the text's start fit in one passage."""
         prompt = self.model.prompts["document"]
         limit = min(self.model.max_seq_length or _PASSAGE_TOKENS, _PASSAGE_TOKENS)
+        if not getattr(self.model.tokenizer, "is_fast", False):  # it tells no token's place
+            return min(len(text), limit)
         read = self.model.tokenizer(
             prompt + text, truncation=True, max_length=limit + 1, return_offsets_mapping=True
         )

@@ -21,7 +21,8 @@ ANSWERS = ["Tea is great!", "Tea is\nfun", "No.", "!"]
 
 def network_of(folder):
     base = Pretrained.find(str(folder))
-    return ChatNetwork(load_causal_lm(base, torch.float32), load_codec(base), torch.float32)
+    codec = load_codec(base)
+    return ChatNetwork(load_causal_lm(base, torch.float32), codec, torch.float32)
 
 
 def codec_of(folder):
@@ -78,6 +79,21 @@ def test_likelihood_and_its_gradient_are_transformers(tmp_path, request, kind, i
     (nll.sum() + expected.sum()).backward()
     for ours, theirs in zip(network.lm.parameters(), reference.model.parameters(), strict=True):
         torch.testing.assert_close(ours.grad, theirs.grad, atol=2e-3, rtol=1e-3)
+
+
+def test_saving_memory_changes_no_gradient_in_bf16(llama, request):
+    base = Pretrained(str(llama))
+    network = ChatNetwork(load_causal_lm(base, torch.bfloat16), load_codec(base), torch.bfloat16)
+    add_adapters(network.lm, rank=2, alpha=4, top_layers=0)
+    trained = [part for part in network.parameters() if part.requires_grad]
+
+    def gradient():
+        parts = torch.autograd.grad(network.nll(*batch(network.codec)).sum(), trained)
+        return torch.cat([part.flatten() for part in parts])
+
+    whole = gradient()
+    request.getfixturevalue("little_memory")
+    assert (gradient() - whole).norm() < 0.02 * whole.norm()
 
 
 def test_a_large_batch_keeps_neither_its_logits_nor_its_activations(llama, little_memory):
