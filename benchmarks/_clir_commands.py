@@ -48,8 +48,9 @@ def convert(name: str, data: Path, out: Path, *options: object) -> Path:
     return out
 
 
-def news(data: Path) -> list[object]:
-    """The options that train the embedded translator on German and English news."""
+def news(data: Path, *, mix: bool = False) -> list[object]:
+    """The options that give German and English news to the embedded translator, or a mixture."""
     sources = sorted((data / "news-de-en").glob("*.deu.gz"))
     pairs = ((path, path.with_name(path.name.replace(".deu.", ".eng."))) for path in sources)
-    return ["--query-lang", "de", *(word for pair in pairs for word in ("--parallel", *pair))]
+    parallel = (word for pair in pairs for word in ("--parallel", *pair))
+    return ["--query-lang", "de", "--mix" if mix else "--no-mix", *parallel]

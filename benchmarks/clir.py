@@ -56,6 +56,7 @@ def forest_speedup(work: Path, repeats: int, loss: str = "listwise") -> dict[str
     else:
         collection, parallel = ROOT / "examples/clir/collection", ROOT / "examples/clir/parallel"
         translator = ["--query-lang", "de", "--parallel", f"{parallel}.de", f"{parallel}.en"]
+        translator.append("--no-mix")
     run("mlcl", "clir", "queries", collection, "--out", work / "queries")
     run("mlcl", "clir", "lattices", work / "queries", *translator, "--out", work / "forests")
     extraction = [_extract(work / "forests", work / "lists") for _ in range(repeats)]

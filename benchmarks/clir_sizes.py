@@ -38,7 +38,7 @@ def parallel_text(work: Path, sentences: int) -> Finished:
         write_lines(work / side, (_spell(text, side) for text in _texts(sentences, SENTENCE_WORDS)))
     write_lines(work / "queries" / "dev.ids", ["q"])
     write_lines(work / "queries" / "dev.source", ["s1 s2"])
-    parallel = ["--parallel", work / "s", work / "t"]
+    parallel = ["--parallel", work / "s", work / "t", "--no-mix"]
     return run("mlcl", "clir", "lattices", work / "queries", *parallel, "--out", work / "out")
 
 

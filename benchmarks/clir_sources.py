@@ -51,13 +51,13 @@ def print_untuned(collection: Path, folder: Path, index: Index, mixes: list[str]
 class SourceTables(Tables):
     def multi30k(self, ding: Path) -> None:
         collection, data = self._multi30k(10000), self.work / "multi30k-mix" / "data"
-        sources = [*news(self.data), "--dictionary", ding, "--encoder", DEFAULT_ENCODER]
+        sources = [*news(self.data, mix=True), "--dictionary", ding, "--encoder", DEFAULT_ENCODER]
         self._recipe("multi30k-mix", collection, *sources, "--loss", "listwise")
         mixes = [*SOURCES, "dictionary + parallel", " + ".join(SOURCES)]
         print_untuned(collection, data / "translator", Index(data / "index"), mixes)
 
     def kyoto(self, edict: Path) -> None:
-        """The costs of `mix` and `parallel` compare a mixture with parallel text alone."""
+        """The costs of `mix` and `parallel` compare a mixture with the embedded translator."""
         collection = convert("kyoto", self.data, self.work / "kyoto", "--even")
         options = ["--parallel", collection / "parallel.ja", collection / "parallel.en"]
         options += ["--query-lang", "ja", "--loss", "listwise"]
@@ -67,7 +67,7 @@ class SourceTables(Tables):
         data = self.work / "kyoto-mix" / "data"
         mixes = ["dictionary", "parallel", "dictionary + parallel"]
         print_untuned(collection, data / "translator", Index(data / "index"), mixes)
-        self._recipe("kyoto-parallel", collection, *options)
+        self._recipe("kyoto-parallel", collection, *options, "--no-mix")
 
 
 if __name__ == "__main__":

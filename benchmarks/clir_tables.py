@@ -70,11 +70,13 @@ class Tables:
         for collection, path in zip((chinese, english), parallel, strict=True):
             rows = read_texts(collection / "queries.jsonl", titles=False)
             write_lines(path, (" ".join(text.split()) for _, key, text in rows if key in tuning))
-        self._recipe("xquad-chinese", chinese, "--query-lang", "zh", "--parallel", *parallel)
+        options = ["--query-lang", "zh", "--no-mix", "--parallel", *parallel]
+        self._recipe("xquad-chinese", chinese, *options)
 
     def unjudged(self) -> None:
         """Ding, the news text, the encoder and a log of 10,000 queries. Only test is judged."""
-        sources = ["--dictionary", self.ding, *news(self.data), "--encoder", clir_dense.MODEL]
+        sources = ["--dictionary", self.ding, "--encoder", clir_dense.MODEL]
+        sources += news(self.data, mix=True)
         collection, log = self._without_judgements(10000)
         self._recipe("unjudged", collection, *sources, "--log", log, "--loss", "listwise")
 

@@ -1,4 +1,4 @@
-"""Kill a recipe in each stage, and fail each stage's writes as a full disk would.
+"""Kill a recipe in each step, and fail each step's writes as a full disk would.
 
 The run that finally finishes must equal an unbroken one. Takes some minutes, on small data.
 """
@@ -49,11 +49,12 @@ def results(recipe: str, folder: Path) -> dict[str, list[str]]:
 def written(folder: Path) -> set[Path]:
     """The outputs so far, whole or partial."""
     found = (Path(parent, name) for parent, _, names in os.walk(folder) for name in names)
-    return {path for path in found if path.parent.name not in ("logs", ".stages")}
+    outputs = (path for path in found if path.name != "commands.sh")
+    return {path for path in outputs if not {"logs", ".steps"} & set(path.parts)}
 
 
-def kill_in(stage: str, recipe: str, folder: Path) -> bool:
-    """Kill the recipe as soon as the stage writes a file. False if the stage finished first."""
+def kill_in(step: str, recipe: str, folder: Path) -> bool:
+    """Kill the recipe as soon as the step writes a file. False if the step finished first."""
     with subprocess.Popen(
         command(recipe, folder),
         stdout=subprocess.DEVNULL,
@@ -63,9 +64,9 @@ def kill_in(stage: str, recipe: str, folder: Path) -> bool:
         start_new_session=True,
     ) as process:
         assert process.stderr
-        reached = any(line.startswith(f"[{stage}]") for line in process.stderr)
-        assert reached, f"the recipe stopped before {stage}"
-        before, done = written(folder), folder / ".stages" / f"{stage}.done"
+        reached = any(line.startswith(f"[{step}]") for line in process.stderr)
+        assert reached, f"the recipe stopped before {step}"
+        before, done = written(folder), folder / ".steps" / f"{step}.json"
         while not written(folder) - before and not done.exists() and process.poll() is None:
             time.sleep(0.001)
         os.killpg(process.pid, signal.SIGKILL)
@@ -93,13 +94,13 @@ def main() -> None:
         unbroken, broken = Path(work, "unbroken"), Path(work, 'it\'s a "broken" run')
         sizes = ("--max-words", 10, "--max-pairs", 400)
         run(sys.executable, ROOT / "preprocess/chitchat.py", *sizes, "--out", f"{work}/pairs.tsv")
-        stages = re.findall(r"^\[(\S+)\]$", run(*command(recipe, unbroken)).output, re.MULTILINE)
-        for stage in stages:
-            if kill_in(stage, recipe, broken):
+        steps = re.findall(r"^\[(\S+)\]$", run(*command(recipe, unbroken)).output, re.MULTILINE)
+        for step in steps:
+            if kill_in(step, recipe, broken):
                 message = fill_disk(recipe, broken, 1000)
-                print(f"{stage}: killed; then with a full disk: {message}", flush=True)
+                print(f"{step}: killed; then with a full disk: {message}", flush=True)
             else:
-                print(f"{stage}: finished before the kill", flush=True)
+                print(f"{step}: finished before the kill", flush=True)
         run(*command(recipe, broken))
         assert results(recipe, broken) == results(recipe, unbroken) != {}
     print("The result equals that of the unbroken run.")

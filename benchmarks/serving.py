@@ -58,6 +58,7 @@ class Bench:
         else:
             collection, text = ROOT / "examples/clir/collection", ROOT / "examples/clir/parallel"
             translator = ["--query-lang", "de", "--parallel", f"{text}.de", f"{text}.en"]
+            translator.append("--no-mix")
         tuned = self.work / "run"
         if not (tuned / "bundle").exists():
             options = [*translator, "--loss", "listwise", "--epochs", 2]

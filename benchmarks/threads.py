@@ -1,6 +1,7 @@
 """Time a short training on two cores beside one busy process: two threads over one.
 
-It runs as a recipe's stage. Times are fairseq's own, by the clock, without start-up. Linux only.
+Threads wait passively, as in a recipe. Times are fairseq's own, by the clock, without start-up.
+Linux only.
 """
 
 import argparse
@@ -35,11 +36,10 @@ def prepare(work: Path) -> Path:
 
 def training_seconds(data: Path, variables: dict[str, str], updates: int) -> float:
     with tempfile.TemporaryDirectory() as folder:
-        stage = ["mlcl", "stage", folder, "train", "--"]
         length = ["--max-update", updates, "--save-dir", f"{folder}/model"]
         setting = [f"{name}={value}" for name, value in variables.items()]
-        run("env", *setting, *stage, "fairseq-train", data, *TRAINING.split(), *length)
-        log = Path(folder, "logs", "train.log").read_text()
+        training = ["fairseq-train", data, *TRAINING.split(), *length]
+        log = run("env", "OMP_WAIT_POLICY=PASSIVE", *setting, *training).output
     return float(re.findall(r"done training in ([\d.]+) seconds", log)[0])
 
 

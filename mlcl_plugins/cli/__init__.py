@@ -11,10 +11,9 @@ import click
 from mlcl_plugins import __version__
 from mlcl_plugins.cli.clir import commands as clir_commands
 from mlcl_plugins.cli.dialog import commands as dialog_commands
+from mlcl_plugins.cli.errors import reporting_errors
 from mlcl_plugins.cli.reading import add_reading_options
 from mlcl_plugins.cli.recipes import recipe
-from mlcl_plugins.files.errors import InputError, describe, is_out_of_gpu_memory, note
-from mlcl_plugins.files.extras import naming_missing_extras
 
 # They take --column, so that a script can give it to every command, but their help leaves it out.
 _WITHOUT_TABLES = {
@@ -26,16 +25,8 @@ _WITH_DOCUMENTS = {"bundle", "gather", "judge", "lattices", "prepare", "queries"
 
 class _Group(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
-        try:
-            with naming_missing_extras():
-                return super().invoke(ctx)
-        except BrokenPipeError:
-            raise  # click ends quietly, as `| head` expects
-        except (InputError, OSError, RuntimeError) as error:
-            if isinstance(error, RuntimeError) and not is_out_of_gpu_memory(error):
-                raise
-            note(describe(error))
-            sys.exit(1)
+        with reporting_errors():
+            return super().invoke(ctx)
 
 
 @click.group(cls=_Group, context_settings={"show_default": True, "max_content_width": 100})

@@ -14,6 +14,7 @@ import click
 
 from mlcl_plugins.cli.clir import commands as clir_commands
 from mlcl_plugins.cli.dialog import commands as dialog_commands
+from mlcl_plugins.cli.errors import reporting_errors
 from mlcl_plugins.files.errors import InputError, describe, note
 from mlcl_plugins.files.options import ReadOptions
 from mlcl_plugins.workflows.dialog.evaluation.systems import TRAINING_ORDER
@@ -89,11 +90,8 @@ def recipe(name: str, arguments: tuple[str, ...]) -> None:
 def _work(settings: Any, run: Path) -> None:
     from mlcl_plugins.workflows.recipes import run_locked
 
-    try:
+    with reporting_errors():
         run_locked(settings, run)
-    except (InputError, OSError) as error:
-        note(describe(error))
-        sys.exit(1)
     if settings.recipe == "dialog":
         click.echo("\n" + (run / "summary.txt").read_text(encoding="utf-8"), nl=False)
     if settings.family == "dialog":

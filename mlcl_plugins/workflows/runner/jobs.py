@@ -65,7 +65,7 @@ class Jobs:
         try:
             with redirect_stdout(output), redirect_stderr(output), reading_with(options) as tables:
                 function()
-        except (InputError, OSError) as error:
+        except Exception as error:
             log.write(describe(error) + "\n")
             raise
         if options.columns:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from contextlib import closing
 from pathlib import Path
 
-from mlcl_plugins.files.errors import InputError, note
+from mlcl_plugins.files.errors import note
 from mlcl_plugins.files.writing import protect_inputs, write_lines
 from mlcl_plugins.workflows.runner import released
 from mlcl_plugins.workflows.runner.jobs import Jobs
@@ -123,7 +123,7 @@ class _Attempt:
         write_lines(self._started, [self._fingerprint.digest()])
         try:
             self._jobs.do(self._step)
-        except (InputError, OSError):
+        except Exception:
             if is_finished and not any(files_under(self._outputs())):
                 self._put_back()
             raise

@@ -228,3 +228,9 @@ def test_two_kinds_of_recipe_cannot_share_a_run(redone):
     with pytest.raises(InputError, match="Choose another RUN"):
         go([], family="clir")
     assert redone() == []
+
+
+def test_a_stored_run_of_version_2_is_done_already(capsys):
+    shutil.unpack_archive(Path(__file__).with_name("run-2.zip"))
+    go(four_steps(RUN))
+    assert capsys.readouterr().err.count("done already") == 4
