@@ -53,3 +53,16 @@ def test_other_columns_reach_every_table_and_a_repair_trains_nothing(tmp_path):
     repaired = recipe(*arguments).stderr
     assert "[prepare] again, since data/train.source has changed" in repaired
     assert re.findall(r"\[(\w+)\] took", repaired) == ["prepare", "binarise"]
+
+
+def test_a_file_named_test_is_never_trained_on(tmp_path):
+    sample = ROOT / "examples" / "clir"
+    collection, run = shutil.copytree(sample / "collection", tmp_path / "shop"), tmp_path / "run"
+    (collection / "qrels").mkdir()
+    (collection / "qrels.tsv").rename(collection / "qrels" / "test.tsv")
+    options = ["--dictionary", sample / "dictionary.tsv", "--query-lang", "de", "--epochs", "1"]
+    done = recipe("clir", collection, run, *options, "--no-grow")
+    assert done.returncode == 0, done.stderr
+    labels = json.loads((run / "metrics.json").read_text())["labels"]
+    assert list(labels["train"]) == list(labels["dev"]) == ["made"]
+    assert set(read_run(run / "tuned.trec")) == set(read_queries(collection / "queries.jsonl"))

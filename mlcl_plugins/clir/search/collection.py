@@ -178,16 +178,26 @@ def has_judgements(path: Path) -> bool:
     return any(each.is_file() or any(each.iterdir()) for each in named)
 
 
+def has_tuning_judgements(path: Path) -> bool:
+    """Test judgements do not count, since nothing may be trained or chosen on them."""
+    return has_judgements(path) and list(_judgement_files(path)) != ["test"]
+
+
+def _judgement_files(folder: Path) -> dict[str, Path]:
+    """Each file under its split's name, or `all`."""
+    names = {"train": "train", "dev": "dev|valid|val|validation", "test": "test"}
+    files = {split: file for split in SPLITS if (file := _find(folder / "qrels", names[split]))}
+    if not files and (single := _find(folder, "qrels") or _find(folder / "qrels", "qrels")):
+        return {"all": single}
+    return files
+
+
 def read_judged(folder: Path) -> tuple[dict[str, str], dict[str, Qrels]]:
     """The queries, and each file's judgements under its split's name, or `all`."""
     if not (queries_path := find_queries(folder)):
         raise InputError(f"{folder} has no queries.jsonl or queries.tsv. Add it.")
     queries = read_queries(queries_path)
-    names = {"train": "train", "dev": "dev|valid|val|validation", "test": "test"}
-    files = {split: file for split in SPLITS if (file := _find(folder / "qrels", names[split]))}
-    if not files and (single := _find(folder, "qrels") or _find(folder / "qrels", "qrels")):
-        files = {"all": single}
-    if not files:
+    if not (files := _judgement_files(folder)):
         raise InputError(f"{folder} has no judgements. Add qrels/train.tsv, or one file qrels.tsv.")
     splits = {name: _known(read_qrels(file), queries, file) for name, file in files.items()}
     return queries, _kept_apart(splits, folder / "qrels")
@@ -318,11 +328,16 @@ def _kept_apart(splits: dict[str, Qrels], folder: Path) -> dict[str, Qrels]:
 
 
 def _complete(splits: dict[str, Qrels], queries: dict[str, str], folder: Path) -> dict[str, Qrels]:
-    """Make the missing splits. Test judgements are divided only if there are no others."""
+    """Make the missing splits. Test judgements are never divided."""
     if "train" in splits and "dev" in splits:
         return splits
     source = next(iter(splits))
-    keeps_test = source != "test" and "test" in splits
+    if source == "test":
+        raise InputError(
+            f"{folder} has only test judgements, which are never tuned on. Let recipes/clir.sh or "
+            "`mlcl clir judge` make queries to tune on, or rename the file qrels.tsv to split it."
+        )
+    keeps_test = "test" in splits
     names = ["dev", "train"] if source == "train" or keeps_test else ["dev", "test", "train"]
     made = _divide(splits[source], queries, names)
     if not all(made.values()):

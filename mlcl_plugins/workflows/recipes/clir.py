@@ -13,7 +13,7 @@ from typing import Any
 
 from xopen import xopen
 
-from mlcl_plugins.clir.search.collection import has_judgements
+from mlcl_plugins.clir.search.collection import has_judgements, has_tuning_judgements
 from mlcl_plugins.files.errors import InputError, note
 from mlcl_plugins.files.options import ReadOptions
 from mlcl_plugins.workflows.clir.data.documents import write_index
@@ -51,7 +51,7 @@ _REPORT_FILES = "baseline.trec tuned.trec tuned.dev.trec model.pt metrics.json r
 def steps(settings: SearchSettings, run: Path) -> Iterator[Step]:
     s, make = settings, _DataSteps(settings, run)
     trainer = fairseq_train(run / "data", s.workers)
-    is_judged = has_judgements(s.collection)
+    is_judged = has_tuning_judgements(s.collection)
     gathers = bool(s.log or s.clicks or not is_judged)  # judgements alone need no gathering
     translates = s.is_mixed() or not s.candidates
     idle = [name for name in ("teacher", "retrieved", "passages") if getattr(s, name)]
@@ -129,7 +129,9 @@ class _DataSteps:
         write = partial(gather_queries, log=s.log, clicks=s.clicks) if gathers else write_queries
         job = partial(write, s.collection, out=self._run / "queries")
         reads = given(s.collection, s.log, s.clicks)
-        return self._step("queries", job, makes=["queries"], reads=reads)
+        # Version 1 split test judgements for tuning, if there were no other labels.
+        version = 2 if gathers and has_judgements(s.collection) and not (s.log or s.clicks) else 1
+        return self._step("queries", job, makes=["queries"], reads=reads, version=version)
 
     def lattices(self, queries: Step, index: Step) -> Step:
         s, run = self._settings, self._run

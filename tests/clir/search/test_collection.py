@@ -55,6 +55,11 @@ def test_one_qrels_file_is_split_by_query_text(tmp_path, write):
     assert {name: len(own) for name, own in texts.items()} == {"train": 12, "dev": 4, "test": 4}
     assert len(set().union(*texts.values())) == 20
 
+    (tmp_path / "c/qrels").mkdir()
+    (tmp_path / "c/qrels.txt").rename(tmp_path / "c/qrels/test.txt")
+    with pytest.raises(InputError, match="only test judgements"):
+        read_collection(tmp_path / "c")
+
 
 @pytest.mark.parametrize(
     "lines",

@@ -12,7 +12,7 @@ from mlcl_plugins.clir.search.collection import (
     Qrels,
     as_sentences,
     find_corpus,
-    has_judgements,
+    has_tuning_judgements,
     read_collection,
     read_queries,
     read_sentences,
@@ -32,7 +32,7 @@ _ORIGINS = {GIVEN: "judged queries", CLICKS: "with clicks", TEACHER: "for the te
 
 def write_queries(collection: Path, out: Path) -> None:
     """`collection` is a folder, or a table of new queries, which count as the test split."""
-    if collection.is_dir() and not has_judgements(collection):
+    if collection.is_dir() and not has_tuning_judgements(collection):
         gather_queries(collection, out)
         return
     protect_inputs([out], [collection])
