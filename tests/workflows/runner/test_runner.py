@@ -164,6 +164,29 @@ def test_every_replaced_model_is_kept(redone):
             assert archive.read("archive/data/0") == weights
 
 
+def test_a_users_own_files_stay_where_they_are_when_a_step_is_redone(redone):
+    own = ["data/notes.txt", "data/deep/.hidden", "data/mine/a.log", "model/notes.txt"]
+    Path("run/data/mine").mkdir()
+    for name in own:
+        (RUN / name).write_text(name)
+    Path("run/data/link").symlink_to(Path("input").resolve())
+    Path("run/data/deep/train.query").write_text("edited by hand")
+    Path("data/deep/train.query").write_text("three\n")
+    assert redone(size=2) == ["data", "bin", "model", "report"]
+    assert [(RUN / name).read_text() for name in own] == own
+    assert Path("run/data/link/pairs").exists() and Path("run/data/link").is_symlink()
+    assert Path("run/replaced/1-data/deep/train.query").read_text() == "edited by hand"
+    assert redone(size=2) == [] and redone(size=3) == ["data", "bin"]
+    assert Path("run/data/notes.txt").exists()
+
+
+def test_a_file_that_is_in_a_new_steps_way_is_kept(redone):
+    Path("run/new").mkdir()
+    Path("run/new/mine").touch()
+    go([Step("new", partial(copy, "data", RUN / "new"), makes=["new"])])
+    assert Path("run/replaced/1-new/mine").exists()
+
+
 def test_bad_input_leaves_the_earlier_result_in_place(redone):
     Path("fault").touch()
     with pytest.raises(InputError, match="bad input"):
