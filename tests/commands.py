@@ -60,10 +60,15 @@ def fairseq(command, *arguments):
     return printed.getvalue()
 
 
-def recipe(*arguments, cwd=None, preloaded=True):
+def recipe(name, *arguments, **options):
+    return script(f"{name}.sh", *arguments, **options)
+
+
+def script(name, *arguments, cwd=None, preloaded=True):
     """A true command-line run, whose slow commands start from a process that has torch loaded."""
-    command = [Path(sys.executable).with_name("mlcl"), "recipe", *map(str, arguments)]
-    environment = dict(os.environ)
+    command = [ROOT / "recipes" / name, *map(str, arguments)]
+    programs = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    environment = os.environ | {"PATH": programs}
     if preloaded and "--help" not in arguments:
         paths = filter(None, [str(PRELOADED), os.environ.get("PYTHONPATH")])
         environment |= {"PYTHONPATH": os.pathsep.join(paths), "MLCL_TEST_SOCKET": _server()}
