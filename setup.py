@@ -35,7 +35,12 @@ setup(
     packages=[*find_packages(include=["mlcl_plugins*"]), "mlcl_plugins.recipes"],
     package_dir={"mlcl_plugins.recipes": "recipes"},
     package_data={
-        "mlcl_plugins": ["py.typed", "templates/*", "dialog/calibrator/pretrained/default.pt"],
+        "mlcl_plugins": [
+            "py.typed",
+            "templates/*",
+            "dialog/calibrator/pretrained/default.pt",
+            "dialog/cleaning/phrases.toml",
+        ],
         "mlcl_plugins.recipes": ["*.sh"],
     },
     py_modules=["_mlcl_hook"],
@@ -43,6 +48,7 @@ setup(
     entry_points={"console_scripts": ["mlcl = mlcl_plugins.cli:main"]},
     install_requires=[
         "anyascii>=0.3",
+        "babel>=2.14",
         "bm25s>=0.3.11",
         "chardet>=7",
         "click>=8.2",
@@ -63,6 +69,7 @@ setup(
         "polib>=1.2",
         "psutil>=5.9",
         "pyarrow>=15",
+        "pycld2>=0.42",
         "PyStemmer>=2.2",
         "python-calamine>=0.2.3",
         "pytrec-eval-terrier>=0.5.6",

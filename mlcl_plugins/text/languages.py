@@ -1,8 +1,9 @@
-"""Language codes, and the languages that their script gives away."""
+"""Language codes, and which language a text is in."""
 
 import functools
 from collections.abc import Iterable
 
+import pycld2
 import regex
 
 # Those written without blanks between words.
@@ -26,6 +27,7 @@ _SCRIPTS = {
     "my": r"\p{Myanmar}",
 }
 KANA = regex.compile(r"[\p{Hiragana}\p{Katakana}]")
+_NOT_TEXT = regex.compile(r"[\p{Cc}\p{Cs}\p{Noncharacter_Code_Point}]")  # CLD2 refuses these
 
 
 @functools.lru_cache(256)
@@ -39,12 +41,35 @@ def language_code(tag: str) -> str:
     return _TREATED_AS.get(code, code)
 
 
+def language_shares(text: str, *, expected: str | None = None) -> dict[str, float]:
+    """Up to three languages, each with its share of the text, the largest first.
+
+    There are none if the text is too short to tell. A close call goes to the `expected` one.
+    """
+    hints = {"hintLanguageHTTPHeaders": expected} if expected else {}
+    plain = text if text.isprintable() else _NOT_TEXT.sub(" ", text)
+    is_reliable, _, found = pycld2.detect(plain, isPlainText=True, **hints)
+    known = [(code, percent) for _, code, percent, _ in found if code[:2] not in ("un", "xx")]
+    shares: dict[str, float] = {}
+    for code, percent in known if is_reliable else ():
+        shares.setdefault(language_code(code), percent / 100)
+    return shares
+
+
+def detect_language(text: str, *, expected: str | None = None) -> str | None:
+    """The language of most of the text, if that can be told."""
+    return next(iter(language_shares(text, expected=expected)), None)
+
+
 def guess_language(texts: Iterable[str]) -> str:
-    """An East or Southeast Asian language if it has a fifth of the letters, and otherwise `en`."""
-    sample = "".join(texts)
+    """The language to tokenise by, or `en` in doubt.
+
+    An East or Southeast Asian one needs only a fifth of the letters.
+    """
+    sample = " ".join(texts)
     counts = {code: len(regex.findall(script, sample)) for code, script in _SCRIPTS.items()}
     code = max(counts, key=counts.__getitem__)
     if counts[code] <= 0.2 * sum(map(str.isalpha, sample)):
-        return "en"
+        return detect_language(sample) or "en"
     # Chinese chats borrow a kana now and then; Japanese has one in every few characters.
     return "ja" if code == "zh" and len(KANA.findall(sample)) > 0.1 * counts[code] else code

@@ -40,7 +40,7 @@ class Tokenizer:
 
     @classmethod
     def for_texts(cls, sample: Iterable[str], lang: str | None, *, lowercase: bool) -> "Tokenizer":
-        """A new tokeniser. Without `lang`, the sample's script decides."""
+        """A new tokeniser. Without `lang`, the sample decides."""
         guessed = guess_language(sample)
         if lang and guessed in UNSPACED and language_code(lang) != guessed:
             warn(f"the text looks {UNSPACED[guessed]}, and --lang is {lang}. Give {guessed}.")

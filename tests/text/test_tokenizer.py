@@ -58,10 +58,12 @@ def test_no_visible_character_is_lost_or_changed(lang):
         ("今天我们一起去奈雪の茶好不好", "zh"),
         ("แมวนอน ok", "th"),
         ("the sign said 茶 and nothing more", "en"),
+        ("Warum ist der Himmel blau?\x01\n", "de"),
+        ("Почему небо голубое, а трава зелёная?", "ru"),
         ("", "en"),
     ],
 )
-def test_the_script_gives_the_language(text, language):
+def test_the_text_gives_the_language(text, language):
     assert guess_language([text]) == language
 
 

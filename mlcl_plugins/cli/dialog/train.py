@@ -15,7 +15,7 @@ from mlcl_plugins.files.errors import note
 @out("The folder to write, for fairseq-preprocess.")
 @click.option("--valid", type=Path, help="Validation pairs; by default, split from PAIRS.")
 @click.option("--test", type=Path, help="Test pairs; by default, split from PAIRS.")
-@click.option("--lang", help="Language code. By default guessed from the script, or else en.")
+@click.option("--lang", help="Language code. By default guessed from the text, or else en.")
 @click.option("--keep-case", is_flag=True, help="Do not put the text in lower case.")
 @click.option("--bpe", type=COUNT, metavar="MERGES", help="Learn and apply subwords.")
 @click.option("--max-length", type=COUNT, default=50, help="Drop pairs with more words on a side.")

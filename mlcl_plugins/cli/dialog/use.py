@@ -100,7 +100,7 @@ def explain(model: Path, calibrator: Path, pairs: Path, out: Path, **options: An
 @click.option("--reference", "references", multiple=True, required=True, help="May be repeated.")
 @click.option("--queries", type=Path, help="What the responses answer, to count echoes.")
 @VECTORS
-@click.option("--lang", help="Language code; by default guessed from the references' script.")
+@click.option("--lang", help="Language code; by default guessed from the references.")
 @click.option("--json", "as_json", is_flag=True, help="Print one object, keyed by each HYP.")
 def evaluate(
     hypotheses: tuple[str, ...],
