@@ -41,10 +41,10 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self._connection.close()
 
-    def search(self, query: str, k: int = 10) -> bytes:
+    def search(self, query: str, k: int = 10, *, may_be_refused: bool = False) -> bytes:
         self._connection.request("GET", f"/search?{urlencode({'q': query, 'k': k})}")
         response = self._connection.getresponse()
         body = response.read()
-        if response.status != 200:
+        if response.status != 200 and not (may_be_refused and response.status == 422):
             raise OSError(f"status {response.status}: {body!r}")
         return body

@@ -129,7 +129,7 @@ def _latencies(
         with Client(port) as client:
             while goes_on():
                 query, start = next_query(), time.perf_counter()
-                client.search(query)
+                client.search(query, may_be_refused=query not in queries)
                 seconds.append(time.perf_counter() - start)
         return seconds
 

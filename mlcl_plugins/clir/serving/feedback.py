@@ -93,7 +93,10 @@ class FeedbackFile:
 
     def _row(self, line: str) -> dict[str, str]:
         if self._suffix == ".jsonl":
-            return json.loads(line)
+            try:
+                return json.loads(line)
+            except ValueError:
+                raise InputError(f"{self._path}: a line is no JSON. Mend or delete it.") from None
         if self._suffix != ".csv":
             return next(csv.DictReader([line], COLUMNS, delimiter="\t"))
         row = next(csv.DictReader([line], COLUMNS))

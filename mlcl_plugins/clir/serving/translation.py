@@ -6,6 +6,7 @@ edits those, the model scores them, and the expected counts of their words becom
 
 import functools
 import gc
+import itertools
 import threading
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -61,13 +62,8 @@ class QueryTranslator:
 
     def translate(self, text: str, translation: str | None = None) -> Translation:
         """A typed query. `translation` is an outside translator's."""
-        is_long, source = (
-            len(text + (translation or "")) > _LONG_CHARACTERS,
-            self._split_compounds(text),
-        )
-        session = self._sessions.get(is_long) or self._sessions.setdefault(
-            is_long, self._new_session()
-        )
+        is_long = len(text + (translation or "")) > _LONG_CHARACTERS
+        session, source = self._session(is_long), self._split_compounds(text)
         # Words are looked up before the lock is taken, so that a slow one delays no other query.
         lost = self._untranslated(source, session) if translation is None or self._outside else []
         if translation is not None:
@@ -80,6 +76,15 @@ class QueryTranslator:
             del session
             gc.collect()  # a decoder and its caches refer to each other
         return translated
+
+    def encodes_over(self, limit: int, text: str) -> bool:
+        """Whether more than `limit` different words of the text would go to the encoder."""
+        decoder = self._session(len(text) > _LONG_CHARACTERS).decoder
+        if len(text) <= limit or not isinstance(decoder, MixtureDecoder):
+            return False
+        words = dict.fromkeys(self._model.query_analyser.words(text))
+        unknown = filter(decoder.span_finder.is_for_encoder, words)
+        return any(itertools.islice(unknown, limit, None))
 
     def warm_up(self) -> None:
         self.translate("0")
@@ -215,6 +220,10 @@ class QueryTranslator:
         if not self._glossary or is_listed(word) or len(self._index.query(word).terms):
             return []
         return self._glossary.compound_parts(word, is_known)
+
+    def _session(self, is_long: bool) -> "_Session":
+        sessions = self._sessions
+        return sessions.get(is_long) or sessions.setdefault(is_long, self._new_session())
 
     def _new_session(self) -> "_Session":
         model, translator, names = self._model, self._translator, Names()

@@ -11,13 +11,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 from commands import mlcl, mlcl_error
+from fastapi.testclient import TestClient
 from serving_fixtures import untuned_bundle
 
 from mlcl_plugins.api import InputError, Retriever
 from mlcl_plugins.clir.translators.mixture import neighbours
 from mlcl_plugins.files.ownership import files_in
 from mlcl_plugins.workflows.clir.search.loading import open_search_box
-from mlcl_plugins.workflows.clir.service import live
+from mlcl_plugins.workflows.clir.service import app, live
 from mlcl_plugins.workflows.clir.translation import mixing
 
 QUERY = "kleine Zange aus Stahl"
@@ -136,3 +137,12 @@ def test_a_known_query_does_not_wait_for_the_encoder(shop, write, tmp_path, monk
         release.set()
         slow.result()
     assert batches == [16, 16, 9]
+
+    monkeypatch.setattr(app, "_REFUSAL_SECONDS", 0)
+    monkeypatch.setattr(app, "MAX_UNKNOWN_WORDS", 40)
+    box = open_search_box(tmp_path / "bundle")
+    client = TestClient(app.make_app(lambda: box, None, ["testserver"]))
+    refused = client.get("/search", params={"q": f"{unknown} qxzz"})
+    assert refused.status_code == 422 and "over 40 words" in refused.json()["detail"]
+    assert batches == [16, 16, 9]
+    assert client.get("/search", params={"q": f"{unknown} {unknown} Zange"}).status_code == 200

@@ -66,17 +66,17 @@ class SpanFinder:
         """Whether nothing else knows the word, whole or in parts."""
         return not any(choice.weight for cut in self._listed((word,)) for choice in cut.choices)
 
-    def _is_for_encoder(self, word: str) -> bool:
+    def is_for_encoder(self, word: str) -> bool:
         is_content = word.isalpha() and word not in self._mixture.headwords.function_words
         return bool(self._mixture.neighbours) and is_content and self.needs_encoder(word)
 
     def _encode_ahead(self, words: tuple[str, ...]) -> None:
         if neighbours := self._mixture.neighbours:
-            unknown = filter(self._is_for_encoder, words)
+            unknown = filter(self.is_for_encoder, words)
             neighbours.encode_ahead(self._mixture.headwords.form((word,)) for word in unknown)
 
     def _cuts(self, words: tuple[str, ...]) -> tuple[Segmentation, ...]:
-        if len(words) == 1 and self._is_for_encoder(words[0]):
+        if len(words) == 1 and self.is_for_encoder(words[0]):
             return (Segmentation(0.0, (self._interpolator.choice(words, encode=True),)),)
         return self._listed(words)
 

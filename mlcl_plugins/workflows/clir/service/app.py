@@ -1,5 +1,6 @@
 """The service's routes."""
 
+import time
 from collections.abc import Callable, Mapping, Sequence
 from importlib import resources
 from typing import Annotated
@@ -22,6 +23,9 @@ from mlcl_plugins.workflows.clir.service.guard import Guard
 
 MAX_QUERY_CHARACTERS, MAX_HITS, MAX_NAME_CHARACTERS = 1000, 100, 512
 MAX_RANK = 10_000  # as deep as an engine pages by default
+MAX_UNKNOWN_WORDS = 100  # each costs the encoder about a hundredth of a second
+
+_REFUSAL_SECONDS = 1  # counting the words is work too, which a client should not repeat at once
 
 _Text = Annotated[str, Field(max_length=MAX_QUERY_CHARACTERS)]
 _Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME_CHARACTERS)]
@@ -73,9 +77,16 @@ def make_app(
     _add_feedback(app, current, feedback)
     _add_errors(app)
 
+    def box_for(text: str) -> SearchBox:
+        if (box := current()).translator.encodes_over(MAX_UNKNOWN_WORDS, text):
+            time.sleep(_REFUSAL_SECONDS)
+            cause = f"q: it has over {MAX_UNKNOWN_WORDS} words that no source knows. Shorten it."
+            raise HTTPException(422, cause)
+        return box
+
     @app.get("/search")
     def search(asked: Annotated[SearchParameters, Query()]) -> JSONResponse:
-        answer = current().answer(
+        answer = box_for(asked.q).answer(
             asked.q, asked.translation, depth=asked.k, offset=asked.offset, explain=asked.explain
         )
         return JSONResponse(answer)
@@ -86,7 +97,7 @@ def make_app(
 
     @app.get("/query")
     def query(asked: Annotated[QueryParameters, Query()]) -> JSONResponse:
-        return JSONResponse(current().engine_query(asked.q, asked.translation, asked.field))
+        return JSONResponse(box_for(asked.q).engine_query(asked.q, asked.translation, asked.field))
 
     @app.get("/health")
     def health(_: Annotated[Parameters, Query()]) -> JSONResponse:
