@@ -34,16 +34,10 @@ PAIRS, CONVERSATIONS, FAULTS = 300, 40, 100
 _READ_PAIRS = 40_000
 _OTHER_PERSON = {"i": "you", "you": "I", "my": "your", "your": "my", "me": "you"}
 _WITH_A_STAND_IN = """
-from mlcl_plugins.api import PairScore, clean_log
-from mlcl_plugins.workflows.dialog.scoring import stored_scores
+from mlcl_plugins.api import clean_log
 
-class Constant:
-    cut = 0
-    def __init__(self, path): pass
-    def score(self, pairs): return [PairScore(0.9, 0.9, 0.9, 0.9) for _ in pairs]
-
-stored_scores.Calibrator = Constant
-clean_log("log.jsonl", "kept.jsonl", rejected="dropped.jsonl", report="report.html")
+outputs = {"rejected": "dropped.jsonl", "report": "report.html"}
+clean_log("log.jsonl", "kept.jsonl", calibrator=lambda chats: [0.9] * len(chats), **outputs)
 """
 
 Record = dict[str, Any]
@@ -129,13 +123,13 @@ def forward_seconds() -> Iterator[list[float]]:
 
 
 def accuracy(work: Path, split: str) -> dict[str, Any]:
-    from mlcl_plugins.workflows.dialog.scoring import stored_scores
+    from mlcl_plugins.workflows.dialog import clean
 
     dialogues, chance = held_out(split), random.Random(0)
     sound = [as_record(chance.choice(dialogue)) for dialogue in dialogues[:PAIRS]]
     later = [chance.choice(dialogue[1:]) for dialogue in dialogues if len(dialogue) > 1][:FAULTS]
     swaps = zip(later, later[1:] + later[:1], strict=True)
-    with mock.patch.object(stored_scores, "Calibrator", functools.cache(stored_scores.Calibrator)):
+    with mock.patch.object(clean, "open_judge", functools.cache(clean.open_judge)):
         results = {"swapped": dropped(work, (as_record(a, b.response) for a, b in swaps))}
         for name, spoil in SPOILERS.items():
             results[name] = dropped(work, (as_record(pair, spoil(pair)) for pair in later))

@@ -22,6 +22,7 @@ sys.path.insert(0, str(ROOT / "preprocess"))
 import dbdc3  # noqa: E402
 import default_calibrator as fitted  # noqa: E402
 import self_dialogue  # noqa: E402
+from mlcl_plugins.models.pretrained_calibrator import PretrainedCalibratorModel  # noqa: E402
 
 from mlcl_plugins import _register  # noqa: E402, F401
 from mlcl_plugins.dialog.calibrator.pretrained import DEFAULT, ENCODERS  # noqa: E402
@@ -32,7 +33,6 @@ from mlcl_plugins.dialog.data.exchanges import Exchange  # noqa: E402
 from mlcl_plugins.dialog.evaluation.correlation import estimate, resampled, spearman  # noqa: E402
 from mlcl_plugins.files.writing import write_json  # noqa: E402
 from mlcl_plugins.models.loading import load_calibrator  # noqa: E402
-from mlcl_plugins.models.pretrained_calibrator import PretrainedCalibratorModel  # noqa: E402
 
 DATA = Path(os.environ["MLCL_SHARED"], "data")
 # Model-written, and none of them among those that the heads are fitted on.

@@ -20,11 +20,14 @@ from _dialogues import Pair
 from _download import run
 
 from mlcl_plugins.dialog.calibrator.pretrained import DEFAULT_PATH, ENCODERS
+from mlcl_plugins.dialog.calibrator.pretrained.calibrator import PretrainedCalibrator
 from mlcl_plugins.dialog.calibrator.pretrained.examples import RatedPair, examples_of
+from mlcl_plugins.dialog.calibrator.pretrained.feature_store import stored_features
+from mlcl_plugins.dialog.calibrator.pretrained.features import FeatureReader
+from mlcl_plugins.dialog.calibrator.pretrained.fitting import fit_heads
 from mlcl_plugins.dialog.data.exchanges import Exchange
 from mlcl_plugins.files.errors import InputError, note
 from mlcl_plugins.files.reading import numbered_lines, parse_json
-from mlcl_plugins.models.pretrained_calibrator import PretrainedCalibratorModel
 
 _PAIRS = {"self-dialogue": 1000, "topical-chat": 400, "chit-chat": 100}
 _MOST_WORDS = 30
@@ -112,9 +115,9 @@ def main() -> None:
     parser.add_argument("--features", type=Path, help="a file to keep features in, for a rerun")
     args = parser.parse_args()
     pairs = training_pairs(args.data)
-    model = PretrainedCalibratorModel(ENCODERS, args.features)
-    model.fit(examples_of(pairs, most=sum(_PAIRS.values())), from_default=False)
-    model.save(args.out)
+    read, examples = FeatureReader(ENCODERS), examples_of(pairs, most=sum(_PAIRS.values()))
+    fit = fit_heads(examples, stored_features(read, examples.exchanges, args.features))
+    PretrainedCalibrator(read, fit.heads).save(args.out)
     note(f"fitted {args.out} to {len(pairs):,} pairs")
 
 

@@ -39,7 +39,7 @@ class MultiLevelContrastive(FairseqCriterion):
         scores = logits.sigmoid()
         true, false = sample["sampled"].T
         better, worse = sample["ranked"].T
-        unfit = torch.cat([false, sample["unfit"]]) if "unfit" in sample else false
+        unfit = torch.cat([false, sample["unfit"]])
         terms = {
             "ns_loss": negative_sampling_loss(logits[true, 0], logits[unfit, 0]),
             "pt_loss": pointwise_loss(scores[:, 1], sample["levels"].float()),
@@ -56,8 +56,6 @@ class MultiLevelContrastive(FairseqCriterion):
         with_mean = torch.cat([scores, scores.mean(1, keepdim=True)], dim=1)
         wins = preferences(with_mean[true], with_mean[false])
         size = sample["nsentences"]
-        if len(true) != size:  # a pretrained calibrator's pairs have several false responses
-            wins = wins * size / max(len(true), 1)
         log: Log = {name: term.detach() for name, term in {"loss": loss, **terms}.items()}
         log |= dict(zip(_ACCURACIES, wins, strict=True))
         log |= {"ntokens": sample["ntokens"], "nsentences": size, "sample_size": size}

@@ -11,15 +11,17 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from mlcl_plugins.dialog.calibrator.earlier_turns import split_turns
+from mlcl_plugins.dialog.calibrator.judge import Judge, conversation_of
+from mlcl_plugins.dialog.calibrator.judge_names import names_code, text_judge
 from mlcl_plugins.dialog.calibrator.scorer import FrozenScorer
+from mlcl_plugins.dialog.data.blocks import batched
 from mlcl_plugins.dialog.data.exchanges import Exchange
 from mlcl_plugins.dialog.data.tokens import PAD
 from mlcl_plugins.dialog.generator.mmi import MmiWeights, mmi_scores
 from mlcl_plugins.dialog.weighting.rollout import score_by_length
 from mlcl_plugins.files.errors import InputError
 from mlcl_plugins.models.likelihood import log_likelihoods
-from mlcl_plugins.models.loading import load_calibrator, load_generator, word_scorer
-from mlcl_plugins.models.pretrained_calibrator import PretrainedCalibratorModel
+from mlcl_plugins.models.loading import load_generator, load_scorer
 
 Hypothesis = dict[str, Tensor]
 
@@ -117,11 +119,17 @@ class CalibratedGenerator(Reranker):
         super().__init__(generator)
         self._task = task
         path = task.cfg.rerank_path
-        calibrator = load_calibrator(path)
-        if isinstance(calibrator.model, PretrainedCalibratorModel):
-            self._scores = functools.partial(self._scores_of_text, calibrator.model)
+        # fairseq may have read its options from a checkpoint, and no checkpoint may run code.
+        if not task.judge and names_code(path):
+            raise InputError(
+                f"--rerank-path {path} names code, which fairseq's commands never run. "
+                "Use `mlcl dialog respond`, which takes the same flag."
+            )
+        if judge := task.judge or text_judge(path):
+            task.judge = judge
+            self._scores = functools.partial(self._scores_of_text, judge)
         else:
-            scorer = word_scorer(calibrator, path, task).to(weight.device, weight.dtype)
+            scorer = load_scorer(path, task).to(weight.device, weight.dtype)
             self._scores = functools.partial(self._scores_of_words, scorer)
 
     def rescore(
@@ -138,7 +146,7 @@ class CalibratedGenerator(Reranker):
         return score_by_length(scorer(queries), owners, responses)
 
     def _scores_of_text(
-        self, model: PretrainedCalibratorModel, queries: Tensor, owners: Tensor, responses: Tensor
+        self, judge: Judge, queries: Tensor, owners: Tensor, responses: Tensor
     ) -> Tensor:
         contexts = [self._task.turns_of(query) for query in queries]
         exchanges = []
@@ -146,4 +154,5 @@ class CalibratedGenerator(Reranker):
             *history, query = contexts[owner]
             answer = self._task.text_of(response[response != PAD])
             exchanges.append(Exchange(query, answer, tuple(history)))
-        return model.scores(exchanges)
+        blocks = batched(map(conversation_of, exchanges), judge.batch_size)
+        return torch.cat([torch.tensor(judge.columns(block)).float() for block in blocks])

@@ -2,7 +2,6 @@
 
 from argparse import Namespace
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
@@ -10,7 +9,7 @@ from fairseq.models import BaseFairseqModel
 from fairseq.tasks import TASK_DATACLASS_REGISTRY, FairseqTask, get_task
 from omegaconf import OmegaConf
 
-from mlcl_plugins.dialog.calibrator.pretrained import DEFAULT, DEFAULT_PATH
+from mlcl_plugins.dialog.calibrator.judge_names import require_cnn
 from mlcl_plugins.dialog.calibrator.scorer import FrozenScorer
 from mlcl_plugins.files.checkpoints import read_checkpoint
 from mlcl_plugins.files.errors import InputError
@@ -53,23 +52,14 @@ def load_generator(path: PathLike, *, reverse: bool = False, **options: Any) -> 
 
 
 def load_calibrator(path: PathLike) -> Loaded:
-    """The word `default` is the ready calibrator, unless a file has that name."""
-    is_default = str(path) == DEFAULT and not Path(path).is_file()
-    return load(DEFAULT_PATH if is_default else path, "rank_calibration")
+    """A CNN. Any other judge is refused."""
+    require_cnn(path)
+    return load(path, "rank_calibration")
 
 
 def load_scorer(path: PathLike, reader: FairseqTask) -> FrozenScorer:
     """The calibrator at `path`, for text in the words of the task `reader`."""
-    return word_scorer(load_calibrator(path), path, reader)
-
-
-def word_scorer(calibrator: Loaded, path: PathLike, reader: FairseqTask) -> FrozenScorer:
-    task, model = calibrator
-    if not hasattr(model, "calibrator"):
-        raise InputError(
-            f"{path} is a pretrained calibrator, which is too slow to score rollouts. "
-            f"Let it teach the CNN, with `mlcl dialog teach DATA --calibrator {path}`."
-        )
+    task, model = load_calibrator(path)
     if replace(task.tokenizer, version=reader.tokenizer.version) != reader.tokenizer:
         raise InputError(
             f"{path} was trained on text that was tokenised another way (language, case or "

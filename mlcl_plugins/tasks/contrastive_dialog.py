@@ -19,6 +19,7 @@ from omegaconf import DictConfig
 
 from mlcl_plugins.criterions.means import Log
 from mlcl_plugins.dialog import RERANK_WEIGHT
+from mlcl_plugins.dialog.calibrator.judge import Judge
 from mlcl_plugins.dialog.data.history import TURN_END, History, with_latest_turns
 from mlcl_plugins.dialog.data.logs.queries import asked_in_line
 from mlcl_plugins.dialog.data.tokens import EOS, PAD, Pairs, Ragged
@@ -72,6 +73,7 @@ class ContrastiveDialogConfig(BleuConfig, DialogDataConfig):
 @register_task("contrastive_dialog", dataclass=ContrastiveDialogConfig)
 class ContrastiveDialogTask(DialogTask):
     name = "contrastive_dialog"
+    judge: Judge | None = None  # what --rerank-path names, once it is open; None for a CNN
 
     def __init__(self, cfg: ContrastiveDialogConfig) -> None:
         super().__init__(cfg)

@@ -4,7 +4,6 @@ import functools
 import logging
 from argparse import Namespace
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any, Optional
 
 import numpy as np
@@ -15,13 +14,6 @@ from fairseq.tasks import register_task
 from omegaconf import II, DictConfig
 
 from mlcl_plugins.dialog.calibrator.levels import LevelSampler
-from mlcl_plugins.dialog.calibrator.pretrained.examples import (
-    Examples,
-    RatedPair,
-    examples_of,
-    thinned,
-    why_unfittable,
-)
 from mlcl_plugins.dialog.calibrator.rating_prior import balanced_folds
 from mlcl_plugins.dialog.calibrator.teacher import Teacher
 from mlcl_plugins.dialog.data.batches import padded
@@ -30,11 +22,9 @@ from mlcl_plugins.dialog.data.tokens import Pairs, Ragged
 from mlcl_plugins.dialog.data.trainable import why_untrainable
 from mlcl_plugins.dialog.data.vectors import starting_vectors
 from mlcl_plugins.files.errors import InputError
-from mlcl_plugins.models.pretrained_calibrator import ARCH, PretrainedCalibratorModel
 from mlcl_plugins.tasks.dialog_dataset import SizedDataset
 from mlcl_plugins.tasks.dialog_folder import dictionary_of
 from mlcl_plugins.tasks.dialog_task import DialogDataConfig, DialogTask
-from mlcl_plugins.tasks.feature_dataset import FeatureDataset
 
 logger = logging.getLogger(__name__)
 
@@ -112,7 +102,6 @@ class ContrastDataset(SizedDataset):
 @register_task("rank_calibration", dataclass=RankCalibrationConfig)
 class RankCalibrationTask(DialogTask):
     name = "rank_calibration"
-    _pretrained: PretrainedCalibratorModel | None = None  # fairseq builds it before any dataset
 
     @functools.cached_property
     def target_dictionary(self) -> Dictionary:
@@ -129,15 +118,8 @@ class RankCalibrationTask(DialogTask):
         if self.cfg.partial_echoes:
             self.stored["partial_echoes"] = True
         model = super().build_model(cfg, from_checkpoint)
-        if isinstance(model, PretrainedCalibratorModel):
-            self._pretrained = model
-            if not from_checkpoint:
-                self._fit_heads(model)
-            return model
         if not hasattr(model, "calibrator"):
-            raise InputError(
-                f"--task {self.name} trains calibrators. Use --arch rank_calibrator or {ARCH}."
-            )
+            raise InputError(f"--task {self.name} trains calibrators. Use --arch rank_calibrator.")
         if not from_checkpoint:
             self._require_same_kind()
             pairs = self._pairs(self.train_split)
@@ -156,11 +138,6 @@ class RankCalibrationTask(DialogTask):
         return model
 
     def load_dataset(self, split: str, **unused: object) -> None:
-        if self._pretrained is not None:
-            examples = self._examples(split)
-            features = self._pretrained.features(examples.exchanges)
-            self.datasets[split] = FeatureDataset(examples, features)
-            return
         pairs, quality = self._pairs(split), self.folder.quality(split)
         weak = int(np.isnan(quality).sum())
         logger.info(f"{split}: {len(pairs) - weak:,} pairs have true levels, {weak:,} weak levels")
@@ -182,11 +159,6 @@ class RankCalibrationTask(DialogTask):
         seed = self.cfg.seed if training else None
         self.datasets[split] = ContrastDataset(pairs, sampler, seed=seed, teacher=teacher)
 
-    def _fit_heads(self, model: PretrainedCalibratorModel) -> None:
-        self._require_same_kind()
-        model.features_path = model.features_path or Path(self.cfg.save_dir, "features.sqlite")
-        model.fit(self._examples(self.train_split))
-
     def _require_same_kind(self) -> None:
         """Of the checkpoint that training starts from. One of other data is refused too."""
         state = self.starting_state()
@@ -194,15 +166,9 @@ class RankCalibrationTask(DialogTask):
             state.get(k) != self.stored.get(k) for k in ("encoders", "partial_echoes")
         ):
             raise InputError(
-                "the checkpoint to start from has another --arch, --encoders or --partial-echoes. "
-                "Give the same ones, or train afresh in a new --save-dir."
+                "the checkpoint to start from has another --partial-echoes, or is no CNN. "
+                "Give the same options, or train afresh in a new --save-dir."
             )
-
-    def _examples(self, split: str) -> Examples:
-        pairs = list(map(RatedPair.of, self.folder.chat_pairs(split), self.folder.quality(split)))
-        if split == self.train_split and (cause := why_unfittable(pairs)):
-            raise InputError(f"{self.cfg.data}: {cause}")
-        return examples_of(thinned(pairs))
 
     @functools.cached_property
     def _counts(self) -> np.ndarray:

@@ -131,7 +131,7 @@ def test_the_comparison_recipe_trains_every_system(home):
         (["my chats.tsv", "run-12:30"], "a comma or a colon"),
         (["my chats.tsv", "r", "--preset", "huge"], "not one of 'tiny', 'small', 'paper'"),
         (["my chats.tsv", "r", "--judge", "all-MiniLM-L6-v2", "--teacher=default"], "judge taught"),
-        (["my chats.tsv", "r", "--teacher", "an/encoder"], "an/encoder is no file"),
+        (["my chats.tsv", "r", "--teacher", "lost.pt"], "lost.pt is no file"),
         (["my chats.tsv", "r", "--epoch", "1"], "No such option"),
         (["my chats.tsv", "r", "--", "--max-epoch=0"], "a number above 0"),
         (["my chats.tsv", "r", "--", "--save-dir=x"], "sets --save-dir itself"),

@@ -12,6 +12,7 @@ from mlcl_plugins.dialog import RERANK_WEIGHT
 
 Command = Callable[..., None]
 
+JUDGES = "`default`, a checkpoint, a reward model or FILE.py:FUNCTION"
 COUNT = click.IntRange(min=1)
 SEED = click.option("--seed", type=click.IntRange(0, 2**31), default=1, help="Random seed.")
 ROLLOUT = click.option(
@@ -83,7 +84,7 @@ def decodes(command: Command) -> Command:
         option("--mmi-path", type=Path, help="Rerank with this reverse model."),
         option("--mmi-weight", type=float, help="λ; by default as tuned, or else 0.5."),
         option("--mmi-length-bonus", type=float, help="γ; by default as tuned, or else 0."),
-        option("--rerank-path", type=Path, help="Add this calibrator's score to each candidate's."),
+        option("--rerank-path", type=Path, help=f"Add the score of {JUDGES}."),
         option(
             "--rerank-weight",
             type=float,

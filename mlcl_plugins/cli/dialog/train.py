@@ -5,7 +5,16 @@ from typing import Any
 
 import click
 
-from mlcl_plugins.cli.dialog.options import COUNT, PRECISION, ROLLOUT, SEED, out, paths, reads_chats
+from mlcl_plugins.cli.dialog.options import (
+    COUNT,
+    JUDGES,
+    PRECISION,
+    ROLLOUT,
+    SEED,
+    out,
+    paths,
+    reads_chats,
+)
 from mlcl_plugins.dialog.calibrator.pretrained import DEFAULT, ENCODERS
 from mlcl_plugins.files.errors import note
 
@@ -35,14 +44,12 @@ def prepare(pairs: Path, out: Path, valid: Path | None, test: Path | None, **set
 @click.command()
 @paths("data")
 @out("The folder to write, for --teacher-path.")
-@click.option(
-    "--calibrator", type=Path, default=DEFAULT, help="The teacher: `default`, or a checkpoint."
-)
+@click.option("--calibrator", default=DEFAULT, metavar="JUDGE", help=f"The teacher: {JUDGES}.")
 @click.option(
     "--max-pairs", type=COUNT, default=10_000, help="How many the calibrator scores, at most."
 )
 def teach(data: Path, out: Path, **options: Any) -> None:
-    """Score training pairs with a pretrained calibrator, as the CNN calibrator's teacher."""
+    """Score training pairs with a judge, as the CNN calibrator's teacher."""
     from mlcl_plugins.workflows.dialog.scoring.teach import teach
 
     note(f"scored {teach(data, out, **options):,} pairs")
@@ -103,8 +110,9 @@ def weigh(
 def weigh_context(name: str, calibrator: Path, data: Path, out: Path, precision: str) -> None:
     """Score each training word by how much likelier its context makes it, with no rollouts.
 
-    NAME is a causal language model's hub name or folder. CALIBRATOR, a checkpoint or the word
-    `default`, scores the whole pairs. After a kill, it goes on where it stopped.
+    NAME is a causal language model's hub name or folder. CALIBRATOR scores the whole pairs: it is
+    `default`, a checkpoint, a reward model or FILE.py:FUNCTION. After a kill, it goes on where it
+    stopped.
     """
     from mlcl_plugins.workflows.dialog.weighting.weigh_context import weigh_by_context
 

@@ -69,7 +69,11 @@ def chat(model: Path, system: str | None, **options: Any) -> None:
 )
 @reads_chats
 def score(calibrator: Path, pairs: Path, out: Path | None, reading: "Reading") -> None:
-    """Print each pair as TSV, with the columns ns, pt, pair and predicted (their mean)."""
+    """Print each pair as TSV, with the columns ns, pt, pair and predicted (their mean).
+
+    CALIBRATOR is `default`, a checkpoint, a reward model or FILE.py:FUNCTION. The last two have
+    one score, which fills all four columns.
+    """
     from mlcl_plugins.files.tables import tsv_line
     from mlcl_plugins.workflows.dialog.scoring.scored_log import scored_table, write_scored_table
 

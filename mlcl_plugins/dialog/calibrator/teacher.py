@@ -1,21 +1,23 @@
-"""A pretrained calibrator as the CNN's teacher. It is slow, so it scores a sample, once.
+"""A judge as the CNN's teacher. It is slow, so it scores a sample, once.
 
 It is asked only about responses that share no rare word with their context. The CNN sees shared
 words by itself, and what it has to be taught is which new ones fit.
 """
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from tqdm import tqdm
 
 from mlcl_plugins.dialog.calibrator.echo_negatives import RareWords
+from mlcl_plugins.dialog.calibrator.judge import Judge, conversation_of, in_unit_range
 from mlcl_plugins.dialog.calibrator.levels import Contrasts
-from mlcl_plugins.dialog.data.batches import batched
-from mlcl_plugins.dialog.data.exchanges import Exchange
+from mlcl_plugins.dialog.data.blocks import batched
 from mlcl_plugins.dialog.data.tokens import Pairs
+from mlcl_plugins.dialog.data.turns import ChatPair
 from mlcl_plugins.files.errors import InputError
 from mlcl_plugins.files.reading import PathLike
 from mlcl_plugins.files.writing import kind_of, read_manifest, whole_folder
@@ -46,21 +48,21 @@ def pairs_to_score(pairs: Pairs, rare_words: RareWords, *, most: int) -> np.ndar
 
 def write_teacher_scores(
     out: PathLike,
-    score: Callable[[list[Exchange]], np.ndarray],
+    judge: Judge,
     *,
     rows: np.ndarray,
-    exchanges: Sequence[Exchange],
+    pairs: Sequence[ChatPair],
     fingerprint: str,
 ) -> None:
-    """`score` gives (exchanges, scorers). `rows` are `pairs_to_score`, as places in `exchanges`."""
+    """`rows` are `pairs_to_score`, as places in `pairs`."""
     with whole_folder(out, kind=_KIND, version=_VERSION) as (folder, manifest):
         asked = [
-            exchanges[both[0]]._replace(response=exchanges[n].response)
+            conversation_of(replace(pairs[both[0]], response=pairs[n].response))
             for both in rows
             for n in both
         ]
         shown = tqdm(asked, "scoring", unit=" pairs", disable=None, leave=False)
-        scores = np.concatenate([score(list(block)) for block in batched(shown, 2 * _BLOCK)])
+        scores = in_unit_range(np.vstack(list(map(judge.columns, batched(shown, 2 * _BLOCK)))))
         np.save(folder / "rows.npy", rows)
         np.save(folder / "scores.npy", scores.reshape(len(rows), 2, -1).astype(np.float32))
         manifest.update(data=fingerprint)

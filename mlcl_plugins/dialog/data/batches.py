@@ -1,22 +1,10 @@
-"""Batches: of any items, and of sentences as padded tensors."""
-
-import itertools
-from collections.abc import Iterable, Iterator
-from typing import TypeVar
+"""Batches of sentences as padded tensors."""
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from mlcl_plugins.dialog.data.tokens import Pairs, Ragged
-
-Item = TypeVar("Item")
-
-
-def batched(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
-    remaining = iter(items)
-    while batch := list(itertools.islice(remaining, size)):
-        yield batch
 
 
 def padded(

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from mlcl_plugins.dialog import LSTM_LOSS, PRETRAINED_LOSS
-from mlcl_plugins.dialog.calibrator.pretrained import DEFAULT
+from mlcl_plugins.dialog.calibrator.judge_names import judge_files
 from mlcl_plugins.dialog.data.logs import Reading
 from mlcl_plugins.files.errors import InputError, note
 from mlcl_plugins.files.reading import read_json
@@ -68,7 +68,7 @@ class GeneratorSteps:
         self.teacher = settings.chosen_teacher()
         # Without rollouts, a teacher scores the pairs itself, and no CNN is trained.
         self.scorer = self.teacher if settings.weighs_by_context() else None
-        self._teacher_file = [Path(self.teacher)] if self.teacher not in (None, DEFAULT) else []
+        self._teacher_file = judge_files(self.teacher) if self.teacher else []
         base = settings.pretrained
         self._base_folder = [Path(base)] if base and Path(base).is_dir() else []
         self._precision = {"precision": settings.precision} if base else {}

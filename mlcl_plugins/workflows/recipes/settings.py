@@ -8,6 +8,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
+from mlcl_plugins.dialog.calibrator.judge_names import judge_files, names_reward_model
 from mlcl_plugins.dialog.calibrator.pretrained import DEFAULT, ENCODERS
 from mlcl_plugins.files.errors import InputError
 from mlcl_plugins.files.extras import require_extra
@@ -71,8 +72,9 @@ class GeneratorSettings(RecipeSettings):
     word_vectors: Path | None = _option(None, "Pretrained word vectors for the calibrator.")
     teacher: str | None = _option(
         None,
-        "What teaches the calibrator: `default`, a file of `calibrate`, or `none`. With --policy "
-        "context the first two replace it, and English gets `default`.",
+        "What teaches the calibrator: `default`, a file of `calibrate`, a reward model, "
+        "FILE.py:FUNCTION or `none`. With --policy context it replaces the calibrator, and "
+        "English gets `default`.",
     )
     teacher_pairs: int = _option(10_000, "How many pairs the teacher scores.")
     partial_echoes: bool = _option(False, "Give shared words no credit, as with a teacher.")
@@ -114,10 +116,12 @@ class GeneratorSettings(RecipeSettings):
     def check(self) -> None:
         super().check()
         teacher = self.chosen_teacher()
-        if teacher not in (None, DEFAULT) and not Path(teacher).is_file():
+        if teacher and not (
+            teacher == DEFAULT or judge_files(teacher) or names_reward_model(teacher)
+        ):
             raise InputError(
-                f"--teacher {teacher} is no file. Give `default`, `none`, or a calibrator that "
-                "`mlcl dialog calibrate` wrote."
+                f"--teacher {teacher} is no file. Give `default`, `none`, a calibrator that "
+                "`mlcl dialog calibrate` wrote, a reward model or FILE.py:FUNCTION."
             )
         # A model goes by its name's last part, which a folder with a copy of it has too.
         judge = self.judge and Path(self.judge).name

@@ -10,10 +10,9 @@ from pytest import approx
 from toy_dialog import CALIBRATOR, TOPICS, prepared, toy_pairs, train, write_table
 from toy_pretrained import save_tiny_model
 
-from mlcl_plugins.api import Calibrator, InputError, Responder
+from mlcl_plugins.api import Calibrator, Responder
 from mlcl_plugins.dialog.calibrator.pretrained import ENCODERS
 
-PRETRAINED = [*CALIBRATOR[:2], "--arch", "pretrained_calibrator", *CALIBRATOR[4:6]]
 RATED = ("query", "response", "quality")
 PROBES = [("what of tea?", "tea is great"), ("what of tea?", "i don't know")]
 
@@ -37,7 +36,6 @@ def fitted(tmp_path_factory):
         table=table,
         printed=printed,
         options=options,
-        training=[*PRETRAINED, "--encoders", base],
     )
 
 
@@ -88,19 +86,6 @@ def test_what_cannot_be_fitted_gets_one_message(tmp_path, monkeypatch, rows, opt
     arguments = ["t", "--out", "c.pt", "--features", "f", *options]
     assert cause in mlcl_error("dialog", "calibrate", *arguments)
     assert not (tmp_path / "c.pt").exists()
-
-
-def test_fairseq_starts_from_the_same_fit_and_trains_on(fitted, tmp_path):
-    data = prepared(fitted.table, tmp_path / "data")
-    first = scores(train(data, tmp_path / "c", *fitted.training, "--lr", 1e-9, updates=1))
-    assert first[:, 1] == approx(scores(fitted.path)[:, 1], abs=0.1)
-    assert (tmp_path / "c" / "features.sqlite").exists()
-    tuning = [*fitted.training, "--finetune-from-model", fitted.path]
-    good, bad = scores(train(data, tmp_path / "tuned", *tuning, "--lr", 0.001, updates=8))
-    assert good[2] - bad[2] > 0.25
-    assert not np.allclose([good, bad], scores(fitted.path), atol=1e-3)
-    with pytest.raises(InputError, match="another --arch"):
-        train(data, tmp_path / "c", *CALIBRATOR)
 
 
 def test_it_teaches_the_cnn_and_scores_no_rollouts_itself(fitted, toy, tmp_path):

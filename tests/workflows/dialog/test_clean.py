@@ -12,13 +12,14 @@ import pyarrow.parquet
 import pytest
 from commands import mlcl, mlcl_error
 
-from mlcl_plugins.api import PairScore, clean_log
+from mlcl_plugins.api import clean_log
+from mlcl_plugins.dialog.calibrator.function_judge import FunctionJudge
+from mlcl_plugins.dialog.calibrator.judge import exchange_of
 from mlcl_plugins.dialog.data.logs import ChatLog
 from mlcl_plugins.files.reading import read_lines
 from mlcl_plugins.files.store import resuming
 from mlcl_plugins.workflows.dialog.clean import passes
 from mlcl_plugins.workflows.dialog.clean.report import Samples
-from mlcl_plugins.workflows.dialog.scoring import stored_scores
 
 LOG = [
     ("Any tea?", "A pot, at 0.9", ""),
@@ -38,16 +39,20 @@ REASONS = [reason for *_, reason in LOG if reason]
 def judge(monkeypatch):
     seen = SimpleNamespace(texts=[], limit=None, meanwhile=lambda: None)
 
-    def score(pairs):
+    def score(conversations):
+        pairs = list(map(exchange_of, conversations))
         if seen.limit is not None and len(seen.texts) >= seen.limit:
             raise KeyboardInterrupt
         seen.meanwhile()
         seen.texts += pairs
-        return [PairScore(float(re.search(r"0\.\d+", pair[1])[0]), 0, 0, 0) for pair in pairs]
+        return [float(re.search(r"0\.\d+", pair[1])[0]) for pair in pairs]
 
-    monkeypatch.setattr(
-        stored_scores, "Calibrator", lambda path: SimpleNamespace(score=score, cut=0)
-    )
+    def opened(name):
+        found = FunctionJudge(score)
+        found.identity = str(name)
+        return found
+
+    monkeypatch.setattr("mlcl_plugins.workflows.dialog.clean.open_judge", opened)
     return seen
 
 
@@ -183,7 +188,7 @@ def test_after_a_kill_only_the_rest_is_scored(tmp_path, judge, monkeypatch, caps
     records[5]["response"] = "r5 0.0"
     judge.limit, judge.texts = None, []
     clean_log(write_log(log, records), kept)
-    assert [query for query, *_ in judge.texts] == [f"q{n}" for n in (*range(4, 8), *range(12, 18))]
+    assert [query for query, *_ in judge.texts] == [f"q{n}" for n in (5, *range(12, 18))]
     assert records_of(kept) == [record for record in records if "0.0" not in record["response"]]
     assert "resuming" in capsys.readouterr().err
 

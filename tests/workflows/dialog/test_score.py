@@ -2,8 +2,8 @@ from commands import mlcl, mlcl_error
 from pytest import approx
 from toy_dialog import write_table
 
-from mlcl_plugins.api import Calibrator
 from mlcl_plugins.files.reading import read_lines
+from mlcl_plugins.workflows.dialog.scoring.cnn_judge import CnnJudge
 
 
 def test_score_keeps_the_table_and_prefers_the_fitting_response(toy, tmp_path):
@@ -31,13 +31,13 @@ def test_a_column_of_the_logs_own_survives_and_old_scores_do_not(toy, tmp_path):
 def test_a_second_run_is_refused_and_a_private_log_gives_private_scores(toy, tmp_path, monkeypatch):
     table, out = write_table(tmp_path / "t", [("a", "b")]), tmp_path / "scores"
     table.chmod(0o600)
-    command, score, refusals = ["dialog", "score", toy.calibrator, table], Calibrator.score, []
+    command, score, refusals = ["dialog", "score", toy.calibrator, table], CnnJudge.columns, []
 
     def disturbed(self, pairs):
         refusals.append(mlcl_error(*command, "--out", out))
         return score(self, pairs)
 
-    monkeypatch.setattr(Calibrator, "score", disturbed)
+    monkeypatch.setattr(CnnJudge, "columns", disturbed)
     mlcl(*command, "--out", out)
     assert "another process" in refusals[0]
     assert (len(read_lines(out)), out.stat().st_mode & 0o777) == (2, 0o600)

@@ -9,7 +9,7 @@ from tqdm import tqdm
 
 from mlcl_plugins.dialog.calibrator.pretrained import ENCODERS
 from mlcl_plugins.dialog.calibrator.pretrained.features import FeatureReader, Features
-from mlcl_plugins.dialog.data.batches import batched
+from mlcl_plugins.dialog.data.blocks import batched
 from mlcl_plugins.dialog.data.exchanges import Exchange
 from mlcl_plugins.files.store import Store, content_key, model_identity
 

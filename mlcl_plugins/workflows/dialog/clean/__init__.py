@@ -1,10 +1,11 @@
 """Clean a chat log in three streamed passes: survey it, score it, and write it out."""
 
-import os
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
+from mlcl_plugins.dialog.calibrator.judge import JudgeName
+from mlcl_plugins.dialog.calibrator.judge_names import judge_files
 from mlcl_plugins.dialog.cleaning import MEANINGS, Reason
 from mlcl_plugins.dialog.cleaning.verdicts import decide
 from mlcl_plugins.dialog.data.logs import ChatLog, Reading, require_rereadable
@@ -15,8 +16,8 @@ from mlcl_plugins.files.writing import protect_inputs
 from mlcl_plugins.workflows.dialog.clean.outputs import require_writable, write_records
 from mlcl_plugins.workflows.dialog.clean.passes import score_log, survey_log
 from mlcl_plugins.workflows.dialog.clean.report import Samples, write_report
-from mlcl_plugins.workflows.dialog.scoring.scored_log import tell_of_cut_contexts
-from mlcl_plugins.workflows.dialog.scoring.stored_scores import StoredScores
+from mlcl_plugins.workflows.dialog.scoring.score import open_judge
+from mlcl_plugins.workflows.dialog.scoring.stored_scores import stored_judge
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ def clean_log(
     rejected: PathLike | None = None,
     keep: float | None = None,
     trim: bool = False,
-    calibrator: PathLike = "default",
+    calibrator: JudgeName = "default",
     report: PathLike | None = None,
     history: int | None = None,
     responder: str | None = None,
@@ -60,17 +61,15 @@ def clean_log(
         raise InputError(f"the share to keep is {keep}. Give one from 0 to 1, such as 0.8.")
     reading = Reading(history=history, responder=responder, skip_bad=skip_bad)
     require_rereadable(log)
-    protect_inputs(
-        [out, rejected, report], [log, calibrator if os.path.exists(calibrator) else None]
-    )
+    protect_inputs([out, rejected, report], [log, *judge_files(calibrator)])
     first_pass = ChatLog(log, reading, labelled=False)
     require_writable(first_pass.table, tables=[out, rejected], others=[report])
 
     with resuming(out) as (store, scratch):
         surveyed = survey_log(first_pass, scratch)
-        score = StoredScores(calibrator, store)
-        scores = score_log(first_pass.again(), score, surveyed.to_score(trim=trim))
-        tell_of_cut_contexts(score.calibrator)
+        with stored_judge(open_judge(calibrator), out, store) as judge:
+            score = judge.screen if keep is None else judge.score
+            scores = score_log(first_pass.again(), score, surveyed.to_score(trim=trim))
         verdicts = decide(surveyed, scores, keep=keep)
         samples = Samples(verdicts)
         write_records(first_pass, verdicts, out, rejected, trim=trim, on_record=samples.offer)
@@ -84,6 +83,6 @@ def clean_log(
             skipped=first_pass.skipped,
         )
         if report:
-            names = {"log": Path(log).name, "calibrator": Path(calibrator).name}
+            names = {"log": Path(log).name, "calibrator": Path(judge.name).name}
             write_report(report, verdicts, samples, cleaned=cleaned, keep=keep, **names)
     return cleaned

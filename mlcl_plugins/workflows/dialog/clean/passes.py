@@ -3,7 +3,7 @@
 import itertools
 import sqlite3
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import closing
 from pathlib import Path
 from typing import TypeVar
@@ -11,12 +11,12 @@ from typing import TypeVar
 import numpy as np
 from tqdm import tqdm
 
+from mlcl_plugins.dialog.calibrator.judge import conversation_of
 from mlcl_plugins.dialog.cleaning.duplicates import Duplicates
 from mlcl_plugins.dialog.cleaning.survey import Survey, survey
-from mlcl_plugins.dialog.data.batches import batched
+from mlcl_plugins.dialog.data.blocks import batched
 from mlcl_plugins.dialog.data.logs import ChatLog
 from mlcl_plugins.files.errors import InputError
-from mlcl_plugins.workflows.dialog.scoring.stored_scores import StoredScores
 
 Item = TypeVar("Item")
 
@@ -49,13 +49,15 @@ def survey_log(log: ChatLog, scratch: Path) -> Survey:
     return surveyed
 
 
-def score_log(log: ChatLog, score: StoredScores, wanted: np.ndarray) -> np.ndarray:
-    """(answers,) the `ns` of each wanted answer, and NaN for the others."""
+def score_log(log: ChatLog, score: Callable[..., list[float]], wanted: np.ndarray) -> np.ndarray:
+    """(answers,) the score of each wanted answer, and NaN for the others."""
     places = np.flatnonzero(wanted)
     answers = (answer for record in log for answer in record.answers or (None,))
-    exchanges = (answer.pair.texts for answer in itertools.compress(answers, wanted) if answer)
+    exchanges = (
+        conversation_of(answer.pair) for answer in itertools.compress(answers, wanted) if answer
+    )
     blocks = batched(with_progress(exchanges, "scoring", "answers", len(places)), BLOCK)
     scores = np.full(len(wanted), np.nan, np.float32)
     for number, block in enumerate(blocks):
-        scores[places[number * BLOCK :][: len(block)]] = score(block)[:, 0]
+        scores[places[number * BLOCK :][: len(block)]] = score(block)
     return scores

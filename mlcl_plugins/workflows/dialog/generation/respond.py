@@ -14,7 +14,9 @@ import torch
 
 from mlcl_plugins import _register  # noqa: F401  (checkpoints name their task and model)
 from mlcl_plugins.dialog import RERANK_WEIGHT
-from mlcl_plugins.dialog.data.batches import batched
+from mlcl_plugins.dialog.calibrator.judge import JudgeName
+from mlcl_plugins.dialog.calibrator.judge_names import text_judge
+from mlcl_plugins.dialog.data.blocks import batched
 from mlcl_plugins.dialog.data.logs.queries import Query, asked, asked_in_line
 from mlcl_plugins.dialog.weighting.rollout import chunks
 from mlcl_plugins.files.errors import InputError
@@ -50,7 +52,7 @@ class Responder:
         mmi_path: PathLike | None = None,
         mmi_weight: float | None = None,
         mmi_length_bonus: float | None = None,
-        rerank_path: PathLike | None = None,
+        rerank_path: JudgeName | None = None,
         rerank_weight: float = RERANK_WEIGHT,
         beam: int | None = None,
         sample: bool = False,
@@ -74,6 +76,7 @@ class Responder:
             rerank_path=str(rerank_path) if rerank_path else None,
             rerank_weight=rerank_weight,
         )
+        self._task.judge = text_judge(rerank_path) if rerank_path else None
         self._device = best_device()
         self._model.to(self._device)
         if max_length:

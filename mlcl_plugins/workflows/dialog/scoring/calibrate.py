@@ -7,6 +7,8 @@ from pathlib import Path
 import numpy as np
 from tabulate import tabulate
 
+from mlcl_plugins.dialog.calibrator.pretrained import MULTILINGUAL
+from mlcl_plugins.dialog.calibrator.pretrained.calibrator import PretrainedCalibrator, prior_for
 from mlcl_plugins.dialog.calibrator.pretrained.ceiling import words_of
 from mlcl_plugins.dialog.calibrator.pretrained.examples import (
     Examples,
@@ -15,12 +17,15 @@ from mlcl_plugins.dialog.calibrator.pretrained.examples import (
     thinned,
     why_unfittable,
 )
+from mlcl_plugins.dialog.calibrator.pretrained.feature_store import stored_features
+from mlcl_plugins.dialog.calibrator.pretrained.features import FeatureReader
+from mlcl_plugins.dialog.calibrator.pretrained.fitting import fit_heads
 from mlcl_plugins.dialog.data.logs import ChatLog, Reading
 from mlcl_plugins.dialog.data.pairs import QualityScale
 from mlcl_plugins.dialog.evaluation.correlation import estimate, resampled, spearman
 from mlcl_plugins.files.errors import InputError
 from mlcl_plugins.files.writing import protect_inputs
-from mlcl_plugins.models.pretrained_calibrator import PretrainedCalibratorModel
+from mlcl_plugins.text.pretrained import Pretrained
 
 
 def calibrate(
@@ -40,17 +45,19 @@ def calibrate(
     if cause := why_unfittable(used):
         raise InputError(f"{pairs}: {cause}")
     examples = examples_of(used)
-    model = PretrainedCalibratorModel(encoders, features)
-    held_out = model.fit(examples).held_out
-    model.save(out)
+    found = [Pretrained.find(MULTILINGUAL if name == "multilingual" else name) for name in encoders]
+    reader = FeatureReader([each.name for each in found], revisions=[f.revision for f in found])
+    inputs = stored_features(reader, examples.exchanges, features)
+    heads, held_out = fit_heads(examples, inputs, prior=prior_for(reader))
+    PretrainedCalibrator(reader, heads).save(out)
 
     lines = [
         f"read {len(read):,} pairs and fitted to {len(used):,}, of which "
         f"{np.isfinite(examples.ratings).sum():,} are rated and {len(examples.preferred):,} have a "
         "rejected response"
     ]
-    if model.read.cut:
-        lines.append(f"{model.read.cut:,} contexts were too long, and lost their oldest part")
+    if reader.cut:
+        lines.append(f"{reader.cut:,} contexts were too long, and lost their oldest part")
     header = ("Held-out dialogues (95% interval)", "pt", "Length alone")
     return "\n".join([*lines, "", tabulate(_agreement(examples, held_out), header)])
 

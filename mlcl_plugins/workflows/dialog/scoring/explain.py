@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mlcl_plugins import _register  # noqa: F401  (checkpoints name their task and model)
+from mlcl_plugins.dialog.calibrator.judge_names import require_cnn
 from mlcl_plugins.dialog.data.batches import on_device
 from mlcl_plugins.dialog.data.exchanges import Exchange, TextPair
 from mlcl_plugins.dialog.data.logs import ChatLog, Reading
@@ -54,6 +55,7 @@ def explain(
     seed: int,
 ) -> None:
     """Write a page that shows the first `limit` pairs."""
+    require_cnn(calibrator)
     protect_inputs([out], [model, calibrator, pairs])
     answers = ChatLog(pairs, reading, labelled=False).answers()
     texts = [answer.pair.texts for answer in itertools.islice(answers, limit + 1)]

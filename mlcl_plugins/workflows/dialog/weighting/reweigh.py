@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from mlcl_plugins.dialog.calibrator.judge import in_unit_range
 from mlcl_plugins.dialog.calibrator.levels import L3, L4
 from mlcl_plugins.dialog.calibrator.network import SCORERS
 from mlcl_plugins.dialog.data.tokens import EOS, Pairs
@@ -92,7 +93,7 @@ class Reweighing:
             if self.calibrator is None:
                 raise InputError("cn weighs each pair by a calibrator. Add --calibrator C.pt.")
             texts = (pair.texts for pair in self._folder.chat_pairs("train"))
-            return np.array([score.ns for score in Calibrator(self.calibrator).score(texts)])
+            return in_unit_range(np.array([s.ns for s in Calibrator(self.calibrator).score(texts)]))
         quality = self._folder.quality("train")
         if np.isnan(quality).all():
             raise InputError(f"{self.data} has no ratings, which {kind} needs. Use another kind.")

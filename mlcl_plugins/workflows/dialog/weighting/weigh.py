@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 
 from mlcl_plugins import _register  # noqa: F401  (checkpoints name their task and model)
+from mlcl_plugins.dialog.calibrator.judge_names import require_cnn
 from mlcl_plugins.dialog.calibrator.network import SCORERS
 from mlcl_plugins.dialog.data.batches import on_device
 from mlcl_plugins.dialog.data.tokens import Pairs
@@ -45,6 +46,7 @@ class Settings:
 def weigh(
     model: Path, calibrator: Path, data: Path, out: Path, settings: Settings, *, workers: int = 1
 ) -> None:
+    require_cnn(calibrator)
     protect_inputs([out], [model, calibrator, data])
     require_own_folder(out, kind=SCORES_KIND)
     new_job = functools.partial(_Job, model, calibrator, data, settings)

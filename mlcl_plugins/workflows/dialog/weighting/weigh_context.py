@@ -9,8 +9,9 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
-from mlcl_plugins.dialog.calibrator.pretrained import DEFAULT
-from mlcl_plugins.dialog.data.batches import batched
+from mlcl_plugins.dialog.calibrator.judge import JudgeName, conversation_of, in_unit_range
+from mlcl_plugins.dialog.calibrator.judge_names import judge_files
+from mlcl_plugins.dialog.data.blocks import batched
 from mlcl_plugins.dialog.data.exact import exact_line
 from mlcl_plugins.dialog.data.turns import ChatPair
 from mlcl_plugins.dialog.generator.pretrained.loading import load_causal_lm, load_codec
@@ -24,35 +25,39 @@ from mlcl_plugins.files.writing import protect_inputs, require_own_folder
 from mlcl_plugins.tasks.dialog_folder import DialogFolder
 from mlcl_plugins.text.devices import best_device, dtype_for
 from mlcl_plugins.text.pretrained import Pretrained
-from mlcl_plugins.workflows.dialog.scoring.stored_scores import StoredScores
+from mlcl_plugins.workflows.dialog.scoring.score import open_judge
+from mlcl_plugins.workflows.dialog.scoring.stored_scores import stored_judge
 
 _BLOCK_PAIRS = 512
 
 
-def weigh_by_context(name: str, calibrator: Path, data: Path, out: Path, *, precision: str) -> None:
+def weigh_by_context(
+    name: str, calibrator: JudgeName, data: Path, out: Path, *, precision: str
+) -> None:
     """The language model `name` scores the words, and the calibrator the whole pairs."""
-    protect_inputs([out], [Path(name), calibrator, data])
+    protect_inputs([out], [Path(name), *judge_files(calibrator), data])
     require_own_folder(out, kind=SCORES_KIND)
     folder = DialogFolder(data)
-    if str(calibrator) == DEFAULT and folder.tokenizer.lang != "en":
+    judge = open_judge(calibrator)
+    if judge.languages and folder.tokenizer.lang not in judge.languages:
         warn(
-            f"{data} is not English, and the calibrator `default` is. Fit one with `mlcl dialog "
-            "calibrate`, which a recipe takes as --teacher."
+            f"{data} is in a language that the judge `{judge.name}` does not know. Fit one with "
+            "`mlcl dialog calibrate`, which a recipe takes as --teacher."
         )
     pairs, texts = folder.pairs("train"), folder.chat_pairs("train")
     words = _ContextScorer(Pretrained.find(name), dtype_for(precision), folder)
     shown = tqdm(texts, unit=" pairs", disable=None, leave=False)
     sizes = pairs.responses.sizes.tolist()
     blocks = zip(batched(shown, _BLOCK_PAIRS), batched(sizes, _BLOCK_PAIRS), strict=True)
-    with resuming(out) as (store, _):
-        score, by_word, by_pair = StoredScores(calibrator, store), [], []
+    with resuming(out) as (store, _), stored_judge(judge, out, store) as judge:
+        by_word, by_pair = [], []
         for block, its_sizes in blocks:
             key = words.key(block, its_sizes)
             by_word.append(store.array(key, words.scores, block, its_sizes))
-            by_pair.append(score([pair.texts for pair in block]))
+            by_pair.append(judge.columns(list(map(conversation_of, block))))
         method: dict[str, object] = {"kind": "context", "pretrained": words.base._asdict()}
         with writing_scores(
-            out, pairs, columns=1, method=method, pair_columns=np.concatenate(by_pair)
+            out, pairs, columns=1, method=method, pair_columns=in_unit_range(np.vstack(by_pair))
         ) as stored:
             stored[:, 0] = np.concatenate(by_word)
     note(f"scored {len(pairs):,} pairs")

@@ -1,9 +1,9 @@
 from pathlib import Path
 
-from mlcl_plugins import _register  # noqa: F401
+from mlcl_plugins.dialog.calibrator.pretrained.calibrator import PretrainedCalibrator
+from mlcl_plugins.dialog.calibrator.pretrained.features import FeatureReader
+from mlcl_plugins.dialog.calibrator.pretrained.heads import Heads
 from mlcl_plugins.dialog.data.exchanges import Exchange
-from mlcl_plugins.models.loading import load_calibrator
-from mlcl_plugins.models.pretrained_calibrator import PretrainedCalibratorModel
 from mlcl_plugins.text.pretrained import Pretrained
 
 
@@ -15,7 +15,10 @@ def test_the_encoders_revision_outlasts_a_change_on_the_hub(adapted, tmp_path, m
         monkeypatch.setattr(huggingface_hub, "hf_hub_download", lambda *_, **__: config)
 
     publish("first")
-    PretrainedCalibratorModel(["someone/model"]).save(tmp_path / "c.pt")
+    name, revision = Pretrained.find("someone/model")
+    PretrainedCalibrator(FeatureReader([name], revisions=[revision]), Heads()).save(
+        tmp_path / "c.pt"
+    )
     publish("second")
 
     asked, loading = set(), Pretrained._loading
@@ -25,5 +28,5 @@ def test_the_encoders_revision_outlasts_a_change_on_the_hub(adapted, tmp_path, m
         return loading(Pretrained(str(adapted.base)), library)
 
     monkeypatch.setattr(Pretrained, "_loading", load_tiny_model)
-    load_calibrator(tmp_path / "c.pt").model.read([Exchange("tea?", "yes")])
+    PretrainedCalibrator.load(tmp_path / "c.pt").read([Exchange("tea?", "yes")])
     assert asked == {Pretrained("someone/model", "first")}
