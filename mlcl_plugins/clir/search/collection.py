@@ -81,7 +81,8 @@ def _read_pages(folder: Path, *, quiet: bool) -> Iterator[tuple[str, str, str, s
     for path in document_files(folder):
         try:
             name = without_surrogates(path.relative_to(folder).as_posix())
-            yield str(path), opaque_id(name, str(path)), *map(without_surrogates, read_page(path))
+            title, text = read_page(path)
+            yield str(path), opaque_id(name, str(path)), without_surrogates(title), text
         except (InputError, OSError) as error:
             cause = describe(error).removeprefix("error: ")
             if not current_reading().options.skip_bad:

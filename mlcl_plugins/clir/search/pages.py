@@ -76,7 +76,7 @@ def _markdown(path: Path) -> tuple[str, str]:
         if named := _FRONT_TITLE.search(front[2]):
             title = _unquoted(" ".join(named[1].split()))
     page = LexborHTMLParser(_markdown_parser().render(_SITE_MARKUP.sub("", content)))
-    return _titled_text(_without(page.body, _NO_TEXT), title)
+    return _titled_text(_without(page.body, _NO_TEXT), title) if page.body else (title, "")
 
 
 @functools.cache
