@@ -57,6 +57,10 @@ class _Attempt:
         name = self._step.name
         protect_inputs(self._outputs(), self._step.reads)
         old = Record.read(self._run, name) or self._released_record()
+        is_unchanged = old and not self._fingerprint.change_since(old.fingerprint)
+        if is_unchanged and self._started.exists() and not self._was_cut_short():
+            self._keep_leftovers()  # of other settings, which the user has taken back
+            self._put_back()
         reason = old and (self._fingerprint.change_since(old.fingerprint) or self._damage(old))
         if old and not reason and not self._started.exists():
             note(f"[{name}] done already")
@@ -113,13 +117,12 @@ class _Attempt:
             self._jobs.do(self._step)
 
     def _start(self, *, is_finished: bool) -> None:
-        """The finished result waits aside until its replacement exists, so that bad input loses
-        nothing. What no finished step accounts for may be the user's, and is kept."""
-        for output in filter(Path.exists, self._outputs()):
-            if is_finished:
+        """The old result waits aside until its replacement exists, so bad input loses nothing."""
+        if is_finished:
+            for output in filter(Path.exists, self._outputs()):
                 _move(output, self._aside / output.relative_to(self._run))
-            else:
-                self._keep(output, "what was in its place")
+        else:
+            self._keep_leftovers()
         write_lines(self._started, [self._fingerprint.digest()])
         try:
             self._jobs.do(self._step)
@@ -128,6 +131,11 @@ class _Attempt:
                 self._put_back()
             raise
 
+    def _keep_leftovers(self) -> None:
+        """What no finished step accounts for may be the user's."""
+        for output in filter(Path.exists, self._outputs()):
+            self._keep(output, "what was in its place")
+
     def _outputs_aside(self) -> list[Path]:
         return [path for name in self._step.makes for path in sorted(self._aside.glob(name))]
 
@@ -135,6 +143,7 @@ class _Attempt:
         for path in self._outputs_aside():
             _move(path, self._run / path.relative_to(self._aside))
         self._started.unlink()
+        shutil.rmtree(self._aside, ignore_errors=True)
 
     def _finish(self, old: Record | None) -> str:
         files = {str(path.relative_to(self._run)): Entry.of(path) for path in self._files()}

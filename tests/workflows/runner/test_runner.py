@@ -29,6 +29,7 @@ def write_checkpoint(path, weights, note=""):
 def results(tmp_path, monkeypatch):
     """Each step copies its result from here, unseen by its fingerprint."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("gc.collect", lambda: 0)  # which would take most of these tests' time
     for folder in ("data/deep", "model", "input"):
         Path(folder).mkdir(parents=True)
     Path("data/deep/train.query").write_text("one\ntwo\n")
@@ -195,7 +196,7 @@ def test_bad_input_leaves_the_earlier_result_in_place(redone):
     assert "error: bad input" in Path("run/logs/data.log").read_text()
 
 
-def append(path, *, failing):
+def append(path, *, failing, rate=1):
     with open(path, "a") as stream:
         stream.write("x")
     note("appended")
@@ -214,6 +215,20 @@ def test_a_step_that_was_cut_short_resumes_unless_it_cannot(afresh, expected):
     go(steps)
     assert Path("run/a").read_text() == expected
     assert Path("run/logs/a.log").read_text().count("appended") == 2
+
+
+def test_a_setting_that_is_taken_back_after_ctrl_c_costs_nothing():
+    def steps(**settings):
+        return [
+            Step("a", partial(append, RUN / "a", failing=Path("fault"), **settings), makes=["a"])
+        ]
+
+    go(steps())
+    Path("fault").touch()
+    with pytest.raises(KeyboardInterrupt):
+        go(steps(rate=2))
+    go(steps())  # which would be interrupted again, if it ran
+    assert Path("run/a").read_text() == "x"
 
 
 def test_a_commands_fingerprint_is_its_settings_and_not_its_words():
