@@ -31,14 +31,16 @@ def bundle_command(work: Path) -> Command:
 
 def fuse_command(work: Path) -> Command:
     (work / "qrels").write_text("q0 0 d1 1\n")
-    (work / "dev").write_text("q0 Q0 d1 1 2 x\nq0 Q0 d2 2 1 x\n")
+    for name in ("dev1", "dev2"):
+        (work / name).write_text("q0 Q0 d1 1 2 x\nq0 Q0 d2 2 1 x\n")
     for n in range(3):
         lines = (f"q{k // 500} Q0 d{n}-{k} 1 {k} x\n" for k in range(20_000))
         (work / f"{n}.trec").write_text("".join(lines))
     start = ["mlcl", "clir", "fuse", "--qrels", f"{work}/qrels"]
     return lambda n, out: [
         *start,
-        *("--run", f"{work}/dev", f"{work}/{n}.trec") * 2,
+        *("--run", f"{work}/dev1", f"{work}/{n}.trec"),
+        *("--run", f"{work}/dev2", f"{work}/{n}.trec"),
         *("--out", str(out)),
     ]
 
@@ -71,7 +73,8 @@ def trials(command: Command, work: Path, times: int) -> Counter[str]:
         while process.poll() is None and not (work / f"result{n}").exists():
             time.sleep(0.001)
         durations.append(time.monotonic() - begun)
-        process.communicate()
+        message = process.communicate()[1]
+        assert not process.returncode, message
         results.append(content(work / f"result{n}"))
     assert results[0] != results[1] != results[2] != results[0]
     out, chance, outcomes = work / "place" / "out", random.Random(0), Counter[str]()
