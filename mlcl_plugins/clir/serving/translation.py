@@ -91,7 +91,7 @@ class QueryTranslator:
         self._sessions.clear()  # the service exempts what exists by now from garbage collection
         if isinstance(self._translator, Mixture) and self._translator.neighbours:
             try:
-                self._translator.neighbours.encode("word")
+                self._translator.neighbours.start_encoder()
             except InputError as error:
                 warn(f"queries with a word that no source knows will fail: {error}")
 

@@ -1,10 +1,12 @@
 """A bundle that is replaced while it is searched, and a query that waits for the encoder."""
 
 import json
+import multiprocessing
 import random
 import shutil
 import tempfile
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -17,6 +19,7 @@ from serving_fixtures import untuned_bundle
 from mlcl_plugins.api import InputError, Retriever
 from mlcl_plugins.clir.translators.mixture import neighbours
 from mlcl_plugins.files.ownership import files_in
+from mlcl_plugins.text.encoder_process import EncoderProcess
 from mlcl_plugins.workflows.clir.search.loading import open_search_box
 from mlcl_plugins.workflows.clir.service import app, live
 from mlcl_plugins.workflows.clir.translation import mixing
@@ -146,3 +149,26 @@ def test_a_known_query_does_not_wait_for_the_encoder(shop, write, tmp_path, monk
     assert refused.status_code == 422 and "over 40 words" in refused.json()["detail"]
     assert batches == [16, 16, 9]
     assert client.get("/search", params={"q": f"{unknown} {unknown} Zange"}).status_code == 200
+
+
+def test_the_encoders_process_encodes_and_ends_with_its_owner(pretrained):
+    before = set(multiprocessing.active_children())
+    encoder = EncoderProcess(pretrained(neighbours.DEFAULT_ENCODER))
+    dog, hund, spoon = encoder(["dog", "Hund", "spoon"])
+    assert dog @ hund > dog @ spoon
+    (process,) = set(multiprocessing.active_children()) - before
+    del encoder
+    process.join(120)
+    assert process.exitcode == 0
+
+
+def test_an_encoders_process_that_dies_is_named_and_started_again(tmp_path):
+    before, encoder = set(multiprocessing.active_children()), EncoderProcess(str(tmp_path / "no"))
+    with ThreadPoolExecutor(1) as pool:
+        asked = pool.submit(encoder, ["dog"])
+        while not (started := set(multiprocessing.active_children()) - before):
+            time.sleep(0.01)
+        started.pop().kill()
+        assert "stopped" in str(asked.exception(120))
+    with pytest.raises(InputError, match="did not load"):
+        encoder(["dog"])

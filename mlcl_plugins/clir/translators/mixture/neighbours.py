@@ -11,6 +11,7 @@ import numpy as np
 from mlcl_plugins.clir.forest.store import load_values, map_array, save_array, save_values
 from mlcl_plugins.clir.translators.mixture.lookup import Lookup, save_lookup
 from mlcl_plugins.text.encoder import SentenceEncoder
+from mlcl_plugins.text.encoder_process import EncoderProcess
 
 DEFAULT_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
@@ -27,7 +28,10 @@ class _SharedEncoder:
 
     def __init__(self, name: str) -> None:
         self._name, self._lock = name, threading.Lock()
-        self._encoder: SentenceEncoder | None = None
+        self._encoder: SentenceEncoder | EncoderProcess | None = None
+
+    def use_own_process(self) -> None:
+        self._encoder = self._encoder or EncoderProcess(self._name)
 
     def __call__(self, words: Sequence[str]) -> np.ndarray:
         with self._lock:
@@ -48,6 +52,11 @@ class Neighbours:
         self._vectors = map_array(folder / "vectors", "<f2", len(self._targets) * size)
         self._encoder = _encoders.setdefault(encoder, _SharedEncoder(encoder))
         self._encoded: dict[str, Near] = {}
+
+    def start_encoder(self) -> None:
+        """Now, and in a process of its own, for a service whose other queries must not slow."""
+        self._encoder.use_own_process()
+        self.encode("word")
 
     def stored(self, key: str) -> Near:
         return self._stored.get(key, [])

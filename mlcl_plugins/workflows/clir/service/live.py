@@ -1,7 +1,6 @@
 """The bundle that is being served, and its replacement by a newer one."""
 
 import gc
-import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -56,8 +55,6 @@ class LiveBundle:
 
     def _serve(self, box: SearchBox) -> None:
         box.warm_up()
-        if torch := sys.modules.get("torch"):  # or an encoder would take every core from the rest
-            torch.set_num_threads(1)
         self.box = box
         _freeze_heap()
 
