@@ -160,11 +160,12 @@ class SearchBox:
             hits.append(self._hit(found, strengths))
             if explain:
                 hits[-1]["explanation"] = _reasons(found, shares, dict(words))
+        lost = self.translator.untranslated(text) if translated.is_from_text else []
         return Answer(
             query=text,
             hits=hits,
             terms=self._terms(text, shares),
-            untranslated=list(translated.untranslated),
+            untranslated=lost,
             absent=_absent(translated, dict(words)),
         )
 
@@ -230,7 +231,7 @@ def _absent(translated: Translation, searched: dict[str, float]) -> list[AbsentW
         for link, count in translated.uses
         for word in link.target.unseen
         if count >= _LEAST_ABSENT_COUNT and word not in searched
-        if word not in translated.untranslated and word not in link.source.split()  # no mere copy
+        if word not in link.source.split()  # no mere copy
     )
     return [AbsentWord(source=source, word=word) for source, word in pairs]
 

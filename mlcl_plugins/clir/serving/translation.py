@@ -10,7 +10,7 @@ import itertools
 import threading
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -62,24 +62,34 @@ class QueryTranslator:
 
     def translate(self, text: str, translation: str | None = None) -> Translation:
         """A typed query. `translation` is an outside translator's."""
-        is_long = len(text + (translation or "")) > _LONG_CHARACTERS
-        session, source = self._session(is_long), self._split_compounds(text)
-        # Words are looked up before the lock is taken, so that a slow one delays no other query.
-        lost = self._untranslated(source, session) if translation is None or self._outside else []
-        if translation is not None:
-            lost = []
+        source, is_long = self._split_compounds(text), _is_long(text + (translation or ""))
+        session = self._session(is_long)
+        session.look_up(source)  # before the lock, so that a slow word delays no other query
         with session.lock:
-            sentences, forests = session.forests(source, translation)
-            translated = self._weigh(text, session, sentences, forests, lost)
+            translated = self._weigh(text, session, *session.forests(source, translation))
         if session.linker.is_full and self._sessions.get(is_long) is session:
             self._sessions[is_long] = self._new_session()
             del session
             gc.collect()  # a decoder and its caches refer to each other
-        return translated
+        return replace(translated, is_from_text=translation is None)
+
+    def untranslated(self, text: str) -> list[str]:
+        """The words that no source, grown lexicon or glossary translates, and no document has."""
+        analyser, session = self._model.query_analyser, self._session(_is_long(text))
+        text = self._split_compounds(text)
+        lost = session.decoder.untranslated(text) if session.decoder else analyser.words(text)
+        pinned = self._glossary.pinned_words(text) if self._glossary and lost else ()
+        return [
+            word
+            for word in dict.fromkeys(lost)
+            if word not in function_words(analyser) and word not in pinned
+            if not (session.grown and session.grown.knows(word))
+            if not len(self._index.query(word).terms)
+        ]
 
     def encodes_over(self, limit: int, text: str) -> bool:
         """Whether more than `limit` different words of the text would go to the encoder."""
-        decoder = self._session(len(text) > _LONG_CHARACTERS).decoder
+        decoder = self._session(_is_long(text)).decoder
         if len(text) <= limit or not isinstance(decoder, MixtureDecoder):
             return False
         words = dict.fromkeys(self._model.query_analyser.words(text))
@@ -105,7 +115,7 @@ class QueryTranslator:
                 yield key, self.translate(text)
             else:
                 forest, goals = concatenate(split.query(number, grown=bool(self._grown)))
-                yield key, self._decode(text, linker, forest, goals, None, [])
+                yield key, self._decode(text, linker, forest, goals, None)
 
     def translate_file(
         self,
@@ -137,9 +147,7 @@ class QueryTranslator:
             sources = map(self._split_compounds, own)
             yield (
                 key,
-                self._weigh(
-                    "\n".join(own), session, list(sources), found, [], is_foreign=not outside
-                ),
+                self._weigh("\n".join(own), session, list(sources), found, is_foreign=not outside),
             )
 
     def _weigh(
@@ -148,7 +156,6 @@ class QueryTranslator:
         session: "_Session",
         sentences: list[str],
         forests: list[Forest],
-        lost: list[str],
         *,
         is_foreign: bool = False,
     ) -> Translation:
@@ -163,7 +170,7 @@ class QueryTranslator:
             forests = [*forests, session.grown.forest(" ".join(sentences))]
             added.append(np.zeros(forests[-1].num_edges))
         forest, goals = concatenate(forests)
-        return self._decode(text, session.linker, forest, goals, np.concatenate(added), lost)
+        return self._decode(text, session.linker, forest, goals, np.concatenate(added))
 
     def _decode(
         self,
@@ -172,7 +179,6 @@ class QueryTranslator:
         forest: Forest,
         goals: np.ndarray,
         added_scores: np.ndarray | None,
-        lost: list[str],
     ) -> Translation:
         """`added_scores` is None for a stored forest, which holds its pairs as features."""
         edges, links = linker.links(forest)
@@ -188,20 +194,7 @@ class QueryTranslator:
                 forest, scores, (edges, links) = edited, scores + penalties, linker.links(edited)
         counts = infer(forest, scores, goals, viterbi=not self._model.posterior).counts
         uses = [use for use in zip(links, counts[edges].tolist(), strict=True) if use[1]]
-        return self._weighter.weigh(text, uses, pins, lost)
-
-    def _untranslated(self, text: str, session: "_Session") -> list[str]:
-        """The words that no source, grown lexicon or glossary translates, and no document has."""
-        analyser, decoder = self._model.query_analyser, session.decoder
-        lost = [
-            word
-            for sentence in split_sentences(text)
-            for word in (decoder.untranslated(sentence) if decoder else analyser.words(sentence))
-            if word not in function_words(analyser) and not len(self._index.query(word).terms)
-            if not (session.grown and session.grown.knows(word))
-        ]
-        pinned = self._glossary.pinned_words(text) if self._glossary and lost else ()
-        return [word for word in dict.fromkeys(lost) if word not in pinned]
+        return self._weighter.weigh(text, uses, pins)
 
     def _split_compounds(self, text: str) -> str:
         return self._glossary.split_compounds(text, self._parts) if self._glossary else text
@@ -222,8 +215,9 @@ class QueryTranslator:
         return self._glossary.compound_parts(word, is_known)
 
     def _session(self, is_long: bool) -> "_Session":
-        sessions = self._sessions
-        return sessions.get(is_long) or sessions.setdefault(is_long, self._new_session())
+        if session := self._sessions.get(is_long):
+            return session
+        return self._sessions.setdefault(is_long, self._new_session())
 
     def _new_session(self) -> "_Session":
         model, translator, names = self._model, self._translator, Names()
@@ -237,6 +231,10 @@ class QueryTranslator:
         return _Session(Linker(model, self._index, names), decoder, grown)
 
 
+def _is_long(text: str) -> bool:
+    return len(text) > _LONG_CHARACTERS
+
+
 @dataclass(frozen=True)
 class _Session:
     """All that shares one numbering of words, and so grows with each new word."""
@@ -245,6 +243,11 @@ class _Session:
     decoder: MixtureDecoder | Decoder | None
     grown: GrownLattices | None
     lock: threading.Lock = field(default_factory=threading.Lock)
+
+    def look_up(self, text: str) -> None:
+        """Have the encoder see the text's unknown words. This alone needs no lock."""
+        if isinstance(self.decoder, MixtureDecoder) and self.decoder.mixture.neighbours:
+            self.decoder.span_finder.spans(text)
 
     def forests(self, text: str, translation: str | None) -> tuple[list[str], list[Forest]]:
         """Sentences, and the forest of each. With no translator, a text stands for itself."""

@@ -35,9 +35,9 @@ class Translation:
     query: Query
     text: str = ""
     uses: Uses = field(default_factory=list)
-    untranslated: Sequence[str] = ()  # the words that nothing translates, and no document has
     unseen_weight: Callable[[float], float] = float  # of a word that the index lacks, by its count
     max_terms: int | None = None
+    is_from_text: bool = False  # with no help from stored forests or an outside translator
 
     def words(self) -> Words:
         """The query's words, strongest first, and then those that only another index may have."""
@@ -87,7 +87,7 @@ class TermWeighter:
                 self._factors[index.terms[term]] *= np.exp(importance)
         self._unfindable: set[Rule] = set()
 
-    def weigh(self, text: str, uses: Uses, pins: Sequence[Rule], lost: list[str]) -> Translation:
+    def weigh(self, text: str, uses: Uses, pins: Sequence[Rule]) -> Translation:
         terms, counts = _term_counts(uses)
         weights = counts**self._model.count_power * self._factors[terms]
         limit = self._max_terms or (MAX_TERMS if self._model.posterior else None)
@@ -96,7 +96,7 @@ class TermWeighter:
         if pinned:
             query = self._with_pins(query, pinned)
         return Translation(
-            self._index, query, text, uses + pinned, lost, self._unseen_weight, self._max_terms
+            self._index, query, text, uses + pinned, self._unseen_weight, self._max_terms
         )
 
     def _unseen_weight(self, count: float) -> float:

@@ -120,7 +120,8 @@ class GrownLattices:
         return chain(choices, order)
 
     def knows(self, word: str) -> bool:
-        return any(term in self._lexicon.entries for term in self._terms(word))
+        entries = self._lexicon.entries
+        return self._analyser.term(word) in entries or any(t in entries for t in self._terms(word))
 
     def _terms(self, word: str) -> list[str]:
         """Its own, and those of its parts."""

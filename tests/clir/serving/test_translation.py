@@ -116,9 +116,10 @@ def test_the_weights_are_the_tuned_ones(shop, mixed, sample_queries, kind, poste
 def test_a_compound_that_the_grown_lexicon_splits_is_not_untranslated(shop):
     data = PreparedData(shop.data)
     model = random_model(data, posterior=True)
-    translated = QueryTranslator(model, None, data.index).translate("Stahlzange Xylophon")
+    translator = QueryTranslator(model, None, data.index)
+    translated = translator.translate("Stahlzange Xylophon")
     assert {"steel", "pliers"} <= dict(translated.words()).keys()
-    assert translated.untranslated == ["xylophon"]
+    assert translator.untranslated(translated.text) == ["xylophon"]
 
 
 def test_each_weight_is_divided_among_the_words_that_gave_it(mixed):

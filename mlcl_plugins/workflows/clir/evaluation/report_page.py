@@ -106,7 +106,7 @@ def _untranslated(
     surveyed = itertools.islice(
         (text for name in real for text in texts[name].values()), _SURVEYED_QUERIES
     )
-    lost = [untuned.translate(text).untranslated for text in surveyed]
+    lost = [untuned.untranslated(text) for text in surveyed]
     counts = Counter(word for words in lost for word in words if word in privacy.common_words)
 
     def guess(word: str) -> str | None:

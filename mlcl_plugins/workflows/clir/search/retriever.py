@@ -82,7 +82,7 @@ class Retriever:
 
     def untranslated(self, query: str) -> list[str]:
         """The words for which nothing is searched, and which a glossary could supply."""
-        return list(self._box.translator.translate(query).untranslated)
+        return self._box.translator.untranslated(query)
 
     def _translate(self, text: str, translation: str | None) -> Translation:
         translated = self._box.translate(text, translation)

@@ -52,7 +52,7 @@ def search_lines(
     if offset:
         raise InputError("a run starts at the first hit. Leave out --offset, or add --json.")
     if source.typed:
-        translations = _announce_words(translations)
+        translations = _announce_words(translations, box)
     if not box.engine:
         translations = announce_empty(translations)
     drop = box.data.drop_self_matches and not source.typed
@@ -85,13 +85,13 @@ def announce_empty(translations: Translations) -> Translations:
         )
 
 
-def _announce_words(translations: Translations) -> Translations:
+def _announce_words(translations: Translations, box: SearchBox) -> Translations:
     for key, translation in translations:
         if words := translation.words():
             more = " ..." if len(words) > _ANNOUNCED_WORDS else ""
             note(f"query {key}: {lucene_query(words[:_ANNOUNCED_WORDS], None)}{more}")
-        if translation.untranslated:
-            note(f"No translation was found for {excerpts(list(translation.untranslated))}.")
+        if translation.is_from_text and (lost := box.translator.untranslated(translation.text)):
+            note(f"No translation was found for {excerpts(lost)}.")
         yield key, translation
 
 
