@@ -37,6 +37,7 @@ from mlcl_plugins.models.rollouts import RolloutEngine
 from mlcl_plugins.text.devices import PRECISIONS
 
 ROLLOUT_MODES = ChoiceEnum(["token", "prefix"])
+ROLLOUT_PRECISIONS = ChoiceEnum(PRECISIONS)
 WEIGHTINGS = ChoiceEnum(["paper", "contrast", "dft"])
 
 
@@ -50,9 +51,7 @@ class TokenCalibratedNllConfig(FairseqDataclass):
     weights_path: Optional[str] = _option(None, "read the scores that `mlcl dialog weigh` stored")
     rollout: ROLLOUT_MODES = _option("token", "start a sample at y_t, or continue y_1..y_t")  # type: ignore[valid-type]
     rollouts: int = _option(4, "samples for each token (N)")
-    rollout_precision: ChoiceEnum(PRECISIONS) = _option(
-        "auto", "auto is bf16 where the hardware has it"
-    )  # type: ignore[valid-type]
+    rollout_precision: ROLLOUT_PRECISIONS = _option("auto", "auto is bf16 where it is fast")  # type: ignore[valid-type]
     token_weights: WEIGHTINGS = _option("paper", "weigh by q_t, exp(standardised q_t) or p(y_t)")  # type: ignore[valid-type]
     contrast_temperature: float = _option(1.0, "lower makes the contrast weights sharper")
     nll_weight: Optional[float] = _option(
