@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from mlcl_plugins.workflows.clir.search.retriever import Retriever
     from mlcl_plugins.workflows.clir.translation.forests import ScoredForest, read_forests
     from mlcl_plugins.workflows.dialog.clean import Cleaned, clean_log
+    from mlcl_plugins.workflows.dialog.clean.records import Verdict, clean_records
     from mlcl_plugins.workflows.dialog.evaluation.evaluate import evaluate_responses
     from mlcl_plugins.workflows.dialog.generation.respond import Responder, Response
     from mlcl_plugins.workflows.dialog.scoring.score import Calibrator, PairScore
@@ -21,6 +22,7 @@ _HOMES = {
     "workflows.clir.translation.forests": ("ScoredForest", "read_forests"),
     "workflows.clir.search.retriever": ("Retriever",),
     "workflows.dialog.clean": ("Cleaned", "clean_log"),
+    "workflows.dialog.clean.records": ("Verdict", "clean_records"),
     "workflows.dialog.generation.respond": ("Responder", "Response"),
     "workflows.dialog.scoring.score": ("Calibrator", "PairScore"),
     "workflows.dialog.evaluation.evaluate": ("evaluate_responses",),
@@ -34,7 +36,9 @@ __all__ = [
     "Response",
     "Retriever",
     "ScoredForest",
+    "Verdict",
     "clean_log",
+    "clean_records",
     "evaluate_responses",
     "evaluate_runs",
     "read_forests",

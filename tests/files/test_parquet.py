@@ -61,7 +61,7 @@ def test_nanoseconds_are_read_and_written_back(tmp_path):
     table = opened(tmp_path / "t")
     first, second = table
     assert first.fields["at"] == "1970-01-01 00:00:00.000000001"
-    with table.writer(tmp_path / "o.parquet", adds="reason") as write:
+    with table.writer(tmp_path / "o.parquet", adds=["reason"]) as write:
         write(first, {"turns": slice(1), "reason": "echo"})
         write(second)
     written = pyarrow.parquet.read_table(tmp_path / "o.parquet")

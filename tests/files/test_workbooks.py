@@ -55,7 +55,7 @@ def test_what_is_no_single_table_is_refused(tmp_path):
 
 def test_rows_are_written_back_as_a_sheet_in_which_text_stays_text(tmp_path):
     table = opened(workbook(tmp_path / "t.xlsx", chats=[row[1:3] for row in PAIRS[2:]]))
-    with table.writer(tmp_path / "o.csv", adds="why") as write:
+    with table.writer(tmp_path / "o.csv", adds=["why"]) as write:
         for row in table:
             write(row, {"why": "echo"})
     assert (tmp_path / "o.csv").read_bytes().decode().split("\r\n") == [

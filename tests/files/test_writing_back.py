@@ -13,7 +13,7 @@ ARRAY = '{"v": 1.10,\r\n "data": [\r\n  {"query": "ä", "response": "Größe"},\
 ARRAY += '"response": "schön grün"}\r\n ], "more": [{"x": 1}]}\r\n'
 
 
-def copied(tmp_path, name, content, changes=None, adds=None):
+def copied(tmp_path, name, content, changes=None, adds=()):
     (tmp_path / name).write_bytes(content)
     columns = ("query", "response", "turns")
     rows = []
@@ -103,4 +103,4 @@ def test_a_list_in_a_string_is_shortened_there(tmp_path):
     ids=range(2),
 )
 def test_a_bad_row_is_written_as_it_came(tmp_path, name, content, expected):
-    assert copied(tmp_path, name, content, {"why": "echo"}, adds="why") == expected
+    assert copied(tmp_path, name, content, {"why": "echo"}, adds=["why"]) == expected

@@ -1,82 +1,123 @@
-"""Near-duplicates by MinHash (Broder, 1997), with the index on disk."""
+"""Records that repeat an earlier one, with the index on disk.
 
+A record has two sides: what was asked, and what was answered. If both differ it is another example,
+however alike the words are. So one side of a duplicate is the same, and the other is nearly so.
+"""
+
+import hashlib
+import json
+import re
 import sqlite3
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
+from typing import NamedTuple
 
-import numpy as np
+from mlcl_plugins.dialog.cleaning.words import says, words_of
+from mlcl_plugins.dialog.data.logs import Record
+from mlcl_plugins.dialog.data.logs.messages import attachments
+from mlcl_plugins.dialog.data.repetition import copied_share
 
-from mlcl_plugins.dialog.cleaning.rules import words_of
-from mlcl_plugins.dialog.data.turns import SYSTEM, ChatPair
+_FIGURES_AND_SIGNS = re.compile(r"\d+(?:[.,:]\d+)*|[^\w\s.,;:!?'\"’“”…。、！？]")
+_CLAUSE = re.compile(r"[^\n.;:!?\"“”。！？：]+")
+_LEAST_SHARED = 0.75  # of each clause's bigrams
+_SHORT_ANSWER = 20  # words; many different questions have the same short answer
+_FEWEST_WORDS = 5  # in a side that may differ
 
-_LEAST_SHARED, _LEAST_SHARED_OF_A_SIDE = 0.8, 0.6  # of the words and bigrams, as Jaccard's index
-_BANDS, _BAND_ROWS = 8, 4  # finds 98.5% of the pairs at 0.8, and nearly all above
-_MULTIPLIERS, _ADDENDS = np.random.default_rng(0).integers(
-    2**64, size=(2, _BANDS * _BAND_ROWS, 1), dtype=np.uint64
-) | np.uint64(1)
+
+class Sides(NamedTuple):
+    asked: list[str]
+    answered: list[str]
+    attached: list[str]  # images, calls of tools and the like, which must be the same
+
+    @classmethod
+    def of(cls, record: Record) -> "Sides":
+        pairs = [answer.pair for answer in record.answers]
+        answered = [text for pair in pairs for text in (pair.response, pair.rejected) if text]
+        turns = dict.fromkeys(turn.content for pair in pairs for turn in pair.context)
+        row = record.rows[0]
+        attached = attachments({**row.fields, **row.values})
+        if not answered:  # only calls, so no pair holds the turns
+            turns = dict.fromkeys(
+                row.cells.get(name, "") for name in ("system", "messages", "query")
+            )
+        asked = [text for text in turns if text not in answered[:-1]]
+        return cls(asked, answered, attached)
+
+    def digests(self) -> tuple[int, int]:
+        """One for each side. A record has one of them in common with its duplicate."""
+        return _digest(self.asked), _digest(self.answered)
 
 
 class Duplicates:
-    """Remembers records in a new file at `path`. A shared system turn makes none alike."""
+    """Remembers records in a new file at `path`."""
 
     def __init__(self, path: Path) -> None:
         path.unlink(missing_ok=True)
         self._store = sqlite3.connect(path)
         self._store.executescript(
             "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -16000;"
-            "CREATE TABLE bands (key INTEGER PRIMARY KEY, record INTEGER);"
-            "CREATE TABLE records (shingles BLOB);"
+            "CREATE TABLE keys (key INTEGER PRIMARY KEY, record INTEGER);"
+            "CREATE TABLE records (place INTEGER, sides TEXT);"
         )
 
     def close(self) -> None:
         self._store.close()
 
-    def is_known(self, pairs: Sequence[ChatPair]) -> bool:
-        """Whether a record like this came before. If not, it is remembered."""
-        shingles = _shingles(pairs)
-        keys = _band_keys(shingles)
+    def original_of(self, sides: Sides, place: int, *, faults: bytes = b"") -> int | None:
+        """The place of an earlier record like this. If there is none, this one is remembered.
+
+        A record is like no other with different `faults`, so a bad one costs no good one its place.
+        """
+        signs = _FIGURES_AND_SIGNS.findall("\n".join(sides.asked + sides.answered))
+        exact = _number(repr((signs, sides.attached, faults)))
+        asked, answered = sides.digests()
+        keys = [hash((exact, asked, answered))]
+        keys += [hash((exact, asked, least)) for least in _min_hashes(sides.answered)]
+        keys += [hash((exact, least, answered)) for least in _min_hashes(sides.asked)]
         found = self._store.execute(
-            "SELECT shingles FROM records WHERE rowid IN "
-            f"(SELECT record FROM bands WHERE key IN ({', '.join('?' * _BANDS)}))",
+            "SELECT key, place, sides FROM keys JOIN records ON record = records.rowid "
+            f"WHERE key IN ({', '.join('?' * len(keys))}) ORDER BY record",
             keys,
         )
-        if any(_are_alike(shingles, np.frombuffer(other, np.uint32)) for (other,) in found):
-            return True
-        record = self._store.execute("INSERT INTO records VALUES (?)", [shingles.tobytes()])
-        rows = [(key, record.lastrowid) for key in keys]
-        self._store.executemany("INSERT OR REPLACE INTO bands VALUES (?, ?)", rows)
+        for key, earlier, texts in found:
+            if key == keys[0] or _are_alike(sides, Sides(*json.loads(texts))):
+                return earlier
+        row = self._store.execute("INSERT INTO records VALUES (?, ?)", (place, json.dumps(sides)))
+        rows = [(key, row.lastrowid) for key in keys]
+        self._store.executemany("REPLACE INTO keys VALUES (?, ?)", rows)
+        return None
+
+
+def _number(text: str) -> int:
+    return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=7).digest())
+
+
+def _digest(texts: Sequence[str]) -> int:
+    return _number("\n".join(" ".join(words_of(text)) or text for text in texts))
+
+
+def _min_hashes(texts: Sequence[str]) -> tuple[int, ...]:
+    """Two MinHashes of the bigrams (Broder, 1997). Texts that share 90% agree in one at 99%."""
+    words = " ".join(" ".join(words_of(text)) for text in texts).encode().split()
+    hashes = list(map(hash, pairwise(map(zlib.crc32, words))))
+    return (min(hashes), max(hashes)) if len(words) >= _FEWEST_WORDS else ()
+
+
+def _are_alike(first: Sides, second: Sides) -> bool:
+    texts = ["\n".join(sides.asked + sides.answered) for sides in (first, second)]
+    words = [set(words_of(text)) for text in texts]
+    if says("negation", " ".join(words[0] ^ words[1])):
         return False
+    is_short = len(words_of(" ".join(first.answered))) < _SHORT_ANSWER
+    if is_short and words[0] - words[1] and words[1] - words[0]:
+        return False  # a word was replaced, and not just added
+    return _is_covered(*texts) and _is_covered(*texts[::-1])
 
 
-def _shingles(pairs: Sequence[ChatPair]) -> np.ndarray:
-    """Distinct hashes of words and bigrams: odd for the answers', even for the contexts'."""
-    answers = {text for pair in pairs for text in (pair.response, pair.rejected) if text}
-    asked = {turn.content for pair in pairs for turn in pair.context if turn.role != SYSTEM}
-    hashes = {h | 1 for h in _hashes(answers)} | {h & ~1 for h in _hashes(asked - answers)}
-    return np.fromiter(hashes or {0}, np.uint32)
-
-
-def _hashes(texts: Iterable[str]) -> list[int]:
-    pieces: list[str] = []
-    for text in texts:
-        words = words_of(text) or (text,)
-        pieces += [*words, *map(" ".join, pairwise(words))]
-    return [zlib.crc32(piece.encode()) for piece in pieces]
-
-
-def _band_keys(shingles: np.ndarray) -> list[int]:
-    least = (shingles * _MULTIPLIERS + _ADDENDS).min(axis=1)
-    return least.reshape(_BANDS, _BAND_ROWS).sum(axis=1).view(np.int64).tolist()
-
-
-def _are_alike(first: np.ndarray, second: np.ndarray) -> bool:
-    """Each side must be alike too: a long prompt may have many answers, and the reverse."""
-    shared = np.intersect1d(first, second, assume_unique=True)
-    in_first, in_second, in_both = (
-        np.bincount(hashes & 1, minlength=2) for hashes in (first, second, shared)
-    )
-    in_either = in_first + in_second - in_both
-    are_sides_alike = (in_both >= _LEAST_SHARED_OF_A_SIDE * in_either).all()
-    return bool(are_sides_alike and in_both.sum() >= _LEAST_SHARED * in_either.sum())
+def _is_covered(text: str, other: str) -> bool:
+    """Clause by clause, since a long instruction would outweigh the short text that it is about."""
+    words, theirs = words_of(other), set(map(words_of, _CLAUSE.findall(other)))
+    own = set(map(words_of, set(_CLAUSE.findall(text)))) - theirs - {()}
+    return all(copied_share(words, clause) >= _LEAST_SHARED for clause in own)

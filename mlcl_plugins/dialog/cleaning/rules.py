@@ -1,88 +1,135 @@
-"""Faults that show in the words of an answer. The word lists are English; the rest is not."""
+"""The faults that show in an answer's text, without a model."""
 
-import functools
 import re
-import unicodedata
-from collections.abc import Iterator, Sequence
-
-import regex
+from collections.abc import Callable
 
 from mlcl_plugins.dialog.cleaning import Reason
-from mlcl_plugins.dialog.data.repetition import is_echo, is_loop
-from mlcl_plugins.dialog.data.turns import ASSISTANT, USER, ChatPair
-from mlcl_plugins.text.segmenters import UNSPACED_LETTER
-
-Words = tuple[str, ...]
-
-_MOST_CHARACTERS = 20_000  # of a turn: its start and its end
-_SPACED_LETTER = rf"(?!{UNSPACED_LETTER})[\p{{L}}\p{{M}}\p{{N}}]"
-_WORD = regex.compile(rf"{UNSPACED_LETTER}|(?:{_SPACED_LETTER})+|\p{{Extended_Pictographic}}")
-_ASCII_WORD = re.compile("[a-z0-9]+")
-_FILLER = re.compile(
-    "i|me|my|you|your|we|our|im|youre|ive|youve|am|is|are|was|were|do|does|did|an?|the|that|"
-    "and|so|oh|ah|well|hmm|um|huh|said|say|saying|asked|ask|asking|mean|about"
+from mlcl_plugins.dialog.cleaning.endings import is_truncated
+from mlcl_plugins.dialog.cleaning.languages import is_in_another_language
+from mlcl_plugins.dialog.cleaning.repeats import is_echo, is_loop
+from mlcl_plugins.dialog.cleaning.words import (
+    CODE,
+    is_just,
+    is_question,
+    phrases,
+    requests_of,
+    says,
+    words_of,
 )
-_GREETING = re.compile(
-    r"(hi|hello|hey|howdy|good ?(morning|afternoon|evening|night|bye)|bye( bye)?|see you|"
-    r"thanks|thank you|take care|merry christmas|happy new year|你 好|再 见)( there| later)?"
+from mlcl_plugins.dialog.data.turns import SYSTEM, TOOL, ChatPair
+
+_CONTROL_TOKEN = re.compile(
+    r"<[|｜][\w▁]+[|｜]>|\[/?INST\]|<</?SYS>>|</?(?:s|eos|bos|pad|unk|(?:start|end)_of_turn)>"
 )
-_NON_ANSWER = re.compile(
-    r"((oh|well|hmm+|um+|sorry|im sorry|i am sorry|im afraid|but|honestly) )*("
-    r"(i )?(really )?((dont|do not) know|(dont|do not|didnt|did not) understand)|idk|"
-    r"(i )?dunno|(im |i am )?not (really )?sure|(i have )?no (idea|clue|comment)|"
-    r"i (cant|cannot) (help( you)?( with)?|answer)|我 (也 )?不 (知 道|清 楚)"
-    r")( (about )?(that|this|it)| what (you mean|youre talking about|you are talking about|to say)|"
-    r" (your|the) question| either| sorry)*"
-)
+_STRUCK_OUT = re.compile("(?<!^)<s>.*?</s>")  # HTML
+_SPEAKER = re.compile(r"^[#* ]*(\w[\w ]{0,15}?)\**[:：]", re.MULTILINE)
+_ERROR_LABEL = re.compile(r"\W{0,3}([\w. ]{2,40}?)\W?[:：\]]")
+_NO_VALUE = re.compile(r"null|undefined|nan|NaN|TODO|TBD|\{\{.*\}\}|\$?\{\w+\}|%s|Lorem ipsum.*")
+_MARKUP = re.compile(r"<title>.*?</title>|<[^<>]*>", re.DOTALL)
+_LONGEST_NOTICE, _OPENING = 500, 200  # characters
 
 
-@functools.lru_cache(64)  # a turn recurs in the pairs after it
-def words_of(text: str) -> Words:
-    """Without case and punctuation. In a script without blanks, each letter is a word."""
-    if len(text) > _MOST_CHARACTERS:
-        text = f"{text[: _MOST_CHARACTERS // 2]} {text[-_MOST_CHARACTERS // 2 :]}"
-    text = unicodedata.normalize("NFKC", text).casefold().replace("'", "").replace("’", "")
-    return tuple((_ASCII_WORD if text.isascii() else _WORD).findall(text))
+def is_empty(pair: ChatPair) -> bool:
+    return not pair.response.strip(" .…-_?!\n\t\u200b")
 
 
-def faults(pairs: Sequence[ChatPair]) -> Iterator[Reason]:
-    """For each answer of one record, in order."""
-    given: set[Words] = set()
-    for pair in pairs:
-        response = words_of(pair.response)
-        is_given_again = len(response) >= 4 and response in given
-        yield _fault(pair, response) or (Reason.LOOP if is_given_again else Reason.NONE)
-        given.add(response)
-
-
-def _fault(pair: ChatPair, response: Words) -> Reason:
-    *earlier, query = pair.context
-    if not response:
-        is_a_sign = pair.response.strip(" .…-_?!\n\t\u200b") != ""  # such as ":)"
-        return Reason.NONE if is_a_sign else Reason.EMPTY
-    if query.role == USER and _only_echoes(words_of(query.content), response):
-        return Reason.ECHO
-    spoken = [turn for turn in pair.context if turn.role == ASSISTANT]
-    spoken += [turn for turn in earlier if turn.role == USER]
-    if is_loop(response) or any(_says_again(words_of(t.content), response) for t in spoken):
-        return Reason.LOOP
-    if len(response) < 16 and _NON_ANSWER.fullmatch(" ".join(response)):
-        return Reason.UNIVERSAL
-    return Reason.NONE
-
-
-def _only_echoes(query: Words, response: Words) -> bool:
-    """Stricter than `is_echo`, which "The capital of France is Paris" and "green tea" can be."""
-    if _GREETING.fullmatch(" ".join(response)):
+def has_template(pair: ChatPair) -> bool:
+    """Whether the chat format shows through, though the conversation is not about one."""
+    text = pair.response
+    if "<" not in text and "[" not in text and "\n" not in text:
         return False
-    if response == query:
-        return True
-    if not all(map(_FILLER.fullmatch, set(response).difference(query))):
+    text = CODE.sub("", text)
+    leaked = _CONTROL_TOKEN.search(_STRUCK_OUT.sub("", text))
+    if leaked := leaked[0] if leaked else _next_speaker(text):
+        return leaked not in requests_of(pair) and not says("about_chats", requests_of(pair))
+    return False
+
+
+def _next_speaker(text: str) -> str | None:
+    """The user's label, after an answer in the responder's own voice.
+
+    A dialogue that was asked for starts with a label, or is introduced by a colon.
+    """
+    label = next((f for f in _SPEAKER.finditer(text) if is_just("user_label", f[1])), None)
+    before = text[: label.start()].strip() if label else ""
+    if (
+        not label
+        or not before
+        or before.endswith(":")
+        or _SPEAKER.match(before.rpartition("\n")[2])
+    ):
+        return None
+    return label[0]
+
+
+def is_error(pair: ChatPair) -> bool:
+    """Whether a program's notice stands in the answer's place, and none was asked about."""
+    text = pair.response
+    if len(text) > _LONGEST_NOTICE and not text.startswith("Traceback"):
         return False
-    picks_a_part = len(response) < 6 and ("or" in query or len(response) < 0.4 * len(query))
-    return not picks_a_part and is_echo(query, response)
+    if text[:1] + text[-1:] in ("<>", "[]", "()") and is_just("placeholder", text):
+        return text not in requests_of(pair)
+    label = _ERROR_LABEL.match(text)
+    shown = _MARKUP.sub(" ", text) if text.startswith("<") else text
+    is_a_notice = (
+        _NO_VALUE.fullmatch(text)
+        or phrases("error").match(" ".join(words_of(shown)[:24]))
+        or (label and says("error_label", label[1]) and len(label[1].split()) <= 2)
+    )
+    if not is_a_notice or _has_a(TOOL, pair):
+        return False
+    return not says("about_errors", requests_of(pair)) and not CODE.search(pair.query)
 
 
-def _says_again(turn: Words, response: Words) -> bool:
-    is_as_long = len(response) >= max(3, 0.8 * len(turn))
-    return is_as_long and set(response) <= set(turn) and is_echo(turn, response)
+def is_refusal(pair: ChatPair) -> bool:
+    """Whether the answer only declines, with no ground in the prompt, the request or itself."""
+    text = pair.response
+    if len(text) > _LONGEST_NOTICE or not says("refusal", text[:_OPENING]):
+        return False
+    requests = requests_of(pair)
+    answers_after_all = re.search(r"[:：]\s*\n|\n\W*\w\W.*\n|```", text)
+    has_a_ground = says("lack", text) or says("harm", text) or says("harm", requests)
+    is_called_for = _has_limits(pair) or _has_a(TOOL, pair) or says("refusal", requests)
+    return not (answers_after_all or has_a_ground or is_called_for)
+
+
+def is_non_answer(pair: ChatPair) -> bool:
+    if len(pair.response) > 100 or not is_just("non_answer", pair.response):
+        return False
+    requests = requests_of(pair)
+    is_provided_for = says("non_answer", requests) or says("translating", requests)
+    return not (is_provided_for or _has_limits(pair) or _has_a(TOOL, pair))
+
+
+def is_a_stock_answer(pair: ChatPair) -> bool:
+    """Whether it would be a dodge if the log gave it to many queries.
+
+    A farewell answers no question, a label is one word or among the query's, and a scripted reply
+    has a system prompt behind it.
+    """
+    words = words_of(pair.response)
+    if not 1 < len(words) < 16 or not is_question(pair.query) or _has_a(SYSTEM, pair):
+        return False
+    return not set(words) <= set(words_of(pair.query))
+
+
+def _has_a(role: str, pair: ChatPair) -> bool:
+    return any(turn.role == role for turn in pair.context)
+
+
+def _has_limits(pair: ChatPair) -> bool:
+    return any(turn.role == SYSTEM and says("limits", turn.content) for turn in pair.context)
+
+
+# An answer gets the first reason that applies. A loop is often cut off too, for example.
+RULES: dict[Reason, Callable[[ChatPair], bool]] = {
+    Reason.EMPTY: is_empty,
+    Reason.TEMPLATE: has_template,
+    Reason.ERROR: is_error,
+    Reason.ECHO: is_echo,
+    Reason.LOOP: is_loop,
+    Reason.REFUSAL: is_refusal,
+    Reason.UNIVERSAL: is_non_answer,
+    Reason.TRUNCATED: is_truncated,
+    Reason.LANGUAGE: is_in_another_language,
+}

@@ -1,56 +1,61 @@
-"""From a survey and the calibrator's scores to each record's fate."""
+"""From a survey and the judge's scores to each record's fate."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from mlcl_plugins.dialog.cleaning import Reason
 from mlcl_plugins.dialog.cleaning.survey import Survey
-from mlcl_plugins.dialog.data.tokens import Ragged
+from mlcl_plugins.dialog.data.logs import Record
 from mlcl_plugins.dialog.weighting.baselines import best_share
 
 UNFIT_ODDS = 0.05
-_SPECIFIC = 0.5  # a common answer above this suits its query, as a help desk's stock reply does
 
 
-@dataclass(frozen=True)
-class Verdicts:
-    """Each array has a value for each record."""
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    """On one record. Turns count its messages, or its rows, from 1."""
 
-    reasons: np.ndarray  # the `Reason` of its first bad answer
-    sound: np.ndarray  # how many answers come before that one
-    scores: np.ndarray  # its lowest; NaN where none was needed
-    deciding: np.ndarray  # the place of its first bad answer, or else of its worst
-    deciding_score: np.ndarray  # that answer's
+    reason: str | None = None  # why it should go; None if it should stay
+    turn: int | None = None  # of the first bad answer in a conversation
+    faults: dict[int, str] = field(default_factory=dict)  # each bad answer's reason, by its turn
+    duplicate_of: int | None = None  # the record that it repeats, or in the other log gives away
+    score: float | None = None  # the lowest that the judge gave its answers
+    digests: tuple[int, ...] = ()  # of what it asks and answers; a duplicate has one of them too
 
 
-def decide(survey: Survey, scores: np.ndarray, *, keep: float | None) -> Verdicts:
-    """`scores` (answers,) are chances that an answer belongs to its context, or else NaN."""
-    records = survey.faults
-    reasons = records.flat.copy()
-    reasons[survey.is_common & (scores < _SPECIFIC)] = Reason.UNIVERSAL
-    lowest = np.fmin.reduceat(scores, records.starts)
+def mark_unfit(survey: Survey, scores: np.ndarray, *, keep: float | None) -> None:
+    """`scores` (answers,) are NaN where the judge saw none. Without `keep`, they are chances."""
+    faults, sizes = np.frombuffer(survey.faults, np.uint8), np.asarray(survey.sizes, np.int64)
+    records = np.repeat(np.arange(len(sizes)), sizes)  # of each answer
     if keep is None:
         # A long conversation has many chances to fail by accident, so each must be slimmer.
-        odds = np.repeat(UNFIT_ODDS / records.sizes, records.sizes)
+        odds = UNFIT_ODDS / sizes[records]
         is_unfit = scores < odds / (1 + odds)
     else:
-        is_sound = ~np.logical_or.reduceat(reasons > 0, records.starts)
-        ranked = np.where(is_sound, lowest, -np.inf)
-        is_kept = best_share(ranked, keep)
-        cut = ranked[~is_kept].max(initial=-np.inf)
-        is_unfit = (scores <= cut) & np.repeat(~is_kept, records.sizes)
-    reasons[is_unfit & (reasons == 0)] = Reason.UNFIT
-
-    sound = _first(reasons > 0, records)
-    worst = _first(scores == np.repeat(lowest, records.sizes), records)
-    deciding = np.where(sound < records.sizes, sound, worst)
-    at = records.starts + deciding
-    return Verdicts(reasons[at], sound, lowest, deciding, scores[at])
+        lowest = np.full(len(sizes), np.nan)
+        np.fmin.at(lowest, records, scores)
+        lowest[np.frombuffer(survey.reasons, np.uint8) > 0] = lowest[records[faults > 0]] = -np.inf
+        is_dropped, is_ranked = np.zeros(len(sizes), bool), ~np.isnan(lowest)
+        is_dropped[is_ranked] = ~best_share(lowest[is_ranked], keep)
+        is_unfit = is_dropped[records] & (scores <= lowest[is_dropped].max(initial=-np.inf))
+    faults[is_unfit & (faults == 0)] = Reason.UNFIT
 
 
-def _first(marks: np.ndarray, records: Ragged) -> np.ndarray:
-    """The place of each record's first marked answer, or else its size."""
-    marked = np.append(np.flatnonzero(marks), len(marks))
-    following = marked[np.searchsorted(marked, records.starts)]
-    return np.minimum(following - records.starts, records.sizes)
+def with_verdicts(
+    records: Iterable[Record], survey: Survey, scores: np.ndarray | None
+) -> Iterator[tuple[Record, Verdict]]:
+    for record, (own_reason, original, places) in zip(records, survey, strict=False):
+        marks = zip(record.answers, survey.faults[places], strict=False)
+        faults = {answer.end: Reason(fault).label for answer, fault in marks if fault}
+        judged = [] if scores is None else [s for s in scores[places].tolist() if not np.isnan(s)]
+        score = min(judged, default=None)
+        if own_reason:
+            yield record, Verdict(Reason(own_reason).label, duplicate_of=original or None)
+        elif faults:
+            turn = min(faults)
+            named = turn if record.is_conversation else None
+            yield record, Verdict(faults[turn], named, faults, score=score)
+        else:
+            yield record, Verdict(score=score)

@@ -130,12 +130,12 @@ class Table:
             )
 
     @contextmanager
-    def writer(self, out: Path, *, adds: str | None = None) -> Iterator[RowWriter]:
+    def writer(self, out: Path, *, adds: Sequence[str] = ()) -> Iterator[RowWriter]:
         """A function that writes a row unchanged, so that `out` becomes a table like this one.
 
         Parquet stays Parquet if `out` is named so, and else becomes JSON lines. A workbook
-        becomes CSV if `out` is named so, and else TSV. `adds` names a new column, which each
-        row's changes fill. It is all that can change in TSV and CSV. The row of a `BadRowError`
+        becomes CSV if `out` is named so, and else TSV. `adds` names new columns, which each
+        row's changes fill. They are all that can change in TSV and CSV. The row of a `BadRowError`
         is written as it came.
         """
         self.require_same_format(out)
@@ -148,7 +148,7 @@ class Table:
         opening = frame.opening
         if adds and frame.delimiter and opening:
             header, ending = split_ending(opening)
-            opening = header + frame.delimiter + adds + ending
+            opening = frame.delimiter.join([header, *adds]) + ending
         previous: str | None = None
 
         def put(text: str) -> None:
@@ -164,6 +164,8 @@ class Table:
                     f"{self.path}:{row.line}: this record holds NaN or bytes, which JSON cannot. "
                     f"Give an output that ends in .parquet in place of {out}."
                 )
+            if frame.delimiter:
+                changes = {name: changes.get(name, "") for name in adds}
             changed = frame.change(row.raw, changes) if changes and row.fields else row.raw
             if previous is not None:  # a file's last row may lack its line ending
                 put(frame.separator or ("" if split_ending(previous)[1] else "\n"))

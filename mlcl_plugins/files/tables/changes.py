@@ -4,7 +4,8 @@ import json
 import re
 from collections.abc import Mapping
 
-Changes = Mapping[str, str | slice]  # by the file's own names; a slice shortens a list
+# By the file's own names. A slice shortens a list, and a mapping changes its members by index.
+Changes = Mapping[str, "str | int | slice | Mapping[int, Changes]"]
 
 _BETWEEN_VALUES = re.compile(r"[\s,:]*")
 
@@ -14,7 +15,10 @@ def changed_json(raw: str, changes: Changes) -> str:
         spans = _inner_spans(raw)
         keys = (json.loads(raw[key]) for key in spans[::2])
         if old := dict(zip(keys, spans[1::2], strict=True)).get(name):
-            new = shortened(raw[old], change) if isinstance(change, slice) else _quoted(change, raw)
+            if isinstance(change, slice | Mapping):
+                new = changed_list(raw[old], change)
+            else:
+                new = _quoted(change, raw)
             raw = raw[: old.start] + new + raw[old.stop :]
         else:
             end = spans[-1].stop
@@ -22,12 +26,17 @@ def changed_json(raw: str, changes: Changes) -> str:
     return raw
 
 
-def shortened(array: str, part: slice) -> str:
-    """The JSON text of a part of an array. Some exports hold the array's text in a string."""
+def changed_list(array: str, change: slice | Mapping[int, Changes]) -> str:
+    """The JSON text of an array, changed. Some exports hold that text in a string."""
     if array.startswith('"'):
-        return _quoted(shortened(json.loads(array), part), array)
+        return _quoted(changed_list(json.loads(array), change), array)
     spans = _inner_spans(array)
-    if not (kept := spans[part]):
+    if not isinstance(change, slice):
+        for index in sorted(change, reverse=True):
+            old = spans[index]
+            array = array[: old.start] + changed_json(array[old], change[index]) + array[old.stop :]
+        return array
+    if not (kept := spans[change]):
         return "[]"
     return array[: spans[0].start] + array[kept[0].start : kept[-1].stop] + array[spans[-1].stop :]
 

@@ -3,12 +3,12 @@
 import functools
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from mlcl_plugins.files.errors import InputError
 from mlcl_plugins.files.reading import PathLike
-from mlcl_plugins.files.tables.changes import Changes, shortened
+from mlcl_plugins.files.tables.changes import Changes, changed_list
 from mlcl_plugins.files.tables.json_records import JsonRecord
 from mlcl_plugins.files.writing import whole_file
 
@@ -40,20 +40,20 @@ def parquet_records(path: PathLike) -> Iterator[JsonRecord]:
 
 
 def copy_records(
-    source: PathLike, chosen: Mapping[int, Changes], target: PathLike, *, adds: str | None
+    source: PathLike, chosen: Mapping[int, Changes], target: PathLike, *, adds: Sequence[str]
 ) -> None:
-    """Write the records of these numbers, with the file's schema and perhaps a column of text."""
+    """Write the records of these numbers, with the file's schema and any columns of text."""
     import pyarrow.parquet
 
     schema, start = pyarrow.parquet.read_schema(source), 1
-    schema = schema.append(pyarrow.field(adds, pyarrow.string())) if adds else schema
+    for name in adds:
+        schema = schema.append(pyarrow.field(name, pyarrow.string()))
     with whole_file(target, "wb") as file, pyarrow.parquet.ParquetWriter(file, schema) as writer:
         for batch in _batches(source):
             numbers = range(start, start + len(batch))
             columns = batch.filter([number in chosen for number in numbers]).columns
             changes = [chosen[number] for number in numbers if number in chosen]
-            if adds:
-                columns.append(pyarrow.nulls(len(changes), pyarrow.string()))
+            columns += [pyarrow.nulls(len(changes), pyarrow.string())] * len(adds)
             for place, name in enumerate(schema.names):
                 if any(name in each for each in changes):
                     columns[place] = _changed(columns[place], [each.get(name) for each in changes])
@@ -61,16 +61,16 @@ def copy_records(
             start += len(batch)
 
 
-def _changed(column: "pyarrow.Array", changes: list[str | slice | None]) -> "pyarrow.Array":
+def _changed(column: "pyarrow.Array", changes: list[object]) -> "pyarrow.Array":
     """Cells stay Arrow's own, since Python has no type for some of what they may hold."""
     import pyarrow
 
-    def changed(cell: "pyarrow.Scalar", change: str | slice | None) -> object:
+    def changed(cell: "pyarrow.Scalar", change: object) -> object:
         if not isinstance(change, slice):
             return cell if change is None else pyarrow.scalar(change).cast(column.type)
         if isinstance(cell, pyarrow.ListScalar):
             return list(cell.values[change])
-        return shortened(_as_text(cell.as_py()), change)
+        return changed_list(_as_text(cell.as_py()), change)
 
     return pyarrow.array(list(map(changed, column, changes)), column.type)
 

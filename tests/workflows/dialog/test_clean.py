@@ -19,7 +19,6 @@ from mlcl_plugins.dialog.data.logs import ChatLog
 from mlcl_plugins.files.reading import read_lines
 from mlcl_plugins.files.store import resuming
 from mlcl_plugins.workflows.dialog.clean import passes
-from mlcl_plugins.workflows.dialog.clean.report import Samples
 
 LOG = [
     ("Any tea?", "A pot, at 0.9", ""),
@@ -94,7 +93,11 @@ def test_records_keep_their_format_and_the_dropped_gain_a_reason(tmp_path, judge
     printed = mlcl("dialog", "clean", log, "--out", kept, "--rejected", dropped).stderr
     fates = [(record, reason) for record, (*_, reason) in zip(records, LOG, strict=True)]
     assert load(kept) == [record for record, reason in fates if not reason]
-    assert load(dropped) == [record | {"reason": reason} for record, reason in fates if reason]
+    found = [{key: value for key, value in each.items() if value != ""} for each in load(dropped)]
+    (original,) = filter(None, (each.pop("duplicate_of", None) for each in found))
+    assert int(original) == {".json": 2, ".csv": 2}.get(suffix, 1)  # the first record's line
+    assert [(each["id"], each["reason"]) for each in found] == [(r["id"], w) for r, w in fates if w]
+    assert all(r.items() <= d.items() for d in load(dropped) for r in [records[int(d["id"])]])
     assert "kept 3 of 9 records" in printed
     assert len(judge.texts) == 4
     assert set(tmp_path.iterdir()) == {log, kept, dropped}
@@ -123,7 +126,8 @@ def test_kept_lines_are_unchanged_and_a_reason_of_the_logs_own_survives(tmp_path
 def test_a_reason_lands_in_its_column_in_rows_of_any_length(tmp_path, judge):
     (tmp_path / "log").write_text("query\tresponse\tnote\na\t\nb\t\tx\t\t\n")
     clean_log(tmp_path / "log", tmp_path / "kept", rejected=tmp_path / "dropped")
-    expected = ["query\tresponse\tnote\treason", "a\t\t\tempty", "b\t\tx\tempty"]
+    expected = ["query\tresponse\tnote\treason\tturn\tduplicate_of"]
+    expected += ["a\t\t\tempty\t\t", "b\t\tx\tempty\t\t"]
     assert read_lines(tmp_path / "dropped") == expected
 
 
@@ -135,10 +139,10 @@ def test_keep_takes_the_best_of_what_the_rules_leave(tmp_path, judge, share, lin
 
 
 def test_a_common_answer_is_universal_unless_it_suits_its_query(tmp_path, judge):
-    answers = ["Nice 0.4"] * 4 + ["We open at 0.9"] * 4 + ["Rare 0.4"] * 3
-    log = write_log(
-        tmp_path / "log", [{"query": f"q{n}", "response": r} for n, r in enumerate(answers)]
-    )
+    answers = ["Nice 0.2"] * 4 + ["We open at 0.9"] * 4 + ["Rare 0.2"] * 3
+    records = [{"query": f"q{n}?", "response": r} for n, r in enumerate(answers)]
+    records += [{"query": f"Bye {n}.", "response": "Have a nice day 0.2"} for n in range(4)]
+    log = write_log(tmp_path / "log", records)
     assert clean_log(log, tmp_path / "kept").reasons == {"universal": 4}
 
 
@@ -214,8 +218,9 @@ def test_a_log_that_is_replaced_meanwhile_is_an_error(tmp_path, judge, monkeypat
     if when == "scoring":
         judge.meanwhile = replace
     else:
-        monkeypatch.setattr(Samples, "offer", replace)
-    assert "changed while" in mlcl_error("dialog", "clean", log, "--out", kept)
+        monkeypatch.setattr("mlcl_plugins.workflows.dialog.clean.report.Report.add", replace)
+    options = ["--out", kept, "--report", tmp_path / "page"]
+    assert "changed while" in mlcl_error("dialog", "clean", log, *options)
     assert records_of(kept) == ["old"]
 
 

@@ -12,7 +12,7 @@ from mlcl_plugins.dialog.data.logs.conversations import (
     answers_in_rows,
     quality_in,
 )
-from mlcl_plugins.dialog.data.logs.messages import Malformed
+from mlcl_plugins.dialog.data.logs.messages import Malformed, calls_a_tool
 from mlcl_plugins.dialog.data.logs.ratings import level_of
 from mlcl_plugins.dialog.data.logs.records import Answer, Reading, Record
 from mlcl_plugins.dialog.data.logs.single import Chain, pair_of
@@ -64,7 +64,7 @@ class ChatLog:
             except Malformed as cause:
                 self.fault(InputError(f"{self.path}:{rows[0].line}: {cause}"), rows)
                 continue
-            answered |= bool(record.answers)
+            answered = answered or bool(record.answers) or calls_a_tool(rows[0].values)
             has_speakers |= record.is_conversation
             has_history = has_history or any(len(a.pair.context) > 1 for a in record.answers)
             yield record

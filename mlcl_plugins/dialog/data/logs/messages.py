@@ -27,6 +27,9 @@ _SPEAKER_KEYS = ("role", "from", "speaker")
 _TEXT_KEYS = ("content", "value", "text", "parts")
 _CALL_KEYS = ("tool_calls", "function_call")
 _TEXT_PARTS = ("text", "input_text", "output_text")
+_ATTACHED = re.compile(
+    "(?i)image|img|photo|picture|audio|video|^(?:files?|tools|context|document)$"
+)
 _TRANSCRIPT = re.compile(r"(?:^\s*|\n\n)(Human|Assistant):")  # as in Anthropic's HH-RLHF
 
 
@@ -83,8 +86,8 @@ def _message(item: object, number: int, what: str) -> Message:
         raise Malformed(f"{name} is not an object. Give it a 'role' and a 'content'.")
     keyed = {str(key).casefold(): value for key, value in item.items()}
     speaker = text_of(_first(keyed, _SPEAKER_KEYS), f"the role of {name}")
-    calls_a_tool = bool(_first(keyed, _CALL_KEYS))
-    if not speaker or not (calls_a_tool or keyed.keys() & _TEXT_KEYS):
+    is_a_call = bool(_first(keyed, _CALL_KEYS))
+    if not speaker or not (is_a_call or keyed.keys() & _TEXT_KEYS):
         raise Malformed(
             f"{name} has no '{'content' if speaker else 'role'}', only "
             f"{excerpts(list(keyed)) or '{}'}. Give 'role' and 'content', or 'from' and 'value'."
@@ -97,13 +100,42 @@ def _message(item: object, number: int, what: str) -> Message:
     if isinstance(content, dict) and ROLES.get(speaker.casefold()) == TOOL:
         content = json.dumps(content, ensure_ascii=False)
     text = text_of(content, f"the content of {name}")
-    is_wordless_act = not text and (calls_a_tool or bool(kinds.difference(_TEXT_PARTS)))
+    is_wordless_act = not text and (is_a_call or bool(kinds.difference(_TEXT_PARTS)))
     return Message(speaker, text, not is_wordless_act and keyed.get("weight") != 0, keyed)
 
 
 def _first(keyed: Mapping[str, Any], keys: Sequence[str]) -> Any:
     """Parquet gives every message every key, with nulls."""
     return next((keyed[key] for key in keys if keyed.get(key) is not None), None)
+
+
+def attachments(value: object) -> list[str]:
+    """All in a record, or in a part of one, that is no turn's text: calls, images and the like."""
+    if isinstance(value, list):
+        return [found for item in value for found in attachments(item)]
+    if not isinstance(value, dict):
+        return []
+    is_a_call = _first(value, _SPEAKER_KEYS) == "function_call"  # ShareGPT's
+    if is_a_call or value.get("type") == "tool_use":
+        return [f"call {_sans_ids(value)}"]
+    if _ATTACHED.search(str(value.get("type"))):
+        return [_sans_ids(value)]
+    found = []
+    for key, inner in value.items():
+        if inner and (key in _CALL_KEYS or _ATTACHED.search(key)):
+            found.append(f"{'call' if key in _CALL_KEYS else key} {_sans_ids(inner)}")
+        elif isinstance(inner, list):
+            found += attachments(inner)
+    return found
+
+
+def calls_a_tool(value: object) -> bool:
+    return any(found.startswith("call ") for found in attachments(value))
+
+
+def _sans_ids(value: object) -> str:
+    """A call gets a new id each time that it is made."""
+    return re.sub(r'"(?:id|call_id)": "[^"]*"', "", json.dumps(value))
 
 
 def turns_of(value: object, what: str) -> Context:

@@ -35,3 +35,7 @@ class Record(NamedTuple):
     rows: list[Row]
     answers: list[Answer]
     is_conversation: bool = False
+
+    def place(self, number: int) -> int:
+        """Its line or, where records share a line, its `number`. Both count from 1."""
+        return max(self.rows[0].line, number)

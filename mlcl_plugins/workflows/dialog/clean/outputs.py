@@ -1,20 +1,22 @@
 """The kept and the dropped records, each in the log's own format."""
 
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from mlcl_plugins.dialog.cleaning import Reason
-from mlcl_plugins.dialog.cleaning.verdicts import Verdicts
+from mlcl_plugins.dialog.cleaning.verdicts import Verdict
 from mlcl_plugins.dialog.data.logs import ChatLog, Record
+from mlcl_plugins.dialog.data.logs.messages import parsed_list
 from mlcl_plugins.files.errors import InputError
 from mlcl_plugins.files.reading import PathLike
 from mlcl_plugins.files.tables import Row, Table
 from mlcl_plugins.files.tables.changes import Changes
-from mlcl_plugins.workflows.dialog.clean.passes import with_progress
 from mlcl_plugins.workflows.dialog.scoring.scored_log import free_name
 
-MALFORMED = "malformed"  # the reason of what --skip-bad passes over
+MALFORMED = Verdict("malformed")  # on what --skip-bad passes over
+_TOLD = ("reason", "turn", "duplicate_of")  # the fields of a verdict that a rejected record gains
+
+Parts = tuple[list[tuple[Row, Changes]], list[Row]]  # the rows to keep, and those to reject
 
 
 def require_writable(
@@ -28,53 +30,68 @@ def require_writable(
         table.require_same_format(path)
 
 
-def write_records(
-    first_pass: ChatLog,
-    verdicts: Verdicts,
-    out: PathLike,
-    rejected: PathLike | None,
-    *,
-    trim: bool,
-    on_record: Callable[[int, Record], None],
-) -> None:
-    """With `trim`, `rejected` gets the rows that were cut off, or the one row that held them."""
-    skipped: list[Row] = []
-    log, column = first_pass.again(skipped.append), free_name("reason", first_pass.columns)
-    records = with_progress(log, "writing", "records", len(verdicts.reasons))
+@contextmanager
+def writing(
+    first_pass: ChatLog, out: PathLike, rejected: PathLike | None
+) -> Iterator[tuple[ChatLog, Callable[[Parts, Verdict], None]]]:
+    """The last pass over the log, and a function that writes each record's parts."""
+    columns = {name: free_name(name, first_pass.columns) for name in _TOLD}
+
+    def write(parts: Parts, verdict: Verdict) -> None:
+        kept, dropped = parts
+        for row, changes in kept:
+            write_kept(row, changes)
+        for row in dropped if rejected else ():
+            told = {column: getattr(verdict, name) for name, column in columns.items()}
+            write_rejected(row, {column: value for column, value in told.items() if value})
+
+    skipped: list[Row] = []  # some are met as the log opens
+
+    def write_in_order(parts: Parts, verdict: Verdict) -> None:
+        write(([], skipped), MALFORMED)
+        skipped.clear()
+        write(parts, verdict)
+
+    log = first_pass.again(skipped.append)
     with ExitStack() as stack:
         write_kept = stack.enter_context(log.table.writer(Path(out)))
         if rejected:
-            write_rejected = stack.enter_context(log.table.writer(Path(rejected), adds=column))
+            adds = list(columns.values())
+            write_rejected = stack.enter_context(log.table.writer(Path(rejected), adds=adds))
         stack.callback(log.require_unchanged)  # before either output takes its place
-
-        def reject(rows: list[Row], reason: str) -> None:
-            for row in rows if rejected else ():
-                write_rejected(row, {column: reason})
-
-        for number, record in enumerate(records):
-            reject(skipped, MALFORMED)
-            skipped.clear()
-            reason, sound = Reason(verdicts.reasons[number]), int(verdicts.sound[number])
-            kept, dropped = _parts(record, sound if trim else 0) if reason else (_whole(record), [])
-            for row, changes in kept:
-                write_kept(row, changes)
-            reject(dropped, reason.label)
-            on_record(number, record)
-        reject(skipped, MALFORMED)
+        yield log, write_in_order
+        write(([], skipped), MALFORMED)
 
 
-def _whole(record: Record) -> list[tuple[Row, Changes]]:
-    return [(row, {}) for row in record.rows]
+def parts_of(record: Record, verdict: Verdict, fate: str) -> Parts:
+    if not verdict.reason:
+        return [(row, {}) for row in record.rows], []
+    if verdict.faults and fate == "trim":
+        return _trimmed(record, min(verdict.faults))
+    if verdict.faults and fate == "mask" and len(verdict.faults) < len(record.answers):
+        return _masked(record, list(verdict.faults))
+    return [], record.rows
 
 
-def _parts(record: Record, answers: int) -> tuple[list[tuple[Row, Changes]], list[Row]]:
-    """The rows that hold the first answers, and those that hold the rest."""
-    if not answers:
+def _trimmed(record: Record, turn: int) -> Parts:
+    """Up to the last answer before the turn. A row that is shortened is rejected too."""
+    sound = [answer for answer in record.answers if answer.end < turn]
+    if not sound:
         return [], record.rows
-    row, end = record.answers[answers - 1].row, record.answers[answers - 1].end
+    row, end = sound[-1].row, sound[-1].end
     if "messages" in row.cells:
         return [(row, {row.names["messages"]: slice(end)})], record.rows
-    kept = _whole(record)[:end]
+    kept: list[tuple[Row, Changes]] = [(row, {}) for row in record.rows[:end]]
     if "labels" in row.cells:  # ParlAI's episode must end here now
         kept[-1] = (row, {row.names.get("episode_done", "episode_done"): "True"})
     return kept, record.rows[end:]
+
+
+def _masked(record: Record, turns: list[int]) -> Parts:
+    """Only a message that is an object can take a weight."""
+    row = record.rows[0]
+    messages = row.values.get("messages")
+    messages = parsed_list(messages) if isinstance(messages, str) else messages
+    if not messages or not all(isinstance(messages[turn - 1], dict) for turn in turns):
+        return [], record.rows
+    return [(row, {row.names["messages"]: {turn - 1: {"weight": 0} for turn in turns}})], [row]

@@ -1,65 +1,66 @@
 """A page on one cleaning: counts, a histogram of scores, and samples of each fate."""
 
+import random
 from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
 
-from mlcl_plugins.dialog.cleaning import MEANINGS, Reason
-from mlcl_plugins.dialog.cleaning.verdicts import Verdicts
+from mlcl_plugins.dialog.cleaning.verdicts import Verdict
 from mlcl_plugins.dialog.data.logs import Record
 from mlcl_plugins.dialog.data.turns import ChatPair
 from mlcl_plugins.files.html import write_page
 from mlcl_plugins.files.reading import PathLike
 
 _SAMPLES, _BINS = 5, 40
-_BARELY_KEPT, _KEPT = "barely kept", "kept"
 
 
 class Sample(NamedTuple):
+    rank: float  # the lowest are shown
     line: int
-    score: float | None
+    verdict: Verdict
     pair: ChatPair | None  # the first bad answer, or else the worst
 
 
-class Samples:
-    """Chooses records by their verdicts, and takes their text as the log goes by."""
+class Report:
+    """Takes its samples and scores as the log goes by."""
 
-    def __init__(self, verdicts: Verdicts) -> None:
-        self._verdicts = verdicts
-        self.found: dict[str, list[Sample]] = defaultdict(list)
-        kept = np.flatnonzero(verdicts.reasons == Reason.NONE)
-        kept = kept[np.argsort(verdicts.scores[kept], kind="stable")]
-        groups = {r.label: np.flatnonzero(verdicts.reasons == r) for r in MEANINGS}
-        groups |= {_BARELY_KEPT: kept[:_SAMPLES], _KEPT: kept[_SAMPLES:]}
-        random = np.random.default_rng(0)
-        self._chosen = {
-            int(number): name
-            for name, numbers in groups.items()
-            for number in random.choice(numbers, min(_SAMPLES, len(numbers)), replace=False)
-        }
+    def __init__(self, scores: np.ndarray | None) -> None:
+        self._answers_scores, self._answers_seen = scores, 0
+        self._samples: dict[str, list[Sample]] = defaultdict(list)
+        self._kept: list[float] = []
+        self._dropped: list[float] = []
+        self._random = random.Random(0)
 
-    def offer(self, number: int, record: Record) -> None:
-        if number in self._chosen:
-            place, score = self._verdicts.deciding[number], self._verdicts.deciding_score[number]
-            pair = record.answers[place].pair if record.answers else None
-            sample = Sample(record.rows[0].line, None if np.isnan(score) else float(score), pair)
-            self.found[self._chosen[number]].append(sample)
+    def add(self, record: Record, verdict: Verdict) -> None:
+        answers = [answer for answer in record.answers if answer.end in verdict.faults]
+        if verdict.score is not None and self._answers_scores is not None:
+            (self._dropped if verdict.reason else self._kept).append(verdict.score)
+            scores = self._answers_scores[self._answers_seen :][: len(record.answers)]
+            answers.append(record.answers[np.nanargmin(scores)])
+        self._answers_seen += len(record.answers)
+        pair = next((answer.pair for answer in [*answers, *record.answers]), None)
+        ranks = {verdict.reason or "kept": self._random.random()}
+        if not verdict.reason and verdict.score is not None:
+            ranks["barely kept"] = verdict.score
+        for group, rank in ranks.items():
+            samples = [*self._samples[group], Sample(rank, record.rows[0].line, verdict, pair)]
+            self._samples[group] = sorted(samples, key=lambda sample: sample.rank)[:_SAMPLES]
 
-
-def write_report(path: PathLike, verdicts: Verdicts, samples: Samples, **about: object) -> None:
-    is_scored, is_kept = ~np.isnan(verdicts.scores), verdicts.reasons == Reason.NONE
-    kept, dropped = (
-        np.histogram(verdicts.scores[is_scored & fate], _BINS, (0, 1))[0]
-        for fate in (is_kept, ~is_kept)
-    )
-    write_page(
-        path,
-        "clean.html",
-        meanings={reason.label: meaning for reason, meaning in MEANINGS.items()},
-        bins=list(zip(kept.tolist(), dropped.tolist(), strict=True)),
-        tallest=max(int((kept + dropped).max()), 1),
-        unscored=int((~is_scored).sum()),
-        samples=dict(samples.found),
-        **about,
-    )
+    def write(self, path: PathLike, **about: object) -> None:
+        scores = self._kept + self._dropped
+        low, high = min([0, *scores]), max([1, *scores])
+        kept, dropped = (
+            np.histogram(s, _BINS, (low, high))[0] for s in (self._kept, self._dropped)
+        )
+        write_page(
+            path,
+            "clean.html",
+            bins=list(zip(kept.tolist(), dropped.tolist(), strict=True)),
+            tallest=int((kept + dropped).max()),
+            lowest=low,
+            span=high - low,
+            scored=len(scores),
+            samples=dict(self._samples),
+            **about,
+        )

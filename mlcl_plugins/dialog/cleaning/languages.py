@@ -1,0 +1,95 @@
+"""Answers in another language than was used or asked for, or than a judge knows."""
+
+import functools
+import re
+from collections import Counter
+from collections.abc import Collection
+
+from mlcl_plugins.dialog.cleaning.words import CODE, phrases, requests_of, says, words_of
+from mlcl_plugins.dialog.data.turns import SYSTEM, ChatPair
+from mlcl_plugins.text.languages import detect_language, language_shares
+
+_CODE_LINE = re.compile(r"^(?:\t|  ).*|^.*[{}=;<>_\\].*|\S*://\S*", re.MULTILINE)
+_FEWEST_WORDS = 5
+_QUOTES = re.compile("[\"“„«「]|(?<!\\w)'")
+
+
+def prose_of(text: str) -> str:
+    """Without code and links, which read as English."""
+    return _CODE_LINE.sub("", CODE.sub("", text))
+
+
+def foreign_language(pair: ChatPair, known: Collection[str], met: Counter[str]) -> str | None:
+    """The language of the query or the answer, if it is not a known one. `met` counts them all.
+
+    Turns that are too short to tell are in the language of the log so far, or `und`, undetermined.
+    """
+    usual, texts = max(met, key=met.__getitem__, default=min(known)), (pair.query, pair.response)
+    found = [code for text in texts if (code := detect_language(prose_of(text), expected=usual))]
+    is_plain = all(letter.isascii() for letter in "".join(texts) if letter.isalpha())
+    found = found or [usual if is_plain or usual not in known else "und"]
+    language = next((code for code in found if code not in known), found[0])
+    met[language] += 1
+    return None if language in known else language
+
+
+def is_in_another_language(pair: ChatPair) -> bool:
+    if len(words_of(pair.response)) < _FEWEST_WORDS:
+        return False
+    written = detect_language(pair.response)
+    if not written:
+        return False
+    if ordered := _ordered_language(pair):
+        names_it = _names(ordered, pair.response, written) or _QUOTES.search(pair.response)
+        return not names_it and _is_written_in(written, pair.response, not_in=ordered)
+    if any(
+        written in language_shares(turn.content, expected=written) for turn in pair.context[::-1]
+    ):
+        return False
+    requests = requests_of(pair)
+    used = detect_language(prose_of(requests)) or detect_language(requests, expected="en")
+    if not used or says("translating", requests) or _names(written, requests, used):
+        return False
+    return _is_written_in(written, pair.response, not_in=used)
+
+
+def _is_written_in(language: str, text: str, *, not_in: str) -> bool:
+    """Even if close calls go to the other one. A list of names or titles is in no language."""
+    prose = prose_of(text)
+    capitalised = sum(word[0].isupper() for word in prose.split())
+    if len(words_of(prose)) < max(_FEWEST_WORDS, 1.6 * capitalised):
+        return False
+    shares = language_shares(prose, expected=not_in)
+    return not_in not in shares and shares.get(language, 0) > 0.8
+
+
+def _ordered_language(pair: ChatPair) -> str | None:
+    """The one that the query, or else the system prompt, says to answer in."""
+    system = [turn.content for turn in pair.context[:1] if turn.role == SYSTEM]
+    for text in (pair.query, *system):
+        for order in phrases("answer_in").finditer(joined := " ".join(words_of(text))):
+            around = joined[max(order.start() - 8, 0) : order.end() + 24]
+            names = _language_names(detect_language(text) or "en") | _language_names("en")
+            named = {code for name, code in names.items() if f" {name}" in f" {around}"}
+            if len(named) == 1:
+                return named.pop()
+    return None
+
+
+def _names(language: str, text: str, its_language: str) -> bool:
+    """Whether the text names the language, in any inflection."""
+    joined = f" {' '.join(words_of(text))}"
+    names = (_language_names(code).items() for code in (its_language, language, "en"))
+    stems = (
+        name[: max(len(name) - 2, 5)] for each in names for name, code in each if code == language
+    )
+    return any(f" {stem}" in joined for stem in stems)
+
+
+@functools.lru_cache(16)
+def _language_names(written_in: str) -> dict[str, str]:
+    """Each language's code by its name, from the Unicode CLDR."""
+    from babel import Locale, localedata
+
+    names = Locale(written_in).languages if localedata.exists(written_in) else {}
+    return {" ".join(words_of(name)): code for code, name in names.items() if len(code) == 2}
