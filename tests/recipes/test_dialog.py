@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
 from commands import fairseq, mlcl, recipe
 from scipy.stats import spearmanr
 from toy_dialog import hypotheses, toy_pairs, write_table
 
+from mlcl_plugins.files.checkpoints import load_plain_values
 from mlcl_plugins.files.reading import read_lines
 from mlcl_plugins.workflows.dialog.evaluation.systems import DEFAULT_SYSTEMS
 
@@ -47,7 +47,7 @@ def test_the_dialogue_recipe(home):
     assert "http" not in page and "@@" not in page[: page.index("<h2>The calibrator")]
 
     for name, file in {"plain-mmi": "mmi-plain.pt", "model-mmi": "mmi.pt"}.items():
-        tuned = torch.load(run / file)["task_state"]["mmi"]
+        tuned = load_plain_values(run / file)["task_state"]["mmi"]
         assert metrics["mmi"][name] == tuned and f"λ = {tuned['backward']:g} " in page
     is_idle = [weights["backward"] == 0 for weights in metrics["mmi"].values()]
     assert page.count("tuning chose λ = 0") == done.stdout.count("λ = 0") == sum(is_idle)
@@ -86,7 +86,7 @@ def test_the_dialogue_recipe(home):
         h[0][1] for h in hypotheses(fairseq("generate", run / "data", *options)).values()
     ] == reported
 
-    ours, plain = torch.load(model), torch.load(run / "plain" / "checkpoint_best.pt")
+    ours, plain = load_plain_values(model), load_plain_values(run / "plain" / "checkpoint_best.pt")
     assert (
         ours["optimizer_history"][-1]["num_updates"]
         == plain["optimizer_history"][-1]["num_updates"]
