@@ -106,7 +106,7 @@ class _DataSteps:
         self._run = run
         self._step = partial(Step, reading=s.reading)
         self._analysis: dict[str, Any] = {"doc_lang": s.doc_lang, "pretokenized": s.pretokenized}
-        self._languages = self._analysis | {"query_lang": s.query_lang}
+        self._languages: dict[str, Any] = self._analysis | {"query_lang": s.query_lang}
         self._indexing: dict[str, Any] = {"stopwords": s.stopwords, "no_stopwords": s.no_stopwords}
         self._indexing |= {"bm25_k1": s.bm25_k1, "bm25_b": s.bm25_b}
         self._decoder: dict[str, Any] = {"weights": s.weights, "format": s.format}

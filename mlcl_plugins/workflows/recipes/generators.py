@@ -71,7 +71,7 @@ class GeneratorSteps:
         self._teacher_file = judge_files(self.teacher) if self.teacher else []
         base = settings.pretrained
         self._base_folder = [Path(base)] if base and Path(base).is_dir() else []
-        self._precision = {"precision": settings.precision} if base else {}
+        self._precision: dict[str, Any] = {"precision": settings.precision} if base else {}
         self.prepare = self._prepare()
         self.binarize = self._binarize()
 
@@ -134,8 +134,10 @@ class GeneratorSteps:
         if s.word_vectors:
             words += ["--word-vectors", s.word_vectors]
         after, reads = [self.binarize, *taught], given(s.word_vectors)
-        job = Command(words)
-        return [*taught, Step("calibrator", job, makes=["calibrator"], after=after, reads=reads)]
+        training = Step(
+            "calibrator", Command(words), makes=["calibrator"], after=after, reads=reads
+        )
+        return [*taught, training]
 
     def warm_start(self, name: str = "warm", options: Sequence[str] = ()) -> Step:
         """Plain likelihood, since rollouts from an untrained model are noise."""

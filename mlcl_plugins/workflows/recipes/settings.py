@@ -125,7 +125,7 @@ class GeneratorSettings(RecipeSettings):
             )
         # A model goes by its name's last part, which a folder with a copy of it has too.
         judge = self.judge and Path(self.judge).name
-        if teacher == DEFAULT and judge in (Path(name).name for name in ENCODERS):
+        if teacher == DEFAULT and judge in [Path(name).name for name in ENCODERS]:
             raise InputError("the judge taught the calibrator. Choose another.")
         if self.pretrained and judge == Path(self.pretrained).name:
             raise InputError("the judge is the model that is tuned. Choose another.")

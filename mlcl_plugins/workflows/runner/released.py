@@ -71,7 +71,7 @@ def outdate(run: Path, name: str) -> None:
 
 def _fingerprint(run: Path, step: Step, now: Fingerprint, mark: str) -> Fingerprint:
     """As `now`, except where the step is known to differ, or cannot be shown not to."""
-    old_results = {name: found for name in now.earlier if (found := _result(run, name))}
+    old_results = {name: result for name in now.earlier if (result := _result(run, name))}
     earlier = now.earlier | {name: "" for name in old_results if old_results[name] == _REPLACED}
     contents = [line for lines in now.inputs for line in lines]
     # Retrieval's steps must all analyse text alike, and its index is always made anew.
