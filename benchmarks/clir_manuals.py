@@ -1,0 +1,115 @@
+"""MRR on a help centre without judgements: Debian's manual pages. A rerun goes on where it stopped.
+
+MANUALS holds corpus.jsonl.gz, and for each language a folder with test.jsonl, test.qrels and
+log.txt. docs/results/retrieval.md says how they are made. Nothing is tuned on the test queries.
+Defaults are chosen on the first half of the German ones, so each half gets its own figure.
+"""
+
+import argparse
+import random
+import re
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+from _clir_commands import ROOT, run
+
+from mlcl_plugins.api import Retriever
+from mlcl_plugins.clir.candidates.weights import Weights
+from mlcl_plugins.clir.search.collection import Qrels, read_qrels, read_queries
+from mlcl_plugins.clir.search.index import Index
+from mlcl_plugins.clir.search.runs import DEPTH
+from mlcl_plugins.clir.serving.translation import QueryTranslator
+from mlcl_plugins.clir.translators.mixture.decoder import WEIGHTS
+from mlcl_plugins.clir.translators.mixture.stored import Mixture
+from mlcl_plugins.clir.tuning.model import Model
+from mlcl_plugins.text.analyser import Analyser
+from mlcl_plugins.workflows.clir.data.documents import write_index
+from mlcl_plugins.workflows.clir.translation.mixing import Sources, build_mixture
+
+Search = Callable[[str], list[str]]  # from a query to the ids of its hits
+
+
+def with_typo(text: str) -> str:
+    """Two neighbouring letters change places, inside one of the words of five letters or more."""
+    chance = random.Random(text)
+    places = [
+        at
+        for word in re.finditer(r"[^\W\d_]{5,}", text)
+        for at in range(word.start() + 1, word.end() - 1)
+        if text[at] != text[at + 1]
+    ]
+    if not places:
+        return text
+    at = chance.choice(places)
+    return text[:at] + text[at + 1] + text[at] + text[at + 2 :]
+
+
+def print_mrr(name: str, search: Search, queries: dict[str, str], qrels: Qrels) -> None:
+    start, found = time.process_time(), []
+    for key, text in queries.items():
+        ranks = (rank for rank, hit in enumerate(search(text), 1) if hit in qrels[key])
+        found.append(1 / next(ranks, np.inf))
+    milliseconds, half = 1000 * (time.process_time() - start) / len(found), len(found) // 2
+    print(
+        f"{name}: MRR {np.mean(found):.3f}; first half {np.mean(found[:half]):.3f}, "
+        f"second half {np.mean(found[half:]):.3f}; {milliseconds:.1f} ms a query",
+        flush=True,
+    )
+
+
+def untuned(corpus: Path, sources: Sources, language: str, work: Path) -> Search:
+    """The setting `posterior`, which needs neither torch nor fairseq."""
+    if not (work / "translator").exists():
+        index = write_index(corpus, work / "index", doc_lang="en", pretokenized=False)
+        source = Analyser(language)
+        build_mixture(
+            work / "translator", sources, index, source, width=12, sentences={}, privacy=None
+        )
+    index, mixture = Index(work / "index"), Mixture.load(work / "translator")
+    model = Model(
+        weights=Weights(WEIGHTS),
+        query_analyser=mixture.headwords.analyser,
+        document_analyser=index.analyser,
+        posterior=True,
+    )
+    translator = QueryTranslator(model, mixture, index)
+    return lambda text: index.ids(index.search(translator.translate(text).query, DEPTH).documents)
+
+
+def searching(retriever: Retriever) -> Search:
+    return lambda text: [key for key, _ in retriever.search(text, depth=DEPTH)]
+
+
+def main(given: argparse.Namespace) -> None:
+    corpus, own = given.manuals / "corpus.jsonl.gz", given.manuals / given.lang
+    names = [given.lang, *(path.name for path in (*given.dictionary, *given.memory))]
+    work = given.work / "-".join(names + ["log"] * given.log + ["untuned"] * given.untuned)
+    if given.untuned:
+        sources = Sources((), given.dictionary, given.memory, None, None)
+        search = untuned(corpus, sources, given.lang, work)
+    else:
+        options = ["--query-lang", given.lang, *["--log", own / "log.txt"] * given.log]
+        options += [word for path in given.dictionary for word in ("--dictionary", path)]
+        options += [word for path in given.memory for word in ("--memory", path)]
+        finished = run(ROOT / "recipes" / "clir.sh", corpus, work, *options)
+        print(f"The recipe took {finished.cpu_seconds:.0f} s of CPU.")
+        search = searching(Retriever(work / "bundle"))
+    queries, qrels = read_queries(own / "test.jsonl"), read_qrels(own / "test.qrels")
+    print_mrr(work.name, search, queries, qrels)
+    if given.typos:
+        print_mrr("With typos", search, {k: with_typo(text) for k, text in queries.items()}, qrels)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("manuals", type=Path)
+    parser.add_argument("--lang", required=True, help="the queries' language, such as de")
+    parser.add_argument("--dictionary", type=Path, action="append", default=[])
+    parser.add_argument("--memory", type=Path, action="append", default=[])
+    parser.add_argument("--log", action="store_true", help="give the recipe log.txt")
+    parser.add_argument("--untuned", action="store_true", help="measure the sources alone")
+    parser.add_argument("--typos", action="store_true", help="also with a typo in each query")
+    parser.add_argument("--work", type=Path, default=ROOT / "runs" / "clir-manuals")
+    main(parser.parse_args())
