@@ -14,7 +14,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from mlcl_plugins.dialog.cleaning.words import says, words_of
+from mlcl_plugins.dialog.cleaning.words import plain, says, words_of
 from mlcl_plugins.dialog.data.logs import Record
 from mlcl_plugins.dialog.data.logs.messages import attachments
 from mlcl_plugins.dialog.data.repetition import copied_share
@@ -95,25 +95,27 @@ def _number(text: str) -> int:
 
 
 def _digest(texts: Sequence[str]) -> int:
-    return _number("\n".join(" ".join(words_of(text)) or text for text in texts))
+    return _number("\n".join(plain(text) or text for text in texts))
 
 
 def _min_hashes(texts: Sequence[str]) -> tuple[int, ...]:
     """Two MinHashes of the bigrams (Broder, 1997). Texts that share 90% agree in one at 99%."""
-    words = " ".join(" ".join(words_of(text)) for text in texts).encode().split()
+    words = " ".join(plain(text) for text in texts).encode().split()
     hashes = list(map(hash, pairwise(map(zlib.crc32, words))))
     return (min(hashes), max(hashes)) if len(words) >= _FEWEST_WORDS else ()
 
 
 def _are_alike(first: Sides, second: Sides) -> bool:
-    texts = ["\n".join(sides.asked + sides.answered) for sides in (first, second)]
-    words = [set(words_of(text)) for text in texts]
-    if says("negation", " ".join(words[0] ^ words[1])):
+    """Of two records with one side in common."""
+    asks_the_same = _digest(first.asked) == _digest(second.asked)
+    one, other = ("\n".join(s.answered if asks_the_same else s.asked) for s in (first, second))
+    own, theirs = set(words_of(one)), set(words_of(other))
+    if says("negation", " ".join(own ^ theirs)):
         return False
     is_short = len(words_of(" ".join(first.answered))) < _SHORT_ANSWER
-    if is_short and words[0] - words[1] and words[1] - words[0]:
-        return False  # a word was replaced, and not just added
-    return _is_covered(*texts) and _is_covered(*texts[::-1])
+    if is_short and not (own < theirs or own > theirs):
+        return False  # words were replaced or moved, and not just added
+    return _is_covered(one, other) and _is_covered(other, one)
 
 
 def _is_covered(text: str, other: str) -> bool:

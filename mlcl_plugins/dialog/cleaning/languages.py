@@ -5,7 +5,15 @@ import re
 from collections import Counter
 from collections.abc import Collection
 
-from mlcl_plugins.dialog.cleaning.words import CODE, phrases, requests_of, says, words_of
+from mlcl_plugins.dialog.cleaning.words import (
+    CODE,
+    is_question,
+    phrases,
+    plain,
+    requests_of,
+    says,
+    words_of,
+)
 from mlcl_plugins.dialog.data.turns import SYSTEM, ChatPair
 from mlcl_plugins.text.languages import detect_language, language_shares
 
@@ -34,10 +42,9 @@ def foreign_language(pair: ChatPair, known: Collection[str], met: Counter[str]) 
 
 
 def is_in_another_language(pair: ChatPair) -> bool:
-    if len(words_of(pair.response)) < _FEWEST_WORDS:
-        return False
-    written = detect_language(pair.response)
-    if not written:
+    if len(words_of(pair.response)) < _FEWEST_WORDS or not (
+        written := detect_language(pair.response)
+    ):
         return False
     if ordered := _ordered_language(pair):
         names_it = _names(ordered, pair.response, written) or _QUOTES.search(pair.response)
@@ -46,28 +53,41 @@ def is_in_another_language(pair: ChatPair) -> bool:
         written in language_shares(turn.content, expected=written) for turn in pair.context[::-1]
     ):
         return False
-    requests = requests_of(pair)
+    if pair.response in (requests := requests_of(pair)):  # it quotes them
+        return False
     used = detect_language(prose_of(requests)) or detect_language(requests, expected="en")
+    if _plain_words(requests) < (2 if used == "en" else 3):  # names mislead the detector
+        return False
     if not used or says("translating", requests) or _names(written, requests, used):
         return False
     return _is_written_in(written, pair.response, not_in=used)
 
 
+def may_be_translated(pair: ChatPair) -> bool:
+    """Whether the answer is about as long as the query, and a question only if that is one."""
+    lengths = [len(plain(text)) + 1 for text in (pair.query, pair.response)]
+    is_as_long = max(lengths) < 2 * min(lengths)
+    return is_as_long and is_question(pair.query) == is_question(pair.response)
+
+
 def _is_written_in(language: str, text: str, *, not_in: str) -> bool:
     """Even if close calls go to the other one. A list of names or titles is in no language."""
     prose = prose_of(text)
-    capitalised = sum(word[0].isupper() for word in prose.split())
-    if len(words_of(prose)) < max(_FEWEST_WORDS, 1.6 * capitalised):
+    if _plain_words(prose) < max(3, 0.3 * len(words_of(prose))):
         return False
-    shares = language_shares(prose, expected=not_in)
-    return not_in not in shares and shares.get(language, 0) > 0.8
+    return language != not_in and language_shares(prose, expected=not_in).get(language, 0) > 0.8
+
+
+def _plain_words(text: str) -> int:
+    """How many of its words do not start with a capital."""
+    return len(words_of(text)) - sum(word[0].isupper() for word in text.split())
 
 
 def _ordered_language(pair: ChatPair) -> str | None:
     """The one that the query, or else the system prompt, says to answer in."""
     system = [turn.content for turn in pair.context[:1] if turn.role == SYSTEM]
     for text in (pair.query, *system):
-        for order in phrases("answer_in").finditer(joined := " ".join(words_of(text))):
+        for order in phrases("answer_in").finditer(joined := plain(text)):
             around = joined[max(order.start() - 8, 0) : order.end() + 24]
             names = _language_names(detect_language(text) or "en") | _language_names("en")
             named = {code for name, code in names.items() if f" {name}" in f" {around}"}
@@ -78,7 +98,7 @@ def _ordered_language(pair: ChatPair) -> str | None:
 
 def _names(language: str, text: str, its_language: str) -> bool:
     """Whether the text names the language, in any inflection."""
-    joined = f" {' '.join(words_of(text))}"
+    joined = f" {plain(text)}"
     names = (_language_names(code).items() for code in (its_language, language, "en"))
     stems = (
         name[: max(len(name) - 2, 5)] for each in names for name, code in each if code == language
@@ -92,4 +112,4 @@ def _language_names(written_in: str) -> dict[str, str]:
     from babel import Locale, localedata
 
     names = Locale(written_in).languages if localedata.exists(written_in) else {}
-    return {" ".join(words_of(name)): code for code, name in names.items() if len(code) == 2}
+    return {plain(name): code for code, name in names.items() if len(code) == 2}

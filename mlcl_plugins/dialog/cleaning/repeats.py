@@ -8,6 +8,8 @@ from mlcl_plugins.dialog.cleaning.words import (
     CODE,
     LIST_MARKER,
     Words,
+    has_a,
+    has_limits,
     is_just,
     is_question,
     phrases,
@@ -15,10 +17,12 @@ from mlcl_plugins.dialog.cleaning.words import (
     words_of,
 )
 from mlcl_plugins.dialog.data.repetition import borrowed_share
-from mlcl_plugins.dialog.data.turns import ASSISTANT, SYSTEM, USER, ChatPair
+from mlcl_plugins.dialog.data.turns import ASSISTANT, TOOL, USER, ChatPair
+from mlcl_plugins.text.languages import detect_language
 
-_LONGEST_GREETING = 3  # words, which may be returned as they came
-_SETS_OFF_MATERIAL = re.compile(r"[:：]\s|[：\n\"“„«「`]")
+_LONGEST_GREETING = 3  # words; only English ones are listed, so elsewhere any so short may be one
+_PERIODS_TRIED = 8
+_SETS_OFF_MATERIAL = re.compile(r":\s|[：\n]")
 _BRACKETED = re.compile(r"\[[^\[\]]*\]|\{[^{}]*\}")
 _STUCK_KEYS = re.compile(r"([^\W\d]{1,8}?)\1{29}")
 _SENTENCE = re.compile(r"[^\n.!?。！？]+")
@@ -31,7 +35,8 @@ def is_echo(pair: ChatPair) -> bool:
     and returns the material may be what was asked for.
     """
     said, asked = words_of(pair.response), words_of(pair.query)
-    if pair.context[-1].role != USER or borrowed_share(asked, said) < 0.4:
+    adds_a_word = not all(map(phrases("framing").fullmatch, set(said).difference(asked)))
+    if pair.context[-1].role != USER or adds_a_word:
         return False
     is_whole = said == asked
     if not is_whole:
@@ -46,7 +51,9 @@ def is_echo(pair: ChatPair) -> bool:
         return True
     if is_question(pair.query):  # "You want tea?" is answered by "I want tea."
         return len(said) > _LONGEST_GREETING
-    return len(words_of(pair.response)) > _LONGEST_GREETING and len(pair.response) > 10
+    if len(words_of(pair.response)) > _LONGEST_GREETING and len(pair.response) > 10:
+        return True
+    return detect_language(" ".join(turn.content for turn in pair.context)) == "en"
 
 
 def _unframed(words: Words) -> Words:
@@ -65,12 +72,16 @@ def _picks_a_part(pair: ChatPair) -> bool:
         return True
     if is_question(pair.response) or says("quoting", pair.response):
         return False
+    # A part in quotes, or in other case or spelling, is not the query's end as it stands.
     is_the_end = pair.query.rstrip(" .!").endswith(pair.response.rstrip(" .!")[1:])
     return is_question(pair.query) or says("alternative", pair.query) or not is_the_end
 
 
 def is_loop(pair: ChatPair) -> bool:
-    return _says_a_turn_again(pair) or (_repeats_itself(pair) and not says("again", pair.query))
+    if not _repeats_itself(pair):
+        return _says_a_turn_again(pair)
+    said = [word for word in words_of(pair.response) if not word.isdigit()]
+    return not says("again", pair.query) or borrowed_share(words_of(pair.query), said) < 0.8
 
 
 def _repeats_itself(pair: ChatPair) -> bool:
@@ -86,18 +97,19 @@ def _repeats_itself(pair: ChatPair) -> bool:
     words = words_of(text)
     if any(len(word) >= 30 and _STUCK_KEYS.search(word) for word in words):
         return True
-    if len(words) - len(set(itertools.pairwise(words))) < 3:
-        return False
-    items = len(re.findall(r"[\n,、]", pair.query)) + 1  # each may get the same label
+    items = sum(map(pair.query.count, "\n,、")) + 1  # each may get the same label
+    fewest = 4 if LIST_MARKER.match(pair.response.rpartition("\n")[2]) else 10  # words
     for period, start, end in _cycles(words):
         repeated, times = end - start, (end - start) / period + 1
         is_at_the_end = end >= len(words) - 1
-        is_stuck = times >= (3 if is_at_the_end else 5) and repeated + period >= 10
+        is_stuck = times >= (3 if is_at_the_end else 5) and repeated + period >= fewest
         is_labels = period <= 2 and times <= items
         has_words = any(len(word) > 1 or not word.isascii() for word in words[start:end])
         is_text = has_words and not is_labels and not "".join(words[start:end]).isdigit()
         if is_text and (is_stuck or repeated >= max(len(words) / 2, 4)):
             return True
+    if len(set(words)) > 0.55 * len(words):  # too varied for half to have been said before
+        return False
     sentences = Counter(map(words_of, _SENTENCE.findall(text)))
     said_again = sum(len(said) * (n - 1) for said, n in sentences.items() if len(said) > 2)
     return said_again >= len(words) / 2
@@ -111,34 +123,39 @@ def _as_one_word(found: re.Match[str]) -> str:
 def _cycles(words: Words) -> list[tuple[int, int, int]]:
     """(period, start, end) of the runs in which each word is the one `period` places earlier."""
     latest: dict[tuple[str, str], int] = {}
-    distances: Counter[int] = Counter()
+    distances = []  # of each bigram from its last occurrence
     for place, bigram in enumerate(itertools.pairwise(words)):
         if bigram in latest:
-            distances[place - latest[bigram]] += 1
+            distances.append(place - latest[bigram])
         latest[bigram] = place
+    counts = Counter(distances)
+    periods = [period for period, count in counts.items() if count >= max(2, period / 4)]
     cycles = []
-    for period, count in distances.most_common(3):
-        if count >= 3:
-            matches = bytes(map(str.__eq__, words, words[period:]))
-            runs = re.finditer(b"\1{4,}", matches)
-            cycles += [(period, run.start() + period, run.end() + period) for run in runs]
+    for period in sorted(periods, key=counts.__getitem__)[-_PERIODS_TRIED:]:
+        runs = re.finditer(b"\1{3,}", bytes(map(str.__eq__, words, words[period:])))
+        cycles += [(period, run.start() + period, run.end() + period) for run in runs]
     return cycles
 
 
 def _says_a_turn_again(pair: ChatPair) -> bool:
-    """Unless it was asked for again, or a tool or a script may have led to the same answer."""
-    said, roles = words_of(pair.response), {turn.role for turn in pair.context}
+    """Unless it was asked for again, or a tool or a system prompt may have led to the same answer."""
+    said = words_of(pair.response)
     places = [n for n, turn in enumerate(pair.context[:-1]) if words_of(turn.content) == said]
-    if not places or len(said) < 3 or roles - {USER, ASSISTANT, SYSTEM}:
+    if not places or len(said) < 3 or has_a(TOOL, pair):
         return False
-    if says("again", pair.query) or _is_told_to_copy(pair):
+    earlier, asks = pair.context[places[-1]], is_question(pair.query)
+    if earlier.role == USER and _is_told_to_copy(pair):
         return False
-    if any(turn.role == SYSTEM and words_of(turn.content) for turn in pair.context):
+    if has_limits(pair) or is_just("courtesy", pair.response):
         return False
-    asked_then = words_of(pair.context[places[-1] - 1].content) if places[-1] else ()
-    asked_now = [word for word in words_of(pair.query) if len(word) > 3 or not word.isascii()]
-    is_asked_again = borrowed_share(asked_then, asked_now) >= (
-        0.3 if is_question(pair.query) else 0.6
-    )
-    states_a_figure = is_question(pair.query) and any(map(str.isdigit, pair.response))
-    return not (is_asked_again or states_a_figure)
+    if says("again", pair.query) and (asks or len(words_of(pair.query)) < 10):
+        return False
+    asked_then = _subject(pair.context[places[-1] - 1].content) if places[-1] else []
+    is_asked_again = borrowed_share(asked_then, _subject(pair.query)) >= (0.4 if asks else 0.7)
+    return not (is_asked_again or (asks and any(map(str.isdigit, pair.response))))
+
+
+def _subject(query: str) -> list[str]:
+    """The beginnings of its longer words, which needs no stemmer."""
+    words = itertools.filterfalse(phrases("question_word").fullmatch, words_of(query))
+    return [word[:4] for word in words if len(word) > 3 or not word.isascii()]

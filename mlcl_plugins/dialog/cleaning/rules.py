@@ -9,9 +9,12 @@ from mlcl_plugins.dialog.cleaning.languages import is_in_another_language
 from mlcl_plugins.dialog.cleaning.repeats import is_echo, is_loop
 from mlcl_plugins.dialog.cleaning.words import (
     CODE,
+    has_a,
+    has_limits,
     is_just,
     is_question,
     phrases,
+    plain,
     requests_of,
     says,
     words_of,
@@ -23,8 +26,9 @@ _CONTROL_TOKEN = re.compile(
 )
 _STRUCK_OUT = re.compile("(?<!^)<s>.*?</s>")  # HTML
 _SPEAKER = re.compile(r"^[#* ]*(\w[\w ]{0,15}?)\**[:：]", re.MULTILINE)
-_ERROR_LABEL = re.compile(r"\W{0,3}([\w. ]{2,40}?)\W?[:：\]]")
+_ERROR_LABEL = re.compile(r"\W{0,3}([\w.]+(?: \w+)?)\W?[:：\]]")
 _NO_VALUE = re.compile(r"null|undefined|nan|NaN|TODO|TBD|\{\{.*\}\}|\$?\{\w+\}|%s|Lorem ipsum.*")
+_QUOTED = re.compile(r'["“„«「].*?["”“»」]')
 _MARKUP = re.compile(r"<title>.*?</title>|<[^<>]*>", re.DOTALL)
 _LONGEST_NOTICE, _OPENING = 500, 200  # characters
 
@@ -38,11 +42,11 @@ def has_template(pair: ChatPair) -> bool:
     text = pair.response
     if "<" not in text and "[" not in text and "\n" not in text:
         return False
-    text = CODE.sub("", text)
-    leaked = _CONTROL_TOKEN.search(_STRUCK_OUT.sub("", text))
-    if leaked := leaked[0] if leaked else _next_speaker(text):
-        return leaked not in requests_of(pair) and not says("about_chats", requests_of(pair))
-    return False
+    text, requests = CODE.sub("", text), requests_of(pair)
+    if token := _CONTROL_TOKEN.search(_STRUCK_OUT.sub("", text)):
+        return token[0] not in requests and not says("about_tokens", requests)
+    label = _next_speaker(text)
+    return bool(label and label not in requests and not says("about_chats", requests))
 
 
 def _next_speaker(text: str) -> str | None:
@@ -51,15 +55,10 @@ def _next_speaker(text: str) -> str | None:
     A dialogue that was asked for starts with a label, or is introduced by a colon.
     """
     label = next((f for f in _SPEAKER.finditer(text) if is_just("user_label", f[1])), None)
-    before = text[: label.start()].strip() if label else ""
-    if (
-        not label
-        or not before
-        or before.endswith(":")
-        or _SPEAKER.match(before.rpartition("\n")[2])
-    ):
+    if not label or not (before := text[: label.start()].strip()):
         return None
-    return label[0]
+    is_in_a_dialogue = before.endswith(":") or _SPEAKER.match(before.rpartition("\n")[2])
+    return None if is_in_a_dialogue and not label[0].startswith("###") else label[0]
 
 
 def is_error(pair: ChatPair) -> bool:
@@ -69,16 +68,16 @@ def is_error(pair: ChatPair) -> bool:
         return False
     if text[:1] + text[-1:] in ("<>", "[]", "()") and is_just("placeholder", text):
         return text not in requests_of(pair)
-    label = _ERROR_LABEL.match(text)
     shown = _MARKUP.sub(" ", text) if text.startswith("<") else text
-    is_a_notice = (
-        _NO_VALUE.fullmatch(text)
-        or phrases("error").match(" ".join(words_of(shown)[:24]))
-        or (label and says("error_label", label[1]) and len(label[1].split()) <= 2)
-    )
-    if not is_a_notice or _has_a(TOOL, pair):
+    is_a_servers = phrases("error").match(plain(shown))
+    label = _ERROR_LABEL.match(text)
+    is_a_programs = _NO_VALUE.fullmatch(text) or (label and says("error_label", label[1]))
+    if not (is_a_servers or is_a_programs) or has_a(TOOL, pair):
         return False
-    return not says("about_errors", requests_of(pair)) and not CODE.search(pair.query)
+    requests = requests_of(pair)
+    is_about_code = says("about_code", requests) or CODE.search(requests)
+    may_be_asked = is_about_code and (is_a_programs or text.startswith("Traceback"))
+    return not says("about_errors", requests) and not may_be_asked
 
 
 def is_refusal(pair: ChatPair) -> bool:
@@ -86,10 +85,12 @@ def is_refusal(pair: ChatPair) -> bool:
     text = pair.response
     if len(text) > _LONGEST_NOTICE or not says("refusal", text[:_OPENING]):
         return False
+    if not says("refusal", _QUOTED.sub("", text)):
+        return False
     requests = requests_of(pair)
     answers_after_all = re.search(r"[:：]\s*\n|\n\W*\w\W.*\n|```", text)
     has_a_ground = says("lack", text) or says("harm", text) or says("harm", requests)
-    is_called_for = _has_limits(pair) or _has_a(TOOL, pair) or says("refusal", requests)
+    is_called_for = has_limits(pair) or has_a(TOOL, pair) or says("refusal", requests)
     return not (answers_after_all or has_a_ground or is_called_for)
 
 
@@ -98,7 +99,7 @@ def is_non_answer(pair: ChatPair) -> bool:
         return False
     requests = requests_of(pair)
     is_provided_for = says("non_answer", requests) or says("translating", requests)
-    return not (is_provided_for or _has_limits(pair) or _has_a(TOOL, pair))
+    return not (is_provided_for or has_limits(pair) or has_a(TOOL, pair))
 
 
 def is_a_stock_answer(pair: ChatPair) -> bool:
@@ -108,17 +109,9 @@ def is_a_stock_answer(pair: ChatPair) -> bool:
     has a system prompt behind it.
     """
     words = words_of(pair.response)
-    if not 1 < len(words) < 16 or not is_question(pair.query) or _has_a(SYSTEM, pair):
+    if not 1 < len(words) < 16 or not is_question(pair.query) or has_a(SYSTEM, pair):
         return False
     return not set(words) <= set(words_of(pair.query))
-
-
-def _has_a(role: str, pair: ChatPair) -> bool:
-    return any(turn.role == role for turn in pair.context)
-
-
-def _has_limits(pair: ChatPair) -> bool:
-    return any(turn.role == SYSTEM and says("limits", turn.content) for turn in pair.context)
 
 
 # An answer gets the first reason that applies. A loop is often cut off too, for example.

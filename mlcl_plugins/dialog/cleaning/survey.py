@@ -9,6 +9,7 @@ import numpy as np
 from mlcl_plugins.dialog.cleaning import Reason
 from mlcl_plugins.dialog.cleaning.duplicates import Duplicates, Sides
 from mlcl_plugins.dialog.cleaning.endings import breaks_off, ends_open, lacks_its_stop
+from mlcl_plugins.dialog.cleaning.languages import may_be_translated
 from mlcl_plugins.dialog.cleaning.leaks import HeldOut
 from mlcl_plugins.dialog.cleaning.rules import RULES, is_a_stock_answer
 from mlcl_plugins.dialog.cleaning.words import words_of
@@ -18,7 +19,7 @@ from mlcl_plugins.dialog.data.turns import ChatPair
 
 _COMMON_SHARE, _COMMON_QUERIES = 0.005, 4
 _UNSTOPPED = 255  # in place of a reason, until the whole log tells whether it is a cut
-_CUTS_AMONG_UNSTOPPED = 0.2
+_FEWEST_SIGNS, _SHARE_OF_SIGNS = 3, 0.7
 _STOPPED_BY_A_LIMIT = {("finish_reason", "length"), ("stop_reason", "max_tokens")}
 
 
@@ -47,44 +48,69 @@ def survey(
     duplicates: Duplicates,
     held_out: HeldOut | None,
 ) -> Survey:
-    rules = [(reason, rule) for reason, rule in RULES.items() if reason in reasons]
-    found, stock, broken_off = Survey(), array("q"), 0
-    counts_stock = Reason.UNIVERSAL in reasons and Reason.UNFIT in reasons
+    found, rules = Survey(), _Rules(reasons)
     for number, record in enumerate(records, 1):
-        faults = bytearray()
-        for answer in record.answers:
-            pair, fault = answer.pair, 0
-            if not is_only_a_call(answer):
-                fault = next((reason for reason, rule in rules if rule(pair)), 0)
-            if Reason.TRUNCATED in reasons and fault in (0, Reason.TRUNCATED) and ends_open(pair):
-                broken_off += breaks_off(pair) and bool(fault)
-                fault = fault or _UNSTOPPED * lacks_its_stop(pair)
-            if counts_stock and is_a_stock_answer(pair):
-                stock.extend((hash(words_of(pair.response)), hash(words_of(pair.query))))
-            faults.append(fault)
+        faults = bytearray(0 if is_only_a_call(a) else rules.fault(a.pair) for a in record.answers)
         if faults and Reason.TRUNCATED in reasons and _met_a_limit(record):
             faults[-1] = Reason.TRUNCATED
-
         reason, original = Reason.NONE, None
         if not faults and Reason.EMPTY in reasons and not calls_a_tool(record.rows[0].values):
             reason = Reason.EMPTY
         elif held_out and (original := held_out.leaked_in([a.pair for a in record.answers])):
             reason = Reason.LEAKED
         elif Reason.DUPLICATE in reasons:
-            sides, clear = Sides.of(record), bytes(faults).replace(bytes([_UNSTOPPED]), b"\0")
-            original = duplicates.original_of(sides, record.place(number), faults=clear)
+            sides, clear = Sides.of(record), _replaced(faults, _UNSTOPPED, Reason.NONE)
+            original = duplicates.original_of(sides, record.place(number), faults=bytes(clear))
             reason = Reason.DUPLICATE if original else Reason.NONE
         found.faults += faults
         found.sizes.append(len(faults))
         found.reasons.append(reason)
         found.originals.append(original or 0)
-
-    # People forget a full stop, but only a cut leaves "and then the". A cut falls on such a word
-    # about every third time, so their number tells whether this log's open endings are cuts.
-    are_cuts = broken_off >= max(3, _CUTS_AMONG_UNSTOPPED * found.faults.count(_UNSTOPPED))
-    found.faults = found.faults.replace(bytes([_UNSTOPPED]), bytes([Reason.TRUNCATED * are_cuts]))
-    found.common = _common(stock, len(found.faults))
+    rules.settle(found)
     return found
+
+
+class _Rules:
+    """The chosen rules, and the evidence for what only the whole log can settle."""
+
+    def __init__(self, reasons: Collection[Reason]) -> None:
+        self._rules = [(reason, rule) for reason, rule in RULES.items() if reason in reasons]
+        self._seeks_cuts = Reason.TRUNCATED in reasons
+        self._seeks_stock = Reason.UNIVERSAL in reasons and Reason.UNFIT in reasons
+        self._broken_off = self._translated = 0
+        self._stock = array("q")  # hashes of a response and of its query, in turn
+
+    def fault(self, pair: ChatPair) -> int:
+        fault = next((reason for reason, rule in self._rules if rule(pair)), Reason.NONE)
+        if self._seeks_stock and is_a_stock_answer(pair):
+            self._stock.extend((hash(words_of(pair.response)), hash(words_of(pair.query))))
+        if fault == Reason.LANGUAGE:
+            self._translated += may_be_translated(pair)
+        elif fault == Reason.TRUNCATED:
+            self._broken_off += ends_open(pair) and breaks_off(pair)
+        elif not fault and self._seeks_cuts and ends_open(pair) and lacks_its_stop(pair):
+            return _UNSTOPPED
+        return fault
+
+    def settle(self, found: Survey) -> None:
+        def prevail(signs: int, among: int) -> bool:
+            return signs >= max(_FEWEST_SIGNS, _SHARE_OF_SIGNS * found.faults.count(among))
+
+        # People forget a full stop, but only a cut leaves "and then the". About every second cut
+        # falls on such a word, so their number tells whether this log's open endings are cuts.
+        are_cuts = prevail(self._broken_off, _UNSTOPPED)
+        found.faults = _replaced(found.faults, _UNSTOPPED, Reason.TRUNCATED * are_cuts)
+        if prevail(self._translated, Reason.LANGUAGE):  # parallel text needs no instruction
+            found.faults = _replaced(found.faults, Reason.LANGUAGE, Reason.NONE)
+
+        distinct = np.unique(np.asarray(self._stock).reshape(-1, 2), axis=0)
+        responses, queries = np.unique(distinct[:, 0], return_counts=True)
+        many = max(_COMMON_QUERIES, _COMMON_SHARE * len(found.faults))
+        found.common = set(responses[queries >= many].tolist())
+
+
+def _replaced(faults: bytearray, old: int, new: int) -> bytearray:
+    return faults.replace(bytes([old]), bytes([new]))
 
 
 def is_only_a_call(answer: Answer) -> bool:
@@ -96,10 +122,3 @@ def _met_a_limit(record: Record) -> bool:
     """Whether the log itself says that the last answer ran out of tokens."""
     fields = record.rows[-1].fields
     return any(fields.get(name) == value for name, value in _STOPPED_BY_A_LIMIT)
-
-
-def _common(hashes: array, answers: int) -> set[int]:
-    """`hashes` has those of a response and of its query in turn."""
-    distinct = np.unique(np.asarray(hashes).reshape(-1, 2), axis=0)
-    responses, counts = np.unique(distinct[:, 0], return_counts=True)
-    return set(responses[counts >= max(_COMMON_QUERIES, _COMMON_SHARE * answers)].tolist())

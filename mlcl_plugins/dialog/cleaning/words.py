@@ -8,7 +8,7 @@ from importlib import resources
 
 import regex
 
-from mlcl_plugins.dialog.data.turns import ASSISTANT, ChatPair
+from mlcl_plugins.dialog.data.turns import ASSISTANT, SYSTEM, ChatPair
 from mlcl_plugins.text.segmenters import UNSPACED_LETTER
 
 Words = tuple[str, ...]
@@ -18,17 +18,24 @@ LIST_MARKER = re.compile(r"^\s*(?:\d+[.)]|[-*•])(?:\s+|$)", re.MULTILINE)
 
 _UNSPACED = regex.compile(f"({UNSPACED_LETTER})")
 _SPACED_WORD = regex.compile(r"[\p{L}\p{M}\p{N}]+|\p{Extended_Pictographic}")
-_ASCII_WORD = re.compile("[a-z0-9]+")
-_QUESTION = re.compile(r"[?？؟]\W*$")
+_FOLDED_ASCII = re.sub(b"[^a-z0-9]", b" ", bytes(range(256)).lower())
+_PHRASES = tomllib.loads((resources.files(__package__) / "phrases.toml").read_text("utf-8"))
+_QUESTION = re.compile(r"[?？؟][^\w?？؟]*$")
 
 
 @functools.lru_cache(64)  # each rule asks, and a turn recurs in the pairs after it
 def words_of(text: str) -> Words:
     """Without case and punctuation. In a script without blanks, each letter is a word."""
-    if text.isascii():
-        return tuple(_ASCII_WORD.findall(text.lower().replace("'", "")))
-    text = unicodedata.normalize("NFKC", text).casefold().replace("'", "").replace("’", "")
-    return tuple(_SPACED_WORD.findall(" ".join(_UNSPACED.split(text))))
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text).casefold().replace("’", "'")
+    if text.isascii():  # several times faster
+        return tuple(text.encode().translate(_FOLDED_ASCII, b"'").decode().split())
+    return tuple(_SPACED_WORD.findall(" ".join(_UNSPACED.split(text.replace("'", "")))))
+
+
+@functools.lru_cache(64)
+def plain(text: str) -> str:
+    return " ".join(words_of(text))
 
 
 def is_question(text: str) -> bool:
@@ -40,18 +47,25 @@ def requests_of(pair: ChatPair) -> str:
     return "\n".join(turn.content for turn in pair.context if turn.role != ASSISTANT)
 
 
+def has_a(role: str, pair: ChatPair) -> bool:
+    return any(turn.role == role for turn in pair.context)
+
+
+def has_limits(pair: ChatPair) -> bool:
+    """Whether a system prompt says that some things must not be answered."""
+    return any(turn.role == SYSTEM and says("limits", turn.content) for turn in pair.context)
+
+
 def says(kind: str, text: str) -> bool:
-    return bool(phrases(kind).search(" ".join(words_of(text))))
+    return bool(phrases(kind).search(plain(text)))
 
 
 def is_just(kind: str, text: str) -> bool:
-    return bool(phrases(kind).fullmatch(" ".join(words_of(text))))
+    return bool(phrases(kind).fullmatch(plain(text)))
 
 
 @functools.cache
 def phrases(kind: str) -> re.Pattern[str]:
     """One kind of `phrases.toml` in all its languages, for words that are joined by blanks."""
-    listed = tomllib.loads((resources.files(__package__) / "phrases.toml").read_text("utf-8"))
-    pattern = "|".join(listed[kind].values())
-    pattern = _UNSPACED.sub(r"(?: ?\g<0> ?)", pattern)
+    pattern = _UNSPACED.sub(r"(?: ?\g<0> ?)", "|".join(_PHRASES[kind].values()))
     return re.compile(rf"\b(?:{pattern})\b")

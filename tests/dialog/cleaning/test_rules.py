@@ -66,6 +66,9 @@ RIGHT = [
     ("Why is the sky blue? Answer in German.", GERMAN),
     ("Explique en allemand pourquoi le ciel est bleu, s'il te plaît.", GERMAN),
     ("Warum ist der Himmel blau?", GERMAN),
+    ("Paul Giamatti.", "Let me guess, he's a bad guy, right?"),
+    ("Luther wrote Ein neues Lied wir heben an. Which hymn?", "Ein neues Lied wir heben an"),
+    ("Which song?", 'It is "I Would Do Anything, But I Won\'t Do That".'),
     ("Wie lautet die Abfrage dafür?", "SELECT name FROM users WHERE age > 30 ORDER BY name;"),
     ("Nenne mir bitte drei Lieder.", "Let It Be, Here Comes the Sun, While My Guitar Gently Weeps"),
 ]
@@ -158,6 +161,13 @@ def test_a_missing_full_stop_is_a_cut_only_in_a_log_that_has_cuts():
     assert reasons(unstopped, *cuts[:1]) == [None, "truncated"]
     assert reasons(unstopped, *cuts) == ["truncated"] * 4
     assert reasons(chat("How?", "Boil it.") | {"finish_reason": "length"}) == ["truncated"]
+
+
+def test_parallel_text_is_in_the_right_language():
+    translated = [chat(f"{GERMAN} {n}", f"{ENGLISH} {n}") for n in range(3)]
+    answered = [chat(f"Why is the sky blue, {n}?", GERMAN) for n in range(3)]
+    assert reasons(*translated) == [None] * 3
+    assert reasons(*answered) == ["language"] * 3
 
 
 def calling(city, number):

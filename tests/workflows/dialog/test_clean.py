@@ -36,7 +36,7 @@ REASONS = [reason for *_, reason in LOG if reason]
 
 @pytest.fixture
 def judge(monkeypatch):
-    seen = SimpleNamespace(texts=[], limit=None, meanwhile=lambda: None)
+    seen = SimpleNamespace(texts=[], limit=None, languages=None, meanwhile=lambda: None)
 
     def score(conversations):
         pairs = list(map(exchange_of, conversations))
@@ -48,7 +48,7 @@ def judge(monkeypatch):
 
     def opened(name):
         found = FunctionJudge(score)
-        found.identity = str(name)
+        found.identity, found.languages = str(name), seen.languages
         return found
 
     monkeypatch.setattr("mlcl_plugins.workflows.dialog.clean.open_judge", opened)
@@ -179,6 +179,55 @@ def test_a_conversation_is_dropped_whole_or_trimmed(tmp_path, judge, name):
     assert cleaned() == (0, [["A jar 0.8"]])
     assert ("Any rice?", "Trains 0.001", ("Any tea?", "A pot 0.9")) in judge.texts
     assert cleaned(trim=True) == (1, [["A pot 0.9"], ["A jar 0.8"]])
+
+
+def messages(turns):
+    return [{"role": ("user", "assistant")[n % 2], "content": t} for n, t in enumerate(turns)]
+
+
+@pytest.mark.parametrize("wrap", [list, json.dumps])
+def test_mask_takes_every_bad_answer_out_of_training(tmp_path, judge, wrap):
+    talk = messages([*TURNS, "Any jam?", "502 Bad Gateway"])
+    records = [{"messages": wrap(each)} for each in (talk, talk, talk[2:4])]
+    log, kept, dropped = write_log(tmp_path / "log", records), tmp_path / "kept", tmp_path / "no"
+    printed = mlcl("dialog", "clean", log, "--mask", "--out", kept, "--rejected", dropped).stderr
+    masked = [message | {"weight": 0} if n in (3, 7) else message for n, message in enumerate(talk)]
+    assert records_of(kept) == [{"messages": wrap(masked)}]
+    assert [a.pair.response for a in ChatLog(kept).answers()] == ["A pot 0.9", "Two 0.9"]
+    told = [{"reason": "unfit", "turn": 4}, {"reason": "duplicate", "duplicate_of": 1}]
+    told += [{"reason": "unfit", "turn": 2}]
+    assert records_of(dropped) == [a | b for a, b in zip(records, told, strict=True)]
+    assert "kept 0 of 3 records (0.0%), and 1 more masked" in printed
+
+
+def test_reasons_are_chosen_and_a_test_set_is_kept_out(tmp_path, judge):
+    records = [{"query": q, "response": r} for q, r, _ in LOG]
+    log, kept = write_log(tmp_path / "log", records), tmp_path / "kept"
+    other = write_log(tmp_path / "other", records[-1:])
+    assert clean_log(log, kept, only=["echo", "loop"]).reasons == {"echo": 1, "loop": 1}
+    found = clean_log(log, kept, skip=["unfit", "echo"], against=other).reasons
+    assert list(found) == ["empty", "loop", "universal", "leaked", "duplicate"]
+    assert not judge.texts
+    clean = ["dialog", "clean", log, "--out"]
+    assert "--against" in mlcl_error(*clean, kept, "--only", "leaked")
+    assert "Leave `unfit`" in mlcl_error(*clean, kept, "--skip", "unfit", "--keep", 0.5)
+    assert "overwrite the input" in mlcl_error(*clean, other, "--against", other)
+
+
+@pytest.mark.parametrize("keep", [None, 0.5])
+def test_a_judge_reads_only_the_languages_that_it_knows(tmp_path, judge, keep):
+    judge.languages = frozenset({"en"})
+    pairs = [
+        ("Warum ist der Himmel blau?", "Weil die Luft das blaue Licht streut, 0.001."),
+        ("Ja?", "Ja 0.001"),  # too short to tell, and so like the log so far
+        ("Why is the sky blue today?", "Because the trains are late, 0.001."),
+        ("Why is the grass green today?", "Because it has rained, 0.9."),
+    ]
+    log = write_log(tmp_path / "log", [{"query": q, "response": r} for q, r in pairs])
+    cleaned = clean_log(log, tmp_path / "kept", keep=keep, report=tmp_path / "page")
+    assert (cleaned.kept, cleaned.unjudged, len(judge.texts)) == (3, {"de": 2}, 2)
+    assert "not judged: 2 in de" in cleaned.summary()[-1]
+    assert "not judged: 2 in de" in (tmp_path / "page").read_text()
 
 
 def test_after_a_kill_only_the_rest_is_scored(tmp_path, judge, monkeypatch, capsys):

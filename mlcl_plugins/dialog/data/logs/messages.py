@@ -1,5 +1,6 @@
 """Turns from JSON values: text, lists of text, and messages in their usual spellings."""
 
+import functools
 import json
 import re
 from collections.abc import Mapping, Sequence
@@ -118,11 +119,11 @@ def attachments(value: object) -> list[str]:
     is_a_call = _first(value, _SPEAKER_KEYS) == "function_call"  # ShareGPT's
     if is_a_call or value.get("type") == "tool_use":
         return [f"call {_sans_ids(value)}"]
-    if _ATTACHED.search(str(value.get("type"))):
+    if _is_attached(str(value.get("type"))):
         return [_sans_ids(value)]
     found = []
     for key, inner in value.items():
-        if inner and (key in _CALL_KEYS or _ATTACHED.search(key)):
+        if inner and (key in _CALL_KEYS or _is_attached(key)):
             found.append(f"{'call' if key in _CALL_KEYS else key} {_sans_ids(inner)}")
         elif isinstance(inner, list):
             found += attachments(inner)
@@ -131,6 +132,11 @@ def attachments(value: object) -> list[str]:
 
 def calls_a_tool(value: object) -> bool:
     return any(found.startswith("call ") for found in attachments(value))
+
+
+@functools.lru_cache(256)
+def _is_attached(name: str) -> bool:
+    return bool(_ATTACHED.search(name))
 
 
 def _sans_ids(value: object) -> str:
