@@ -1,172 +1,163 @@
-"""What `mlcl dialog clean` catches, what it costs a sound log, and its time and memory.
+"""What `mlcl dialog clean` costs sound logs, what it catches, and its speed and memory.
 
-Needs MLCL_SHARED and the `pretrained` extra. Writes benchmarks/out/clean.json.
+Needs MLCL_SHARED and the `dev` and `pretrained` extras. Writes benchmarks/out/clean.json.
+Settings are chosen with `--half valid`, and the other half is reported.
 """
 
 import argparse
-import functools
 import itertools
 import json
 import os
-import random
 import subprocess
 import sys
 import tempfile
 import time
-import zlib
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
-from scipy.stats import binomtest
+import _cleaning_sets as sets
 
-from mlcl_plugins.dialog.data.logs import ChatLog, Reading
-from mlcl_plugins.dialog.data.turns import ChatPair
-from mlcl_plugins.files.reading import read_json, read_lines
+from mlcl_plugins.files.reading import read_json
 from mlcl_plugins.files.writing import write_json, write_lines
 
-ROOT = Path(__file__).parents[1]
-RESULTS = ROOT / "benchmarks" / "out" / "clean.json"
-PAIRS, CONVERSATIONS, FAULTS = 300, 40, 100
-_READ_PAIRS = 40_000
-_OTHER_PERSON = {"i": "you", "you": "I", "my": "your", "your": "my", "me": "you"}
-_WITH_A_STAND_IN = """
+RESULTS = sets.OUT / "clean.json"
+_JUDGED_ANSWERS = 300  # of each sound set, since the judge is slow
+_RULES = """
 from mlcl_plugins.api import clean_log
+clean_log("log.jsonl", "kept.jsonl", rejected="dropped.jsonl", skip=["unfit"])
+"""
+_DUPLICATES = _RULES.replace('skip=["unfit"]', 'only=["duplicate"]')
+_DATASKETCH = """
+import json, re
+from datasketch import MinHash, MinHashLSH
 
-outputs = {"rejected": "dropped.jsonl", "report": "report.html"}
-clean_log("log.jsonl", "kept.jsonl", calibrator=lambda chats: [0.9] * len(chats), **outputs)
+index, blank = MinHashLSH(threshold=0.8), MinHash()
+with open("log.jsonl") as log, open("kept.jsonl", "w") as kept:
+    for number, line in enumerate(log):
+        words = re.findall(r"\\w+", " ".join(json.loads(line).values()).lower())
+        sketch = blank.copy()
+        sketch.update_batch({" ".join(pair).encode() for pair in zip(words, words[1:])} or [b""])
+        if not index.query(sketch):
+            index.insert(number, sketch)
+            kept.write(line)
 """
 
-Record = dict[str, Any]
+
+def half_of(records: sets.Keyed, half: str) -> list[sets.Messages]:
+    return [record for key, record in records if sets.is_in(half, key)]
 
 
-def self_dialogue(history: int) -> Iterator[ChatPair]:
-    table = next(Path(os.environ["MLCL_SHARED"], "data", "self-dialogue").glob("*.tsv*"))
-    return (answer.pair for answer in ChatLog(table, Reading(history=history)).answers())
+def dropped(records: list[sets.Messages], **options: Any) -> dict[str, Any]:
+    """Records that are word for word the same count once, so `duplicate` means a near one."""
+    from mlcl_plugins.api import clean_records
+
+    distinct = {json.dumps(record): record for record in records}.values()
+    start = time.process_time()
+    verdicts = clean_records(({"messages": record} for record in distinct), **options)
+    reasons = Counter(verdict.reason for verdict in verdicts if verdict.reason)
+    counts = {"dropped": reasons.total(), "of": len(verdicts), "reasons": reasons}
+    return counts | {"seconds": round(time.process_time() - start, 1)}
 
 
-def held_out(split: str) -> list[list[ChatPair]]:
-    """The default calibrator is fitted without a fifth of the dialogues. Each split has half."""
-    half = {"valid": 0, "test": 5}[split]
-    pairs = (
-        p
-        for p in itertools.islice(self_dialogue(3), _READ_PAIRS)
-        if zlib.crc32(p.dialogue.encode()) % 10 == half
-    )
-    dialogues = [list(same) for _, same in itertools.groupby(pairs, lambda pair: pair.dialogue)]
-    return random.Random(0).sample(dialogues, len(dialogues))
+def rules(half: str) -> dict[str, Any]:
+    found = {
+        f"sound: {name}": dropped(half_of(build(), half), skip=["unfit"])
+        for name, build in sets.SOUND.items()
+    }
+    for name, records in sets.faults().items():
+        found[name] = dropped(half_of(records, half), skip=["unfit", "duplicate"])
+    for name in ("instructions", "word problems"):
+        records = half_of(sets.SOUND[name](), half)
+        held_out, others = records[::2], records[1::2]
+        options = {"only": ["leaked"], "against": [{"messages": record} for record in held_out]}
+        wrapped = [
+            sets.chat(f"Task: {r[0]['content'].lower()}\nThink first.", "No.") for r in held_out
+        ]
+        found[f"leaked: {name}, reworded"] = dropped(wrapped, **options)
+        found[f"sound: {name}, against others"] = dropped(others, **options)
+        found[f"duplicate: {name}, retyped"] = dropped(
+            [*records, *map(sets.retyped, records)], only=["duplicate"]
+        )
+    return found | {"sound: instructions, among cut ones": among_cuts(half)}
 
 
-def as_record(pair: ChatPair, response: str | None = None) -> Record:
-    return {"history": pair.history, "query": pair.query, "response": response or pair.response}
+def among_cuts(half: str) -> dict[str, Any]:
+    """In a log with many cuts a missing full stop counts as one, which may cost sound records."""
+    from mlcl_plugins.api import clean_records
+
+    sound, cut = half_of(sets.instructions(), half), half_of(sets.cut_by_a_limit(), half)
+    verdicts = clean_records(({"messages": each} for each in sound + cut), only=["truncated"])
+    return {"dropped": sum(bool(v.reason) for v in verdicts[: len(sound)]), "of": len(sound)}
 
 
-def as_messages(dialogue: list[ChatPair]) -> Record:
-    return {"messages": [text for pair in dialogue[::2] for text in (pair.query, pair.response)]}
+def judge(half: str) -> dict[str, Any]:
+    """With the default settings. The seconds leave out those that the judge takes to load."""
+    from unittest import mock
+
+    from mlcl_plugins.workflows.dialog.clean import records as cleaning
+
+    loaded, found = cleaning.open_judge("default"), {}
+    loaded.screen([sets.chat("Any tea?", "A pot.")])
+    with mock.patch.object(cleaning, "open_judge", lambda _: loaded):
+        for name, build in sets.SOUND.items():
+            records = half_of(build(), half)
+            answers = itertools.accumulate(len(sets.answers_in(record)) for record in records)
+            enough = sum(count <= _JUDGED_ANSWERS for count in answers)
+            found[f"judged: {name}"] = dropped(records[:enough])
+        found["judged: swapped instructions"] = dropped(half_of(sets.swapped(), half))
+    return found
 
 
-def _second_half(text: str) -> str:
-    words = text.split()
-    return " ".join(words[len(words) // 2 :] if len(words) > 3 else words)
+def speed(records: int) -> dict[str, Any]:
+    """CPU seconds and peak memory of whole processes, which read the log and write what stays."""
+    turns = [row[:2] for row in itertools.islice(sets.chat_pairs(), 300_000)]
+    problems = [[m["content"] for m in record] for _, record in sets.word_problems()]
+
+    def mixed(pairs: list[list[str]], size: int) -> list[str]:
+        """Beyond the pairs that there are, each query gets other answers."""
+        places = ((n % len(pairs), (n + n // len(pairs)) % len(pairs)) for n in range(size))
+        return [json.dumps({"query": pairs[q][0], "response": pairs[r][1]}) for q, r in places]
+
+    runs = [("chat", turns, 50_000), ("word problems", problems, 10_000)]
+    found = {}
+    with tempfile.TemporaryDirectory() as work:
+        for name, pairs, size in [*runs, ("chat", turns, records)]:
+            write_lines(Path(work, "log.jsonl"), mixed(pairs, size))
+            peers = {"only duplicate": _DUPLICATES, "datasketch": _DATASKETCH}
+            programs = {"all rules": _RULES} | (peers if size != records else {})
+            for tool, program in programs.items():
+                found[f"speed: {tool}, {size:,} of {name}"] = _timed(program, work, size)
+    return found
 
 
-def _turned_round(text: str) -> str:
-    return " ".join(_OTHER_PERSON.get(word.lower(), word) for word in text.split())
-
-
-def _stuck(text: str) -> str:
-    words = text.split()
-    return " ".join(words + words[-3:] * 4)
-
-
-SPOILERS: dict[str, Callable[[ChatPair], str]] = {
-    "echo: the query": lambda pair: pair.query,
-    "echo: its second half": lambda pair: _second_half(pair.query),
-    "echo: with I and you exchanged": lambda pair: f"So {_turned_round(pair.query)}",
-    "loop: the answer three times": lambda pair: " ".join([pair.response] * 3),
-    "loop: its last words over and over": lambda pair: _stuck(pair.response),
-    "loop: the speaker's last turn": lambda pair: pair.history[-1],
-}
-
-
-def dropped(work: Path, records: Iterable[Record]) -> dict[str, Any]:
-    """The share with its 95% Wilson interval, and the reasons."""
-    from mlcl_plugins.api import clean_log
-
-    write_lines(work / "log.jsonl", map(json.dumps, records))
-    cleaned = clean_log(work / "log.jsonl", work / "kept.jsonl", rejected=work / "dropped.jsonl")
-    reasons = Counter(json.loads(line)["reason"] for line in read_lines(work / "dropped.jsonl"))
-    test = binomtest(reasons.total(), cleaned.records)
-    interval = list(test.proportion_ci(method="wilson"))
-    return {"records": test.n, "share": test.statistic, "interval": interval, "reasons": reasons}
-
-
-@contextmanager
-def forward_seconds() -> Iterator[list[float]]:
-    """The CPU time of each forward pass of a pretrained model."""
-    from transformers import PreTrainedModel
-
-    seconds: list[float] = []
-    call = PreTrainedModel.__call__
-
-    def timed(*arguments: Any, **options: Any) -> Any:
-        start = time.process_time()
-        output = call(*arguments, **options)
-        seconds.append(time.process_time() - start)
-        return output
-
-    with mock.patch.object(PreTrainedModel, "__call__", timed):
-        yield seconds
-
-
-def accuracy(work: Path, split: str) -> dict[str, Any]:
-    from mlcl_plugins.workflows.dialog import clean
-
-    dialogues, chance = held_out(split), random.Random(0)
-    sound = [as_record(chance.choice(dialogue)) for dialogue in dialogues[:PAIRS]]
-    later = [chance.choice(dialogue[1:]) for dialogue in dialogues if len(dialogue) > 1][:FAULTS]
-    swaps = zip(later, later[1:] + later[:1], strict=True)
-    with mock.patch.object(clean, "open_judge", functools.cache(clean.open_judge)):
-        results = {"swapped": dropped(work, (as_record(a, b.response) for a, b in swaps))}
-        for name, spoil in SPOILERS.items():
-            results[name] = dropped(work, (as_record(pair, spoil(pair)) for pair in later))
-        results["sound conversations"] = dropped(work, map(as_messages, dialogues[-CONVERSATIONS:]))
-        with forward_seconds() as seconds:  # the models are loaded by now
-            start = time.process_time()
-            results["sound pairs"] = dropped(work, sound)
-            total = time.process_time() - start
-    results["time"] = {"seconds": total, "forward": sum(seconds), "ratio": total / sum(seconds)}
-    return results
-
-
-def memory(work: Path) -> dict[str, Any]:
-    """A constant stands in for the calibrator, whose memory would only add to both peaks."""
-    command = [sys.executable, "-c", _WITH_A_STAND_IN]
-    peaks = {}
-    for size in (10_000, 100_000):
-        records = map(as_record, itertools.islice(self_dialogue(0), size))
-        write_lines(work / "log.jsonl", map(json.dumps, records))
-        process = subprocess.Popen(command, cwd=work)
-        _, status, usage = os.wait4(process.pid, 0)
-        assert status == 0
-        peaks[size] = usage.ru_maxrss / 1024
-    return {"memory": {"MiB": peaks, "ratio": peaks[100_000] / peaks[10_000]}}
+def _timed(program: str, folder: str, records: int) -> dict[str, int]:
+    """The child reads its own peak, since `ru_maxrss` would count this process's size too."""
+    peak = "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
+    before = os.times()
+    printed = subprocess.check_output([sys.executable, "-c", f"{program}\n{peak}"], cwd=folder)
+    seconds = sum(os.times()[2:4]) - sum(before[2:4])
+    return {"records a second": round(records / seconds), "MiB": int(printed) // 1024}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=["memory", "accuracy"], help="keep the other results")
-    parser.add_argument("--split", choices=["valid", "test"], default="test")
+    parser.add_argument(
+        "--only", choices=["rules", "judge", "speed"], help="keep the other results"
+    )
+    parser.add_argument("--half", choices=["valid", "test"], default="test")
+    parser.add_argument("--records", type=int, default=1_000_000, help="in the largest log")
     args = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        # Memory comes first, since a child's peak counts this process's size at the fork.
-        found = {} if args.only == "accuracy" else memory(Path(scratch))
-        found |= {} if args.only == "memory" else accuracy(Path(scratch), args.split)
-    write_json(RESULTS, (read_json(RESULTS) if RESULTS.exists() else {}) | found)
-    print(json.dumps(found, indent=2))
+    parts = {
+        "rules": lambda: rules(args.half),
+        "judge": lambda: judge(args.half),
+        "speed": lambda: speed(args.records),
+    }
+    for name in [args.only] if args.only else parts:
+        found = parts[name]()
+        write_json(RESULTS, (read_json(RESULTS) if RESULTS.exists() else {}) | found)
+        for measure, result in found.items():
+            print(f"{measure:48}{json.dumps(result)}")
 
 
 if __name__ == "__main__":
