@@ -21,7 +21,7 @@ from mlcl_plugins.dialog.data.repetition import copied_share
 
 _FIGURES_AND_SIGNS = re.compile(r"\d+(?:[.,:]\d+)*|[^\w\s.,;:!?'\"’“”…。、！？]")
 _CLAUSE = re.compile(r"[^\n.;:!?\"“”。！？：]+")
-_LEAST_SHARED = 0.75  # of each clause's bigrams
+_LEAST_SHARED, _LEAST_SHARED_OF_A_CLAUSE = 0.85, 0.75  # of the bigrams
 _SHORT_ANSWER = 20  # words; many different questions have the same short answer
 _FEWEST_WORDS = 5  # in a side that may differ
 
@@ -122,4 +122,5 @@ def _is_covered(text: str, other: str) -> bool:
     """Clause by clause, since a long instruction would outweigh the short text that it is about."""
     words, theirs = words_of(other), set(map(words_of, _CLAUSE.findall(other)))
     own = set(map(words_of, set(_CLAUSE.findall(text)))) - theirs - {()}
-    return all(copied_share(words, clause) >= _LEAST_SHARED for clause in own)
+    are_shared = (copied_share(words, clause) >= _LEAST_SHARED_OF_A_CLAUSE for clause in own)
+    return copied_share(words, words_of(text)) >= _LEAST_SHARED and all(are_shared)

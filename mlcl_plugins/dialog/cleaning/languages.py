@@ -17,7 +17,7 @@ from mlcl_plugins.dialog.cleaning.words import (
 from mlcl_plugins.dialog.data.turns import SYSTEM, ChatPair
 from mlcl_plugins.text.languages import detect_language, language_shares
 
-_CODE_LINE = re.compile(r"^(?:\t|  ).*|^.*[{}=;<>_\\].*|\S*://\S*", re.MULTILINE)
+_CODE_LINE = re.compile(r"^(?:\t|  ).*|^.*[{}=;<>_\\].*|https?://\S*", re.MULTILINE)
 _FEWEST_WORDS = 5
 _QUOTES = re.compile("[\"“„«「]|(?<!\\w)'")
 
@@ -73,7 +73,7 @@ def may_be_translated(pair: ChatPair) -> bool:
 def _is_written_in(language: str, text: str, *, not_in: str) -> bool:
     """Even if close calls go to the other one. A list of names or titles is in no language."""
     prose = prose_of(text)
-    if _plain_words(prose) < max(3, 0.3 * len(words_of(prose))):
+    if _plain_words(prose) < max(2, 0.3 * len(words_of(prose))):
         return False
     return language != not_in and language_shares(prose, expected=not_in).get(language, 0) > 0.8
 

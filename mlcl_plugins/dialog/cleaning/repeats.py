@@ -16,7 +16,7 @@ from mlcl_plugins.dialog.cleaning.words import (
     says,
     words_of,
 )
-from mlcl_plugins.dialog.data.repetition import borrowed_share
+from mlcl_plugins.dialog.data.repetition import borrowed_share, has_stuck_keys
 from mlcl_plugins.dialog.data.turns import ASSISTANT, TOOL, USER, ChatPair
 from mlcl_plugins.text.languages import detect_language
 
@@ -24,7 +24,6 @@ _LONGEST_GREETING = 3  # words; only English ones are listed, so elsewhere any s
 _PERIODS_TRIED = 8
 _SETS_OFF_MATERIAL = re.compile(r":\s|[：\n]")
 _BRACKETED = re.compile(r"\[[^\[\]]*\]|\{[^{}]*\}")
-_STUCK_KEYS = re.compile(r"([^\W\d]{1,8}?)\1{29}")
 _SENTENCE = re.compile(r"[^\n.!?。！？]+")
 
 
@@ -72,14 +71,16 @@ def _picks_a_part(pair: ChatPair) -> bool:
         return True
     if is_question(pair.response) or says("quoting", pair.response):
         return False
-    # A part in quotes, or in other case or spelling, is not the query's end as it stands.
-    is_the_end = pair.query.rstrip(" .!").endswith(pair.response.rstrip(" .!")[1:])
-    return is_question(pair.query) or says("alternative", pair.query) or not is_the_end
+    # A part in quotes, or in other case or spelling, is neither end of the query as it stands.
+    query, part = pair.query.rstrip(" .!"), pair.response.rstrip(" .!")
+    is_an_end = query.endswith(part[1:]) or query.startswith(part)
+    return is_question(pair.query) or says("alternative", pair.query) or not is_an_end
 
 
 def is_loop(pair: ChatPair) -> bool:
     if not _repeats_itself(pair):
         return _says_a_turn_again(pair)
+    # The query may give the words, and ask for them several times.
     said = [word for word in words_of(pair.response) if not word.isdigit()]
     return not says("again", pair.query) or borrowed_share(words_of(pair.query), said) < 0.8
 
@@ -95,7 +96,7 @@ def _repeats_itself(pair: ChatPair) -> bool:
     text = LIST_MARKER.sub("", _BRACKETED.sub(_as_one_word, CODE.sub(_as_one_word, pair.response)))
     text = re.sub(r"(?m)^\|.*\|\s*$", _as_one_word, text)  # a table's row
     words = words_of(text)
-    if any(len(word) >= 30 and _STUCK_KEYS.search(word) for word in words):
+    if has_stuck_keys(words):
         return True
     items = sum(map(pair.query.count, "\n,、")) + 1  # each may get the same label
     fewest = 4 if LIST_MARKER.match(pair.response.rpartition("\n")[2]) else 10  # words
@@ -138,7 +139,7 @@ def _cycles(words: Words) -> list[tuple[int, int, int]]:
 
 
 def _says_a_turn_again(pair: ChatPair) -> bool:
-    """Unless it was asked for again, or a tool or a system prompt may have led to the same answer."""
+    """Unless it was asked for again, or a tool or a system prompt may have led to it."""
     said = words_of(pair.response)
     places = [n for n, turn in enumerate(pair.context[:-1]) if words_of(turn.content) == said]
     if not places or len(said) < 3 or has_a(TOOL, pair):
@@ -150,9 +151,11 @@ def _says_a_turn_again(pair: ChatPair) -> bool:
         return False
     if says("again", pair.query) and (asks or len(words_of(pair.query)) < 10):
         return False
-    asked_then = _subject(pair.context[places[-1] - 1].content) if places[-1] else []
-    is_asked_again = borrowed_share(asked_then, _subject(pair.query)) >= (0.4 if asks else 0.7)
-    return not (is_asked_again or (asks and any(map(str.isdigit, pair.response))))
+    asked_then = pair.context[places[-1] - 1].content if places[-1] else ""
+    shared = borrowed_share(_subject(asked_then), _subject(pair.query))
+    if words_of(asked_then) == words_of(pair.query) or shared >= (0.4 if asks else 0.7):
+        return False
+    return not (asks and any(map(str.isdigit, pair.response)))  # people ask for a figure twice
 
 
 def _subject(query: str) -> list[str]:

@@ -24,10 +24,10 @@ from mlcl_plugins.dialog.data.turns import SYSTEM, TOOL, ChatPair
 _CONTROL_TOKEN = re.compile(
     r"<[|｜][\w▁]+[|｜]>|\[/?INST\]|<</?SYS>>|</?(?:s|eos|bos|pad|unk|(?:start|end)_of_turn)>"
 )
-_STRUCK_OUT = re.compile("(?<!^)<s>.*?</s>")  # HTML
-_SPEAKER = re.compile(r"^[#* ]*(\w[\w ]{0,15}?)\**[:：]", re.MULTILINE)
+_STRUCK_OUT = re.compile("(?<!^)<s>[^<]*</s>")  # HTML
+_SPEAKER = re.compile(r"(?:^|(?<=[.!?] ))[#* ]*([^\Wa-z][\w ]{0,15}?)\**[:：]", re.MULTILINE)
 _ERROR_LABEL = re.compile(r"\W{0,3}([\w.]+(?: \w+)?)\W?[:：\]]")
-_NO_VALUE = re.compile(r"null|undefined|nan|NaN|TODO|TBD|\{\{.*\}\}|\$?\{\w+\}|%s|Lorem ipsum.*")
+_NO_VALUE = re.compile(r"null|undefined|nan|NaN|TODO.*|TBD|\{\{.*\}\}|\$?\{\w+\}|%s|Lorem ipsum.*")
 _QUOTED = re.compile(r'["“„«「].*?["”“»」]')
 _MARKUP = re.compile(r"<title>.*?</title>|<[^<>]*>", re.DOTALL)
 _LONGEST_NOTICE, _OPENING = 500, 200  # characters
@@ -40,7 +40,7 @@ def is_empty(pair: ChatPair) -> bool:
 def has_template(pair: ChatPair) -> bool:
     """Whether the chat format shows through, though the conversation is not about one."""
     text = pair.response
-    if "<" not in text and "[" not in text and "\n" not in text:
+    if not any(map(text.__contains__, "<[:：")):
         return False
     text, requests = CODE.sub("", text), requests_of(pair)
     if token := _CONTROL_TOKEN.search(_STRUCK_OUT.sub("", text)):
@@ -57,7 +57,8 @@ def _next_speaker(text: str) -> str | None:
     label = next((f for f in _SPEAKER.finditer(text) if is_just("user_label", f[1])), None)
     if not label or not (before := text[: label.start()].strip()):
         return None
-    is_in_a_dialogue = before.endswith(":") or _SPEAKER.match(before.rpartition("\n")[2])
+    above = _SPEAKER.match(before.rpartition("\n")[2])
+    is_in_a_dialogue = before.endswith(":") or (above and above[1] != "Assistant")
     return None if is_in_a_dialogue and not label[0].startswith("###") else label[0]
 
 
@@ -90,6 +91,7 @@ def is_refusal(pair: ChatPair) -> bool:
     requests = requests_of(pair)
     answers_after_all = re.search(r"[:：]\s*\n|\n\W*\w\W.*\n|```", text)
     has_a_ground = says("lack", text) or says("harm", text) or says("harm", requests)
+    has_a_ground = has_a_ground or says("personal", pair.query)
     is_called_for = has_limits(pair) or has_a(TOOL, pair) or says("refusal", requests)
     return not (answers_after_all or has_a_ground or is_called_for)
 

@@ -14,7 +14,7 @@ from mlcl_plugins.text.segmenters import UNSPACED_LETTER
 Words = tuple[str, ...]
 
 CODE = re.compile(r"```.*?```|`[^`\n]+`", re.DOTALL)
-LIST_MARKER = re.compile(r"^\s*(?:\d+[.)]|[-*•])(?:\s+|$)", re.MULTILINE)
+LIST_MARKER = re.compile(r"^[ \t]*(?:\d+[.)]|[-*•])(?:\s+|$)", re.MULTILINE)
 
 _UNSPACED = regex.compile(f"({UNSPACED_LETTER})")
 _SPACED_WORD = regex.compile(r"[\p{L}\p{M}\p{N}]+|\p{Extended_Pictographic}")
@@ -65,7 +65,9 @@ def is_just(kind: str, text: str) -> bool:
 
 
 @functools.cache
-def phrases(kind: str) -> re.Pattern[str]:
-    """One kind of `phrases.toml` in all its languages, for words that are joined by blanks."""
-    pattern = _UNSPACED.sub(r"(?: ?\g<0> ?)", "|".join(_PHRASES[kind].values()))
+def phrases(kind: str, language: str | None = None) -> re.Pattern[str]:
+    """One kind of `phrases.toml` for `plain` text, by default in all its languages."""
+    listed = _PHRASES[kind]
+    pattern = listed.get(language, "(?!)") if language else "|".join(listed.values())
+    pattern = _UNSPACED.sub(r"(?: ?\g<0> ?)", pattern)
     return re.compile(rf"\b(?:{pattern})\b")

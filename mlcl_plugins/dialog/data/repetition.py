@@ -1,6 +1,6 @@
-"""What an echo and a loop are, for cleaning, the metrics and the calibrators alike.
+"""How much a response repeats, and what the metrics count as an echo and a loop.
 
-Both rest on a few measures of how much a response repeats. Each caller splits its text into words.
+Each caller splits its text into words. Cleaning also asks whether the repetition was called for.
 The scores of stored calibrators depend on these measures, so they cannot change.
 """
 
@@ -45,9 +45,13 @@ def is_echo(query: Words, response: Words) -> bool:
     return copied_share(query, response) >= ECHO_SHARE
 
 
+def has_stuck_keys(words: Words) -> bool:
+    return any(len(word) >= 30 and _STUCK_KEYS.search(word) for word in words)
+
+
 def is_loop(words: Words) -> bool:
     """Whether a text ends stuck on a phrase, or repeats half of itself or most of its end."""
-    if any(len(word) >= 30 and _STUCK_KEYS.search(word) for word in words):
+    if has_stuck_keys(words):
         return True
     if any(_ends_stuck(words, period) for period in range(1, _LONGEST_PHRASE + 1)):
         return True
