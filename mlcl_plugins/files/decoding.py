@@ -83,13 +83,15 @@ class Text:
         return seen.lstrip("\ufeff").lstrip()
 
     def check(self, piece: str, line: int) -> str:
-        """Return a piece of this file, or refuse it if it is not text."""
+        """Return a piece of this file that starts on `line`, or refuse it if it is not text."""
         if "\0" in piece:
+            line += piece.count("\n", 0, piece.index("\0"))
             raise InputError(
                 f"{self.path}:{line}: text holds no NUL byte, and this line does. "
                 "Remove it, or save the file as UTF-8."
             )
-        if not piece.isascii() and re.search("[\udc80-\udcff]", piece):
+        if not piece.isascii() and (stray := re.search("[\udc80-\udcff]", piece)):
+            line += piece.count("\n", 0, stray.start())
             raise InputError(
                 f"{self.path}:{line}: this is not {self.encoding.upper()} text. "
                 "Save it as UTF-8, or name its encoding with --encoding "

@@ -110,8 +110,11 @@ GOOD = '{"query": "a", "response": "b"}'
         (f"[{GOOD},\n{GOOD}", "t.txt:2: .*the file ends too soon"),
         (f'{GOOD}\n{{"query": {"9" * 5000}}}', "t.txt:2: a number has too many digits"),
         (f'{GOOD}\n{{"query": {"[" * 10**5}', "t.txt:2: the JSON is nested too deeply"),
+        (f'[{GOOD},\n{{\n"query": "a"\n"response": "b"}}]', "t.txt:4: this is not valid JSON"),
+        (f'[{GOOD},\n{{\n"query": "a",\n"response":', "t.txt:4: .*the file ends too soon"),
+        (f'[{GOOD},\n{{\n"query": "a\0"}}]', "t.txt:3: text holds no NUL"),
     ],
-    ids=range(5),
+    ids=range(8),
 )
 def test_faults_are_located(table, content, message):
     with pytest.raises(InputError, match=message):

@@ -1,8 +1,9 @@
 """The records of a JSON text of any size. ijson follows its structure, and `json` reads each."""
 
+import json
 import re
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import ijson
 
@@ -12,11 +13,14 @@ from mlcl_plugins.files.reading import MAX_LINE_CHARACTERS, json_fault
 
 MAX_WRAPPERS = 3  # objects around the array of records
 
-_AFTER_BRACE_OR_LINE = re.compile(r"(?<=[{}\n])")
+_STRING = r'"(?:[^"\\\n]++|\\.?)*+"?'
+_TO_OBJECT_OR_LINE_END = re.compile(rf'(?:[^"{{\n]++|{_STRING})*+[{{\n]')
 # `json` writes and reads NaN, half an emoji and long numbers, so ijson is shown digits instead.
 _BEYOND_IJSON = re.compile(r"NaN|Infinity|(?<=\\u)[dD]|\d{20,}")
-_MAY_END_A_STRING = re.compile(r'(?<!\\)"|\\\\"')
+_LONGEST_TOKEN = len(r"\ud83d\ude00")
 _OPENING, _CLOSING = ("start_map", "start_array"), ("end_map", "end_array")
+_ENDS_TOO_SOON = "the file ends too soon"
+_DECODER = json.JSONDecoder()
 
 
 class Part(NamedTuple):
@@ -29,34 +33,39 @@ class Part(NamedTuple):
 
 def json_parts(text: Text, *, in_arrays: bool) -> Iterator[Part]:
     """Cut out the members of arrays, or else the outermost values. Only an object has its text."""
+    unread, events = _Unread(text), ijson.sendable_list()
+    parser = ijson.basic_parse_coro(events, multiple_values=True)
     keys: list[str | None] = []  # for each open object its latest key, and None for an array
-    held: list[str] = []
-    record: Part | None = None  # the one that is open
-    depth = size = 0  # of that record
-    for line, piece, events in _parsed_pieces(text):
-        held.append(piece)
-        size += len(piece) if record else 0
-        if record and size > MAX_LINE_CHARACTERS:
-            raise _too_long(text, record.line)
-        for event, value in events:
-            if record:
-                depth += (event == "start_map") - (event == "end_map")
-                if not depth:
-                    yield record._replace(text="".join(held))
-                    held, record = [], None
-            elif event == "map_key":
-                keys[-1] = value
-            elif event in _CLOSING:
-                keys.pop()
-            elif (within := _place_of_member(keys, in_arrays)) is not None and event == "start_map":
-                yield Part("".join(held).removesuffix("{"))
-                held, record, depth, size = ["{"], Part("", line, within), 1, 0
-            else:
-                if within is not None:
-                    yield Part("", line, within)
-                if event in _OPENING:
-                    keys.append("" if event == "start_map" else None)
-    yield Part("".join(held))
+    between: list[str] = []
+    try:
+        while True:
+            line, piece = unread.line, unread.next_piece()
+            if not piece:
+                break
+            between.append(piece)
+            parser.send(_BEYOND_IJSON.sub("1111", piece.lstrip("\ufeff")).encode())
+            for event, value in events.copy():
+                within = _place_of_member(keys, in_arrays)
+                if event == "map_key":
+                    keys[-1] = value
+                elif event in _CLOSING:
+                    keys.pop()
+                elif event == "start_map" and within is not None:
+                    yield Part("".join(between).removesuffix("{"))
+                    yield Part(unread.opened_object(), line, within)
+                    between = []
+                    parser.send(b"}")  # ijson is spared the record's content
+                else:
+                    if within is not None:
+                        yield Part("", line, within)
+                    if event in _OPENING:
+                        keys.append("" if event == "start_map" else None)
+            events.clear()
+        parser.close()
+    except (ijson.JSONError, ArithmeticError) as error:
+        cause = str(error).splitlines()[0].replace("premature EOF", _ENDS_TOO_SOON)
+        raise json_fault(ValueError(cause), f"{text.path}:{line}") from None
+    yield Part("".join(between))
 
 
 def _place_of_member(keys: list[str | None], in_arrays: bool) -> tuple[str, ...] | None:
@@ -67,44 +76,52 @@ def _place_of_member(keys: list[str | None], in_arrays: bool) -> tuple[str, ...]
     return named if keys[len(named) :] == [None] and len(named) <= MAX_WRAPPERS else None
 
 
-def _parsed_pieces(text: Text) -> Iterator[tuple[int, str, list[tuple[str, Any]]]]:
-    """Each piece with its line and ijson's events. An object starts or ends where a piece ends."""
-    events = ijson.sendable_list()
-    parser = ijson.basic_parse_coro(events, multiple_values=True)
-    line, unsent, in_string = 1, [], False
-    try:
-        for piece in _pieces(text):
-            text.check(piece, line)
-            unsent.append(piece.lstrip("\ufeff"))
-            if not in_string or _MAY_END_A_STRING.search(piece):  # ijson would reread all of it
-                parser.send(_BEYOND_IJSON.sub("1111", "".join(unsent)).encode())
-                unsent.clear()
-                in_string = piece[-1] in "{}" and not (events and events[-1][0].endswith("_map"))
-            yield line, piece, events
-            events.clear()
-            line += piece[-1] == "\n"
-        parser.close()
-    except (ijson.JSONError, ArithmeticError) as error:
-        cause = str(error).splitlines()[0].replace("premature EOF", "the file ends too soon")
-        raise json_fault(ValueError(cause), f"{text.path}:{line}") from None
+class _Unread:
+    """The rest of a text, of which about a block or a record is held at a time."""
 
+    def __init__(self, text: Text) -> None:
+        self._text, self._held, self._start, self.line = text, "", 0, 1
 
-def _pieces(text: Text) -> Iterator[str]:
-    rest, lines = "", 1
-    for block in text:
-        *pieces, last = _AFTER_BRACE_OR_LINE.split(block)
-        if pieces:
-            pieces[0], rest = rest + pieces[0], ""
-        yield from pieces
-        rest, lines = rest + last, lines + block.count("\n")
+    def next_piece(self) -> str:
+        """Up to the next line end or opening brace, with it. Empty at the end of the text."""
+        while not (piece := _TO_OBJECT_OR_LINE_END.match(self._held, self._start)):
+            if not self._hold_more():
+                return self._take(len(self._held))
+        return self._take(piece.end())
+
+    def opened_object(self) -> str:
+        """The whole object whose brace ended the last piece."""
+        self._start -= 1
+        while True:
+            try:
+                return self._take(_DECODER.raw_decode(self._held, self._start)[1])
+            except json.JSONDecodeError as error:
+                is_at_end = len(self._held) - error.pos <= _LONGEST_TOKEN
+                if (is_at_end or error.msg.startswith("Unterminated")) and self._hold_more():
+                    continue
+                cause = _ENDS_TOO_SOON if error.pos == len(self._held) else error.msg
+                line = self.line + self._held.count("\n", self._start, error.pos)
+                raise json_fault(ValueError(cause), f"{self._text.path}:{line}") from None
+            except (RecursionError, ValueError) as error:
+                raise json_fault(error, f"{self._text.path}:{self.line}") from None
+
+    def _take(self, end: int) -> str:
+        taken, self._start = self._held[self._start : end], end
+        self.line += taken.count("\n")
+        return taken
+
+    def _hold_more(self) -> bool:
+        """Twice as much, so that a long value is not parsed anew for every block."""
+        rest, more = self._held[self._start :], ""
         if len(rest) > MAX_LINE_CHARACTERS:
-            raise _too_long(text, lines)
-    if rest:
-        yield rest
-
-
-def _too_long(text: Text, line: int) -> InputError:
-    return InputError(
-        f"{text.path}:{line}: the JSON value is longer than {MAX_LINE_CHARACTERS:,} characters. "
-        "Give an object for each record."
-    )
+            raise InputError(
+                f"{self._text.path}:{self.line}: the JSON value is longer than "
+                f"{MAX_LINE_CHARACTERS:,} characters. Give an object for each record."
+            )
+        for block in self._text:
+            more += block
+            if len(more) > len(rest):
+                break
+        if more:
+            self._held, self._start = self._text.check(rest + more, self.line), 0
+        return bool(more)
