@@ -10,6 +10,14 @@ quick_configs.install()
 pytest_plugins = ["clir_fixtures", "serving_fixtures", "dialog_fixtures"]
 
 
+@pytest.fixture(autouse=True)
+def usual_umask():
+    """fairseq's commands, which tests call in their own process, narrow it for private data."""
+    before = os.umask(0o022)
+    yield
+    os.umask(before)
+
+
 @pytest.fixture(scope="session")
 def shared():
     """The folder of public corpora and format samples, which is not part of the repository."""

@@ -15,6 +15,8 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves, tree_map
 
+from mlcl_plugins.text.devices import keep_to_cpu
+
 GPU = torch.device("cuda", 0)
 _PROPERTIES = {Tensor.device: GPU, Tensor.is_cuda: True, Tensor.is_cpu: False}
 # These read no values from their second tensor, or copy between devices.
@@ -127,6 +129,7 @@ def pretend_gpu(*, bf16=False):
     import sentence_transformers  # noqa: F401
     import torch._dynamo
 
+    keep_to_cpu(False)  # which an earlier test's --cpu has set in this process
     answers = {
         "is_available": True,
         "device_count": 1,

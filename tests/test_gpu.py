@@ -81,6 +81,16 @@ def test_a_pretrained_model_in_bf16_fetches_no_code_and_gets_a_fast_kernel(toy, 
     assert {part.dtype for part in weights.values()} == {torch.float32}
 
 
+def test_cpu_holds_for_the_precision_and_for_a_pretrained_judge(toy, adapted, encoder, tmp_path):
+    table, judge = write_table(tmp_path / "pairs.tsv", toy_pairs()[:60]), tmp_path / "judge.pt"
+    mlcl("dialog", "calibrate", table, "--encoder", encoder, "--out", judge)
+    options = ["--path", adapted.model, "--rerank-path", judge, "--beam", 2, "--precision", "auto"]
+    on_cpu = hypotheses(fairseq("generate", toy.data, *TASK, *options))
+    with pretend_gpu(bf16=True) as gpu:
+        assert hypotheses(fairseq("generate", toy.data, *TASK, *options, "--cpu")) == on_cpu
+    assert gpu.calls == 0
+
+
 @pytest.mark.parametrize("step", ["train_step", "valid_step"])
 def test_a_batch_that_does_not_fit_stops_training_with_a_remedy(toy, tmp_path, step):
     full = torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB")

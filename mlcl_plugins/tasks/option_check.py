@@ -12,8 +12,10 @@ from fairseq.models import ARCH_MODEL_REGISTRY, BaseFairseqModel
 from omegaconf import DictConfig
 
 from mlcl_plugins.files.errors import InputError
+from mlcl_plugins.files.permissions import narrow_umask
 from mlcl_plugins.tasks import option_rules as rules
 from mlcl_plugins.tasks.invocation import Invocation
+from mlcl_plugins.text.devices import keep_to_cpu
 
 
 def check_command_line(parser: ArgumentParser, words: Sequence[str], args: Namespace) -> None:
@@ -21,6 +23,7 @@ def check_command_line(parser: ArgumentParser, words: Sequence[str], args: Names
     if run["task"] not in rules.TASKS or run.command not in rules.COMMANDS:
         return
     _check(run)
+    _set_up_process(run)
     if run.command != rules.GENERATE:
         vars(args).update(_working_backends(run))
     elif "num_shards" in run.given:  # fairseq shards by the other two options only
@@ -31,6 +34,7 @@ def check_hydra_config(cfg: DictConfig) -> None:
     run = Invocation.from_hydra(cfg)
     if run["task"] in rules.TASKS:
         _check(run)
+        _set_up_process(run)
         cfg.distributed_training.update(_working_backends(run))
 
 
@@ -53,6 +57,13 @@ def _check(run: Invocation) -> None:
     for rule in rules.REFUSED:
         if offenders := rule.offenders(run):
             raise InputError(f"{_spelling(run, offenders)} cannot be used here: {rule.reason}.")
+
+
+def _set_up_process(run: Invocation) -> None:
+    """Our own choice of device follows --cpu, and what fairseq writes is private if DATA is."""
+    keep_to_cpu(bool(run["cpu"]))
+    if folder := run["save_dir"] if run.command == rules.TRAIN else run["results_path"]:
+        narrow_umask(folder, [run["data"], run["finetune_from_model"], run["path"]])
 
 
 def _spelling(run: Invocation, options: list[str]) -> str:

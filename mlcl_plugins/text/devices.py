@@ -4,9 +4,17 @@ import torch
 
 PRECISIONS = ["auto", "fp32", "bf16"]  # `auto` is bf16 where the hardware has it
 
+_is_kept_to_cpu = False
+
+
+def keep_to_cpu(wanted: bool) -> None:
+    """fairseq's --cpu holds for the whole process, and so for the models that our tasks load."""
+    global _is_kept_to_cpu
+    _is_kept_to_cpu = wanted
+
 
 def best_device(worker: int = 0) -> torch.device:
-    if torch.cuda.is_available():
+    if torch.cuda.is_available() and not _is_kept_to_cpu:
         return torch.device("cuda", worker % torch.cuda.device_count())
     return torch.device("cpu")
 

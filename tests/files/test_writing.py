@@ -11,6 +11,7 @@ import pytest
 
 from mlcl_plugins.files.errors import InputError
 from mlcl_plugins.files.ownership import files_in
+from mlcl_plugins.files.store import RESULTS, Store
 from mlcl_plugins.files.writing import (
     claim_folder,
     kind_of,
@@ -58,13 +59,6 @@ def write_folder(path, names, kind="things"):
 
 def mode_of(path):
     return stat.S_IMODE(path.stat().st_mode)
-
-
-@pytest.fixture
-def usual_umask():
-    before = os.umask(0o022)
-    yield
-    os.umask(before)
 
 
 def test_a_second_writer_is_refused_and_the_first_wins(tmp_path):
@@ -134,7 +128,7 @@ def test_a_released_folder_loses_all_our_files_and_none_of_the_users(tmp_path, a
     assert files_in(folder) == sorted([*again, *mine, "mlcl.json"])
 
 
-def test_what_is_replaced_keeps_its_mode_and_a_folder_has_one(tmp_path, usual_umask):
+def test_what_is_replaced_keeps_its_mode_and_a_folder_has_one(tmp_path):
     (tmp_path / "f").touch(0o640)
     write_lines(tmp_path / "f", ["new"])
     assert mode_of(tmp_path / "f") == 0o640
@@ -148,7 +142,7 @@ def test_what_is_replaced_keeps_its_mode_and_a_folder_has_one(tmp_path, usual_um
     ("source", "file", "folder"),
     [(0o600, 0o600, 0o700), (0o640, 0o640, 0o750), (0o644, 0o644, 0o755)],
 )
-def test_an_output_is_as_private_as_its_input(tmp_path, usual_umask, source, file, folder):
+def test_an_output_is_as_private_as_its_input(tmp_path, source, file, folder):
     (tmp_path / "logs").mkdir()
     (tmp_path / "logs/log").touch(source)
     (tmp_path / "f").touch()
@@ -158,6 +152,24 @@ def test_an_output_is_as_private_as_its_input(tmp_path, usual_umask, source, fil
     claim_folder(tmp_path / "run", kind="things")
     assert {mode_of(tmp_path / name) for name in ("f", "d/a", "run/mlcl.json")} == {file}
     assert {mode_of(tmp_path / name) for name in ("d", "run")} == {folder}
+
+
+def test_a_private_folder_among_the_inputs_counts_and_a_store_does_not(tmp_path):
+    (tmp_path / "in/inner").mkdir(parents=True)
+    Store(tmp_path / "in/inner" / RESULTS).close()
+    for inner, expected in [(0o755, 0o644), (0o700, 0o600)]:
+        (tmp_path / "in/inner").chmod(inner)
+        protect_inputs([tmp_path / "f"], [tmp_path / "in"])
+        write_lines(tmp_path / "f", [])
+        assert mode_of(tmp_path / "f") == expected
+
+
+def test_what_root_replaces_keeps_its_owner(tmp_path):
+    (tmp_path / "f").touch(0o600)
+    owner = os.geteuid() or 4711
+    os.chown(tmp_path / "f", owner, -1)
+    write_lines(tmp_path / "f", [])
+    assert (tmp_path / "f").stat().st_uid == owner
 
 
 def test_an_output_inside_a_part_that_is_copied_is_refused(tmp_path):

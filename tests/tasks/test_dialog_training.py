@@ -336,3 +336,11 @@ def test_the_criterion_follows_the_models_precision(toy, dtype):
         criterion(model.train(), batch)[0].backward()
     assert (torch.device("cpu"), dtype) in criterion._engine.scorer._copies
     assert all(p.grad.dtype == dtype and p.grad.isfinite().all() for p in model.parameters())
+
+
+@pytest.mark.parametrize(("folder", "file"), [(0o700, 0o600), (0o750, 0o640), (0o755, 0o644)])
+def test_checkpoints_are_as_private_as_the_data(toy, tmp_path, folder, file):
+    data = shutil.copytree(toy.data, tmp_path / "data")
+    data.chmod(folder)
+    train(data, tmp_path / "m", *GENERATOR, *SIZES, updates=1)
+    assert {path.stat().st_mode & 0o777 for path in (tmp_path / "m").iterdir()} == {file}
