@@ -18,7 +18,7 @@ _OPEN_BOLD = re.compile(r"\s*(?:\d+\.|[-*]) \*\*[^*]*")  # a list item's heading
 _CODE_OR_LINK = re.compile(
     r"^(?:\t|  )(?!\s*(?:[-*•]|\d+\.) )|[{}\\]|(?:://|[#@]|www\.)\S{0,500}$|[:;]-?\w$"
 )
-_LONG_ANSWER = 80  # words
+_SHORT_ANSWER, _LONG_ANSWER = 20, 80  # words; a limit on tokens does not cut a short one
 
 
 def is_truncated(pair: ChatPair) -> bool:
@@ -39,7 +39,7 @@ def is_truncated(pair: ChatPair) -> bool:
         return True
     if not ends_open(pair):
         return False
-    return breaks_off(pair) or (len(words_of(text)) >= _LONG_ANSWER and lacks_its_stop(pair))
+    return _breaks_off(pair) or (len(words_of(text)) >= _LONG_ANSWER and lacks_its_stop(pair))
 
 
 def ends_open(pair: ChatPair) -> bool:
@@ -47,7 +47,7 @@ def ends_open(pair: ChatPair) -> bool:
     return bool(_ENDS_OPEN.search(last[-2:])) and not _CODE_OR_LINK.search(last)
 
 
-def breaks_off(pair: ChatPair) -> bool:
+def _breaks_off(pair: ChatPair) -> bool:
     """Whether an open ending is a comma, or a word that promises another."""
     last = pair.response.rpartition("\n")[2]
     sentence = _SENTENCE_END.split(last)[-1]
@@ -55,7 +55,8 @@ def breaks_off(pair: ChatPair) -> bool:
     if len(words) < 4 and (sentence == last or not words):
         return False
     if _PROMISES_MORE.search(last[-2:]):
-        return len(words_of(pair.response)) >= 25  # in a short one, it is a slip for a full stop
+        # In a short answer it is a slip for a full stop, and on a short line it ends a letter.
+        return len(words_of(pair.response)) >= 25 and len(words_of(last)) >= 8
     if last[-1].isupper() or pair.response in pair.query:  # "Plan A", or a span that it quotes
         return False
     language = detect_language(pair.response) or detect_language(pair.query) or "en"
@@ -68,6 +69,8 @@ def breaks_off(pair: ChatPair) -> bool:
 def lacks_its_stop(pair: ChatPair) -> bool:
     """Whether an open ending departs from the way in which the rest of the answer is written."""
     *above, last = filter(None, map(str.strip, CODE.sub("x", pair.response).split("\n")))
+    if len(words_of(pair.response)) < _SHORT_ANSWER or last.endswith(","):
+        return False
     if last[0] in "–—―" or "|" in last:  # an attribution, or a table's row
         return False
     is_item = bool(LIST_MARKER.match(last))

@@ -29,6 +29,7 @@ _SPEAKER = re.compile(r"(?:^|(?<=[.!?] ))[#* ]*([^\Wa-z][\w ]{0,15}?)\**[:：]",
 _ERROR_LABEL = re.compile(r"\W{0,3}([\w.]+(?: \w+)?)\W?[:：\]]")
 _NO_VALUE = re.compile(r"null|undefined|nan|NaN|TODO.*|TBD|\{\{.*\}\}|\$?\{\w+\}|%s|Lorem ipsum.*")
 _QUOTED = re.compile(r'["“„«「].*?["”“»」]')
+_IN_BRACKETS = re.compile(r"[<\[(][^<>\[\]()]{1,40}[>\])]")
 _MARKUP = re.compile(r"<title>.*?</title>|<[^<>]*>", re.DOTALL)
 _LONGEST_NOTICE, _OPENING = 500, 200  # characters
 
@@ -67,7 +68,7 @@ def is_error(pair: ChatPair) -> bool:
     text = pair.response
     if len(text) > _LONGEST_NOTICE and not text.startswith("Traceback"):
         return False
-    if text[:1] + text[-1:] in ("<>", "[]", "()") and is_just("placeholder", text):
+    if _IN_BRACKETS.fullmatch(text) and is_just("placeholder", text):
         return text not in requests_of(pair)
     shown = _MARKUP.sub(" ", text) if text.startswith("<") else text
     is_a_servers = phrases("error").match(plain(shown))

@@ -8,7 +8,7 @@ import numpy as np
 
 from mlcl_plugins.dialog.cleaning import Reason
 from mlcl_plugins.dialog.cleaning.duplicates import Duplicates, Sides
-from mlcl_plugins.dialog.cleaning.endings import breaks_off, ends_open, lacks_its_stop
+from mlcl_plugins.dialog.cleaning.endings import ends_open, lacks_its_stop
 from mlcl_plugins.dialog.cleaning.languages import may_be_translated
 from mlcl_plugins.dialog.cleaning.leaks import HeldOut
 from mlcl_plugins.dialog.cleaning.rules import RULES, is_a_stock_answer
@@ -77,7 +77,7 @@ class _Rules:
         self._rules = [(reason, rule) for reason, rule in RULES.items() if reason in reasons]
         self._seeks_cuts = Reason.TRUNCATED in reasons
         self._seeks_stock = Reason.UNIVERSAL in reasons and Reason.UNFIT in reasons
-        self._broken_off = self._translated = 0
+        self._translated = 0
         self._stock = array("q")  # hashes of a response and of its query, in turn
 
     def fault(self, pair: ChatPair) -> int:
@@ -86,8 +86,6 @@ class _Rules:
             self._stock.extend((hash(words_of(pair.response)), hash(words_of(pair.query))))
         if fault == Reason.LANGUAGE:
             self._translated += may_be_translated(pair)
-        elif fault == Reason.TRUNCATED:
-            self._broken_off += ends_open(pair) and breaks_off(pair)
         elif not fault and self._seeks_cuts and ends_open(pair) and lacks_its_stop(pair):
             return _UNSTOPPED
         return fault
@@ -97,8 +95,8 @@ class _Rules:
             return signs >= max(_FEWEST_SIGNS, _SHARE_OF_SIGNS * found.faults.count(among))
 
         # People forget a full stop, but only a cut leaves "and then the". About every second cut
-        # falls on such a word, so their number tells whether this log's open endings are cuts.
-        are_cuts = prevail(self._broken_off, _UNSTOPPED)
+        # is as plain as that, so their number tells whether this log's open endings are cuts.
+        are_cuts = prevail(found.faults.count(Reason.TRUNCATED), _UNSTOPPED)
         found.faults = _replaced(found.faults, _UNSTOPPED, Reason.TRUNCATED * are_cuts)
         if prevail(self._translated, Reason.LANGUAGE):  # parallel text needs no instruction
             found.faults = _replaced(found.faults, Reason.LANGUAGE, Reason.NONE)

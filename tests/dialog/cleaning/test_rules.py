@@ -56,6 +56,8 @@ RIGHT = [
     ("Refund, please.", "I'm unable to provide a refund after 30 days."),
     ("Which vitamin?", "Carrots are rich in vitamin A"),
     ("Write a note.", ESSAY + "\n\nBest wishes,\nAnn"),
+    ("Write an email.", ESSAY + "\n\nLooking forward to seeing you,"),
+    ("Write a signature.", "[Your name]\n[Your university]"),
     ("Write a post.", ESSAY + " #cooking"),
     ("Add two numbers.", "def add(a, b):\n    return b + a"),
     ("What ends a turn in ChatML?", "The token `<|im_end|>` ends it."),
@@ -160,7 +162,7 @@ def test_a_system_prompt_may_call_for_an_answer(system, turns, otherwise):
 
 
 def test_a_missing_full_stop_is_a_cut_only_in_a_log_that_has_cuts():
-    unstopped = chat("How?", "Boil the water. Then add salt")
+    unstopped = chat("How?", f"{ENGLISH} So go out early. Then look up")
     cuts = [chat(f"How {n}?", "Boil the water. Then add the") for n in range(3)]
     assert reasons(unstopped, *cuts[:1]) == [None, "truncated"]
     assert reasons(unstopped, *cuts) == ["truncated"] * 4
