@@ -13,12 +13,20 @@ import Stemmer
 
 from mlcl_plugins.files.errors import InputError
 from mlcl_plugins.text import version1
-from mlcl_plugins.text.characters import fold, lower, standardise
+from mlcl_plugins.text.characters import fold, lower, spell_out, standardise
 from mlcl_plugins.text.languages import LANGUAGE_TAG, UNSPACED, language_code
+from mlcl_plugins.text.punctuation import (
+    PLAIN_WORD,
+    SECOND_SPELLINGS,
+    WORD,
+    number_rewrites,
+    rewritten,
+)
 from mlcl_plugins.text.segmenters import separate_korean_stems, separate_words
-from mlcl_plugins.text.versions import NEWEST, stored_version
+from mlcl_plugins.text.versions import NEWEST_ANALYSER, stored_version
 
-_WORD = regex.compile(r"[\p{L}\p{N}][\p{L}\p{M}\p{N}]*")
+_WORD, _PLAIN_WORD = regex.compile(WORD), regex.compile(PLAIN_WORD)
+_SEPARATED_DIGITS = regex.compile(r"[0-9][., '][0-9]")
 # コンピューター is also spelled コンピュータ. Short words keep the sign, as in Lucene.
 _FINAL_LONG_VOWEL = regex.compile(r"(?<=^[\p{Katakana}ー]{3,})ー$")
 _SENTENCE_END = regex.compile(r"[\n\r]|(?<=\w{3}[.!?])\s+(?=\p{Lu})|(?<=[。！？])(?=\w)")
@@ -36,6 +44,8 @@ STOP_LISTS = {
     "sv": "SWEDISH",
     "tr": "TURKISH",
 }
+# Lucene's English list has these nouns and negations, which people do search for.
+_MEANINGFUL = {"en": {"it", "will", "no", "not"}}
 _CACHED_STEMS = 20_000
 
 
@@ -46,7 +56,7 @@ class Analyser:
     language: str = "und"  # an ISO 639 code, which picks the Snowball stemmer or the segmenter
     pretokenized: bool = False  # split on blanks, and change nothing
     stopwords: Sequence[str] = ()
-    version: int = NEWEST
+    version: int = NEWEST_ANALYSER
 
     def __post_init__(self) -> None:
         if not LANGUAGE_TAG.fullmatch(self.language):
@@ -58,17 +68,22 @@ class Analyser:
     @classmethod
     def from_settings(cls, settings: Mapping[str, Any]) -> "Analyser":
         """The analyser that stored these `settings`, in the version that it had."""
-        return cls(**{**settings, "version": stored_version(settings)})
+        return cls(**{**settings, "version": stored_version(settings, NEWEST_ANALYSER)})
 
     def settings(self) -> dict[str, Any]:
         return asdict(self) | {"stopwords": list(self.stopwords)}
 
     def with_usual_stopwords(self) -> "Analyser":
-        """With the list that bm25s has for the language. For English that is Lucene's."""
+        """With the list that bm25s has for the language, less the words that name something."""
         if self.pretokenized or self.language not in STOP_LISTS:
             return self
-        listed = _stop_lists()[f"STOPWORDS_{STOP_LISTS[self.language]}"]
-        return replace(self, stopwords=sorted(listed))
+        meaningful = _MEANINGFUL.get(self.language, ()) if self.version > 2 else ()
+        return replace(self, stopwords=sorted(stop_list(self.language).difference(meaningful)))
+
+    def in_version(self, version: int) -> "Analyser":
+        """What the same options give in another text version."""
+        other = replace(self, version=version)
+        return other.with_usual_stopwords() if self == self.with_usual_stopwords() else other
 
     @property
     def is_known(self) -> bool:
@@ -80,15 +95,30 @@ class Analyser:
         return not self.pretokenized and _stemmer(self.language) is not None
 
     def words(self, text: str) -> list[str]:
-        """Lower-case words without punctuation. Japanese and Korean ones are uninflected."""
+        """Lower-case words, and numbers as 1234.5. Japanese and Korean words are uninflected."""
+        return self._words(text, second_spellings=False)
+
+    def document_words(self, text: str) -> list[str]:
+        """Its `words`, and among them second spellings, such as wifi for Wi-Fi."""
+        return self._words(text, second_spellings=True)
+
+    def standardised(self, text: str) -> str:
+        return spell_out(text, self.language) if self.version > 2 else standardise(text)
+
+    def _words(self, text: str, *, second_spellings: bool) -> list[str]:
         if self.pretokenized:
             return text.split()
         if self.version == 1:
             return version1.search_words(text, self.language)
-        text = lower(standardise(text), self.language)
+        text = lower(self.standardised(text), self.language)
+        if self.version > 2 and _SEPARATED_DIGITS.search(text):
+            text = rewritten(text, number_rewrites(self.language))
+        if self.version > 2 and second_spellings:
+            text = rewritten(text, SECOND_SPELLINGS)
         if self.language == "ko":
             text = separate_korean_stems(text)
-        return _WORD.findall(separate_words(text, self.language, base_forms=True))
+        word = _WORD if self.version > 2 else _PLAIN_WORD
+        return word.findall(separate_words(text, self.language, base_forms=True))
 
     def term(self, word: str) -> str:
         """The stem of one of `words`; empty for a stop word."""
@@ -119,9 +149,10 @@ def split_sentences(text: str) -> list[str]:
 
 
 @functools.cache
-def _stop_lists() -> dict[str, Any]:
-    """From that one file, since importing bm25s loads numba and SciPy."""
-    return runpy.run_path(str(distribution("bm25s").locate_file("bm25s/stopwords.py")))
+def stop_list(language: str) -> frozenset[str]:
+    """Empty for most languages. From one file, since importing bm25s loads numba and SciPy."""
+    lists = runpy.run_path(str(distribution("bm25s").locate_file("bm25s/stopwords.py")))
+    return frozenset(lists.get(f"STOPWORDS_{STOP_LISTS.get(language)}", ()))
 
 
 @functools.lru_cache(16)

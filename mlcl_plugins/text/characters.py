@@ -37,6 +37,11 @@ _ARABIC_VARIANTS = str.maketrans(
         "\N{ARABIC LETTER KEHEH}": "\N{ARABIC LETTER KAF}",
     }
 )
+_SYMBOL = regex.compile(r"\p{So}")
+# Ligatures that NFKC leaves, and a hyphen that looks like the usual one.
+_LOOKALIKES = str.maketrans({"œ": "oe", "Œ": "OE", "\N{HYPHEN}": "-"})
+_AE = str.maketrans({"æ": "ae", "Æ": "AE"})
+_AE_IS_A_LETTER = ("da", "no", "is", "fo")
 _OTHER_DIGIT = regex.compile(r"[\p{Nd}--[0-9]]", regex.V1)
 
 
@@ -62,6 +67,14 @@ def standardise(text: str) -> str:
     for parts, letter in _KEPT_WHOLE.items():
         text = text.replace(parts, letter)
     return text
+
+
+def spell_out(text: str, language: str) -> str:
+    """Standardised, with œ as oe. The letters of a symbol, such as ™, stay apart from a word."""
+    if text.isascii():
+        return text
+    text = standardise(_SYMBOL.sub(r" \g<0> ", text)).translate(_LOOKALIKES)
+    return text if language in _AE_IS_A_LETTER else text.translate(_AE)
 
 
 def fold(word: str, language: str) -> str:

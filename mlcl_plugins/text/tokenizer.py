@@ -16,7 +16,7 @@ from mlcl_plugins.text import moses, version1
 from mlcl_plugins.text.characters import lower, tidy
 from mlcl_plugins.text.languages import UNSPACED, guess_language, language_code
 from mlcl_plugins.text.segmenters import UNSPACED_LETTER, chinese_words, separate_words
-from mlcl_plugins.text.versions import NEWEST, stored_version
+from mlcl_plugins.text.versions import NEWEST_TOKENIZER, stored_version
 
 _WORD = regex.compile(r"\p{L}[\p{L}\p{M}\p{Join_Control}]*")
 _SPACED_LETTER = rf"(?!{UNSPACED_LETTER})[\p{{L}}\p{{M}}\p{{Nd}}]"
@@ -36,7 +36,7 @@ class Tokenizer:
     lang: str | None = None
     lowercase: bool = False
     bpe_codes: str | None = None
-    version: int = NEWEST
+    version: int = NEWEST_TOKENIZER
 
     @classmethod
     def for_texts(cls, sample: Iterable[str], lang: str | None, *, lowercase: bool) -> "Tokenizer":
@@ -49,7 +49,7 @@ class Tokenizer:
     @classmethod
     def from_settings(cls, settings: Mapping[str, Any]) -> "Tokenizer":
         """The tokeniser that stored these `settings`, in the version that it had."""
-        return cls(**{**settings, "version": stored_version(settings)})
+        return cls(**{**settings, "version": stored_version(settings, NEWEST_TOKENIZER)})
 
     def settings(self) -> dict[str, Any]:
         """Plain values, which a checkpoint can carry."""

@@ -4,15 +4,15 @@ from collections.abc import Mapping
 
 from mlcl_plugins.files.errors import InputError, warn
 
-NEWEST = 2
+NEWEST_TOKENIZER, NEWEST_ANALYSER = 2, 3
 
 
-def stored_version(settings: Mapping[str, object]) -> int:
+def stored_version(settings: Mapping[str, object], newest: int) -> int:
     version = settings.get("version", 1)
-    if not isinstance(version, int) or not 1 <= version <= NEWEST:
+    if not isinstance(version, int) or not 1 <= version <= newest:
         raise InputError(
             f"the stored text was processed by text version {version}, and this mlcl knows up to "
-            f"{NEWEST}. Upgrade mlcl."
+            f"{newest}. Upgrade mlcl."
         )
     return version
 

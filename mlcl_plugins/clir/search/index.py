@@ -208,7 +208,7 @@ def _chunks(
     for _, key, text in read_texts(corpus, titles=True):
         add_to_digest(_record(key, text))
         keys.append(key)
-        texts.append(analyser.words(text))
+        texts.append(analyser.document_words(text))
         size += len(texts[-1]) + 1
         if size >= _CHUNK_WORDS:
             yield keys, texts

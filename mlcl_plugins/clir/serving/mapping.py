@@ -7,7 +7,7 @@ from mlcl_plugins.clir.search.index import LUCENES, Bm25
 from mlcl_plugins.clir.serving.opensearch import TITLE
 from mlcl_plugins.files.errors import warn
 from mlcl_plugins.text.analyser import Analyser
-from mlcl_plugins.text.characters import standardise
+from mlcl_plugins.text.punctuation import PLAIN_WORD, SECOND_SPELLINGS, WORD, number_rewrites
 
 # The Snowball stemmers that Lucene has too.
 SNOWBALL = {
@@ -61,16 +61,16 @@ _BUILT_IN = {
 _FOLDED = (
     range(0xA0, 0x250),  # Latin, and the soft hyphen
     range(0x400, 0x460),  # Cyrillic
-    range(0x2060, 0x2190),  # raised and lowered digits, signs such as ℃, fractions
+    range(0x2000, 0x2190),  # blanks, raised and lowered digits, signs such as ℃, fractions
     range(0xFB00, 0xFB18),  # ligatures
     range(0xFF01, 0xFF5F),  # full-width letters and digits
 )
-_WORD = r"[\p{L}\p{N}][\p{L}\p{M}\p{N}]*"
 
 
 def index_definition(analyser: Analyser, field: str, bm25: Bm25 = LUCENES) -> dict[str, Any]:
     """The body of a request that creates the index. A title counts as text, as it does in mlcl."""
-    text = {"type": "text", "analyzer": "mlcl", "similarity": "mlcl"}
+    text = {"type": "text", "analyzer": "mlcl", "search_analyzer": "mlcl_query"}
+    text["similarity"] = "mlcl"
     return {
         "settings": {
             "similarity": {"mlcl": {"type": "BM25", **bm25._asdict()}},
@@ -94,7 +94,8 @@ def _analysis(analyser: Analyser) -> dict[str, Any]:
     filters: dict[str, dict[str, Any]] = {}
     tokenizer: dict[str, Any] = {"type": "whitespace"}
     if not analyser.pretokenized:
-        tokenizer = {"type": "pattern", "pattern": _WORD, "group": 0}
+        word = WORD if analyser.version > 2 else PLAIN_WORD
+        tokenizer = {"type": "pattern", "pattern": word, "group": 0}
         filters["mlcl_lower"] = {"type": "lowercase"}
         filters["mlcl_lower"] |= {"language": "turkish"} if language in ("tr", "az") else {}
     if stopwords:
@@ -110,23 +111,35 @@ def _analysis(analyser: Analyser) -> dict[str, Any]:
 
 
 def _custom(analyser: Analyser, tokenizer: str, filters: list[str]) -> dict[str, Any]:
+    """One analyser for documents, and one for the words of a query, which mlcl has analysed."""
     custom = {"type": "custom", "tokenizer": tokenizer, "filter": filters}
     if analyser.pretokenized:
-        return {"analyzer": {"mlcl": custom}}
+        return {"analyzer": {"mlcl": custom, "mlcl_query": custom}}
+    rewrites = (*number_rewrites(analyser.language), *SECOND_SPELLINGS)
+    steps = {"mlcl_fold": {"type": "mapping", "mappings": _folding_rules(analyser)}}
+    for number, rewrite in enumerate(rewrites if analyser.version > 2 else ()):
+        steps[f"mlcl_rewrite_{number}"] = {
+            "type": "pattern_replace",
+            "pattern": rewrite.pattern,
+            "replacement": rewrite.replacement.replace("\\", "$"),
+        }
     return {
-        "analyzer": {"mlcl": custom | {"char_filter": ["mlcl_fold"]}},
-        "char_filter": {"mlcl_fold": {"type": "mapping", "mappings": _folding_rules()}},
+        "analyzer": {
+            "mlcl": custom | {"char_filter": list(steps)},
+            "mlcl_query": custom | {"char_filter": ["mlcl_fold"]},
+        },
+        "char_filter": steps,
     }
 
 
-def _folding_rules() -> list[str]:
+def _folding_rules(analyser: Analyser) -> list[str]:
     """From each character, and from a letter with a separate accent, to what mlcl indexes."""
     characters = [chr(point) for points in _FOLDED for point in points]
     spellings = dict.fromkeys([*characters, *(unicodedata.normalize("NFD", c) for c in characters)])
     return [
-        f"{_escaped(written)}=>{_escaped(standardise(written))}"
+        f"{_escaped(written)}=>{_escaped(analyser.standardised(written))}"
         for written in spellings
-        if standardise(written) != written
+        if analyser.standardised(written) != written
     ]
 
 

@@ -14,7 +14,11 @@ _SEARCHED = 20_000  # characters from a text's start
 _LEAD = 40  # characters before the first match
 _FAINT = 0.05  # of the strongest match; a fainter one is not marked
 _CACHED_RUNS = 10_000
-_RUN = regex.compile(r"[\p{L}\p{N}][\p{L}\p{M}\p{N}\p{Cf}]*")
+# With the punctuation that may belong to a word, as in .NET, Wi-Fi, 2,000 and C++.
+_RUN = regex.compile(
+    r"(?:(?<![\w.])\.)?[\p{L}\p{N}]"
+    r"(?:[\p{L}\p{M}\p{N}\p{Cf}]+|-(?=\w)|(?<=\d)[.,](?=\d))*(?:\+\+|#)?"
+)
 _TOKEN = regex.compile(r"\S+")
 # Control characters would act on a terminal, and these overrides would turn the text around.
 _BLANKS = regex.compile(r"[\s\p{Cc}\p{Cs}\u202a-\u202e\u2066-\u2069]+")
@@ -51,10 +55,12 @@ class Highlighter:
         begin, end = _window(text, _best_start(matches, strengths))
         opening, closing = "… " if begin else "", " …" if end < len(text) else ""
         shift = len(opening) - begin
-        inside = [
-            (m.begin + shift, m.end + shift) for m in matches if begin <= m.begin < m.end <= end
-        ]
-        return Marked(opening + text[begin:end] + closing, list(dict.fromkeys(inside)))
+        inside, free = [], begin
+        for match in matches:
+            if free <= match.begin < match.end <= end:
+                inside.append((match.begin + shift, match.end + shift))
+                free = match.end
+        return Marked(opening + text[begin:end] + closing, inside)
 
     def _matches(self, text: str, strengths: Mapping[str, float]) -> Iterator[_Match]:
         for run in (_TOKEN if self._analyser.pretokenized else _RUN).finditer(text):
@@ -63,12 +69,13 @@ class Highlighter:
                     yield _Match(run.start() + begin, run.start() + end, term)
 
     def _find_terms(self, run: str) -> tuple[_Match, ...]:
-        """A run of letters is one word, or in a script without blanks several."""
-        words = self._analyser.words(run)
-        if len(words) == 1:
-            return (_Match(0, len(run), self._analyser.term(words[0])),)
-        found, end, lowered = [], 0, run.lower()
-        for word in words:
+        """A run is one word, or several if it has hyphens or its script has no blanks."""
+        indexed = self._analyser.document_words(run)
+        words = self._analyser.words(run) if len(indexed) > 1 else indexed
+        whole = [word for word in indexed if len(words) == 1 or word not in words]
+        found = [_Match(0, len(run), self._analyser.term(word)) for word in whole]
+        end, lowered = 0, run.lower()
+        for word in words if len(words) > 1 else ():
             # The analyser gives a verb's dictionary form, whose last letter the text may lack.
             for written in filter(None, (word, word[:-1])):
                 if 0 <= (begin := lowered.find(written, end)) <= end + len(word) + 2:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -72,7 +72,7 @@ class TermWeighter:
     def __init__(self, model: Model, index: Index, max_terms: int | None) -> None:
         """Posterior queries are pruned to MAX_TERMS, unless `max_terms` says otherwise."""
         tuned_with = model.document_analyser
-        if replace(tuned_with, version=index.analyser.version) != index.analyser:
+        if tuned_with.in_version(index.analyser.version) != index.analyser:
             raise InputError(
                 "the model was tuned with another --doc-lang, --pretokenized or --stopwords than "
                 "this index has. Prepare the data with the same ones."

@@ -27,7 +27,7 @@ def split_compound(word: str, confidence: Callable[[str], float]) -> list[str]:
     if len(word) > MAX_LETTERS:
         return []
     if any(map(str.isdigit, word)):  # XK200 may be written XK-200
-        pieces = re.findall(r"\d+|\D+", word)
+        pieces = re.findall(r"\d[\d.]*|\D+", word)
         return pieces if len(pieces) > 1 else []
     shortest, comfortable, link = _limits(word)
     best: dict[int, tuple[float, list[str]]] = {0: (0.0, [])}  # by the number of letters covered

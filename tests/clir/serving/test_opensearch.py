@@ -160,10 +160,11 @@ def test_a_long_query_keeps_the_strongest_words_that_fit(opensearch, analyzer, f
 
 
 SENTENCES = {
-    "en": "The Dogs' owners weren't running to 3.5 XK-200 cafés",
+    "en": "The Dogs' owners weren't running to 3.5 XK-200 cafés. Wi-Fi\u2011ready Zorvex™ will "
+    "manœuvre (.NET) C++, C# and C, ASP.NET, Notepad++ item# 1-2 at 1,000,000.5 or 2'000",
     "it": "Il caffe\u0300 ﬁne, ＵＳＢ３ eﬃcace di 2 m² e ½ ma\u00adre",
-    "de": "Die größeren Häuser und Straßen der Städte",
-    "fr": "L'été, les chevaux couraient dans les prairies",
+    "de": "Die größeren Häuser und Straßen der Städte, 2.000,5 oder 1,2,3 192.168.100.200",
+    "fr": "L'été, les chevaux couraient dans les prairies, 2\u202f000,5 m",
     "es": "Los niños corrían por las montañas",
     "ru": "Дети бежали по широким улицам",
     "tr": "IŞIKLAR ve İstanbul'daki kitapları",
@@ -183,7 +184,8 @@ def test_the_mapping_gives_our_terms_or_warns(opensearch, language, capsys):
         each["token"]
         for each in opensearch.client.indices.analyze(index=index, body=body)["tokens"]
     ]
-    assert (theirs == analyser.terms(SENTENCES[language])) != ("warning" in capsys.readouterr().err)
+    ours = [t for t in map(analyser.term, analyser.document_words(SENTENCES[language])) if t]
+    assert (theirs == ours) != ("warning" in capsys.readouterr().err)
 
 
 def test_a_segmented_language_gets_a_working_mapping_and_a_warning(opensearch, capsys):

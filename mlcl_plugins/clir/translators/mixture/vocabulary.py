@@ -21,7 +21,7 @@ def save_vocabulary(folder: Path, index: Index) -> None:
     """Saved again from another index, it fits a stored mixture to those documents."""
     counts = np.diff(index.by_term.start)
     names, sounds = defaultdict(list), defaultdict(list)
-    for word in commonest_words(index):
+    for word in (word for word in commonest_words(index) if not set(word) & set(".+#")):
         names[name := name_key(word)].append(word)
         if word.isalpha() and len(key := consonants(rough_sound(name))) >= _FEWEST_CONSONANTS:
             sounds[key].append(word)
