@@ -1,5 +1,7 @@
 """The commands that use a tuned model."""
 
+from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -41,7 +43,8 @@ _query_sources = together(
 )
 
 
-def _open(
+def _query_lines(
+    lines_for: "Callable[[SearchBox, QuerySource], Iterable[str]]",
     data: Path,
     checkpoint: Path | None,
     out: Path | None,
@@ -52,8 +55,9 @@ def _open(
     max_terms: int | None,
     glossary: Path | None,
     **sources: Any,
-) -> "tuple[SearchBox, QuerySource]":
-    from mlcl_plugins.workflows.clir.search.loading import open_search_box, protect_data
+) -> Iterable[str]:
+    from mlcl_plugins.clir.serving.answers import SearchBox
+    from mlcl_plugins.workflows.clir.search.loading import held_still, open_model, protect_data
     from mlcl_plugins.workflows.clir.search.query_source import QuerySource
 
     source = QuerySource(**sources)
@@ -67,16 +71,12 @@ def _open(
     if source.translation is not None and (len(source.typed) != 1 or source.candidates):
         raise click.UsageError("--translation needs exactly one --query, and no --candidates.")
     protect_data([out], data, [checkpoint, glossary, *source.files()])
-    box = open_search_box(
-        data,
-        checkpoint,
-        posterior=posterior,
-        redecode=redecode,
-        max_terms=max_terms,
-        glossary=glossary,
-        engine=engine,
-    )
-    return box, source
+    with held_still(data, briefly=bool(source.typed)) as folder:
+        opened = open_model(
+            folder, checkpoint, posterior=posterior, redecode=redecode, glossary=glossary
+        )
+        lines = lines_for(SearchBox(*opened, max_terms=max_terms, engine=engine), source)
+        return list(lines) if source.typed else lines
 
 
 @click.command()
@@ -109,10 +109,9 @@ def search(
     """
     from mlcl_plugins.workflows.clir.search.search import search_lines
 
-    box, source = _open(data, checkpoint, out, engine_address(engine, index, field), **options)
-    emit(
-        search_lines(box, source, depth=depth, offset=offset, explain=explain, as_json=as_json), out
-    )
+    hits = partial(search_lines, depth=depth, offset=offset, explain=explain, as_json=as_json)
+    address = engine_address(engine, index, field)
+    emit(_query_lines(hits, data, checkpoint, out, address, **options), out)
 
 
 @click.command()
@@ -176,8 +175,8 @@ def export(
     if format == "opensearch-mapping":
         lines = export_mapping(data, field=field, out=out)
     else:
-        box, source = _open(data, checkpoint, out, None, **options)
-        lines = export_queries(box, source, format=format, field=field)
+        queries = partial(export_queries, format=format, field=field)
+        lines = _query_lines(queries, data, checkpoint, out, None, **options)
     emit(lines, out)
 
 

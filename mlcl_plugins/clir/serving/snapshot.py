@@ -1,11 +1,13 @@
-"""The private copy of a bundle that is searched in its place.
+"""A bundle that is whole, and stays as it is while it is read.
 
 A bundle's files are mapped into memory, so `cp` over one of them would change it under a running
-search. The copy is checked against the checksums in the manifest, which tells a whole bundle
-from one that is half old and half new.
+search. So it is read from a private copy. The checksums in its manifest tell a whole bundle from
+one that is half old and half new.
 """
 
 import glob
+import hashlib
+import os
 import shutil
 import tempfile
 import time
@@ -20,9 +22,10 @@ from mlcl_plugins.files.writing import MANIFEST
 
 CHECKSUMS = "checksums"  # in the manifest
 
-Stamp = dict[str, tuple[int, int, int]]
+Stamp = dict[str, tuple[int, int, int]]  # each file's inode, size and time of change
 
 _BLOCK_BYTES = 2**20
+_LARGE_BYTES = 50_000_000  # a smaller bundle is copied in less time than Python takes to start
 _ATTEMPTS, _PAUSE_SECONDS = 25, 0.2
 
 
@@ -30,61 +33,84 @@ def checksums(folder: Path) -> dict[str, int]:
     return {name: _checksum(folder / name) for name in _files(folder)}
 
 
-def stamp(folder: Path) -> Stamp:
-    """It changes whenever a file in the folder does, even if the copy keeps sizes and times."""
+def require_whole(bundle: Path) -> None:
+    for name, expected in _stored_checksums(bundle).items():
+        if not (bundle / name).is_file() or _checksum(bundle / name) != expected:
+            raise _not_whole(bundle / name)
+
+
+def stamp(bundle: Path) -> Stamp:
+    """It changes whenever a file of the bundle does, even if the copy keeps sizes and times."""
     found: Stamp = {}
-    with suppress(OSError):  # the folder is being replaced, and the next stamp will differ
-        for name in _files(folder):
-            status = (folder / name).stat()
-            found[name] = status.st_ino, status.st_size, status.st_ctime_ns
+    with suppress(InputError, OSError):  # it is being replaced, and the next stamp will differ
+        listed = _stored_checksums(bundle)
+        for name in _files(bundle):
+            if name in listed or name == MANIFEST or not listed:  # and not a user's own file
+                status = (bundle / name).stat()
+                found[name] = status.st_ino, status.st_size, status.st_ctime_ns
     return found
 
 
 @contextmanager
-def snapshot(bundle: Path) -> Iterator[Path]:
+def snapshot(bundle: Path, *, briefly: bool = False) -> Iterator[Path]:
     """The copy is deleted on leaving. What was mapped by then stays readable, with no name.
 
-    So not even a killed process leaves its copy behind.
+    So not even a killed process leaves its copy behind. `briefly` says that nothing is read after
+    leaving, and then a large bundle is not copied.
     """
+    if briefly and sum(size for _, size, _ in stamp(bundle).values()) > _LARGE_BYTES:
+        with _unchanged(bundle) as state:
+            _require_whole_once(bundle, state)
+            yield bundle
+        return
     with tempfile.TemporaryDirectory(prefix="mlcl-") as scratch:
         copy = Path(scratch, "bundle")
-        _copy_at_rest(bundle, copy)
         try:
+            _copy_at_rest(bundle, copy)
             yield copy
         except InputError as error:
             raise InputError(str(error).replace(str(copy), str(bundle))) from None
 
 
+class _ChangedError(InputError):
+    pass
+
+
+@contextmanager
+def _unchanged(bundle: Path) -> Iterator[Stamp]:
+    """If the bundle changes meanwhile, that is the fault, whatever came of it."""
+    before = stamp(bundle)
+    try:
+        yield before
+    finally:
+        if stamp(bundle) != before:
+            raise _ChangedError(f"{bundle} is being replaced. Try again when it has been copied.")
+
+
+def _require_whole_once(bundle: Path, state: Stamp) -> None:
+    """Checking reads every byte. So the user's cache folder names the states that have passed."""
+    cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    passed = Path(cache, "mlcl", "whole-bundles", hashlib.sha256(repr(state).encode()).hexdigest())
+    if not os.path.exists(passed):
+        require_whole(bundle)
+        with suppress(OSError):
+            passed.parent.mkdir(parents=True, exist_ok=True)
+            passed.touch()
+
+
 def _copy_at_rest(bundle: Path, copy: Path) -> None:
     """Try again for as long as the bundle keeps changing, up to a few seconds."""
     for _ in range(_ATTEMPTS):
-        before = stamp(bundle)
         shutil.rmtree(copy, ignore_errors=True)
-        try:
-            is_checked = _copy(bundle, copy, list(before))
-            if is_checked or stamp(bundle) == before:
-                return
-        except (InputError, FileNotFoundError):
-            time.sleep(_PAUSE_SECONDS)
-            if stamp(bundle) == before:
+        with suppress(_ChangedError), _unchanged(bundle) as files:
+            try:
+                for name in files or [MANIFEST]:
+                    _copy_file(bundle / name, copy / name)
+                return require_whole(copy)
+            except (InputError, FileNotFoundError):
+                time.sleep(_PAUSE_SECONDS)  # for whoever is copying to go on
                 raise
     raise InputError(f"{bundle} keeps changing. Try again when it has been copied.")
-
-
-def _copy(bundle: Path, copy: Path, present: list[str]) -> bool:
-    """Whether there were checksums to check."""
-    _copy_file(bundle / MANIFEST, copy / MANIFEST)
-    try:
-        expected = read_json(copy / MANIFEST).get(CHECKSUMS)
-    except InputError:
-        raise _not_whole(bundle / MANIFEST) from None
-    for name in expected or present:
-        if name not in present:
-            raise _not_whole(bundle / name)
-        _copy_file(bundle / name, copy / name)
-        if expected and _checksum(copy / name) != expected[name]:
-            raise _not_whole(bundle / name)
-    return bool(expected)
 
 
 def _copy_file(source: Path, target: Path) -> None:
@@ -98,6 +124,14 @@ def _copy_file(source: Path, target: Path) -> None:
                 f"{source} could not be copied to {tempfile.gettempdir()}: {error.strerror}. "
                 "Set TMPDIR to a folder with room for the bundle."
             ) from None
+
+
+def _stored_checksums(bundle: Path) -> dict[str, int]:
+    """A bundle of release 0.3.0 has none."""
+    try:
+        return dict(read_json(bundle / MANIFEST).get(CHECKSUMS, {}))
+    except (InputError, AttributeError, TypeError, ValueError):
+        raise _not_whole(bundle / MANIFEST) from None
 
 
 def _files(folder: Path) -> list[str]:

@@ -17,6 +17,7 @@ from fastapi.testclient import TestClient
 from serving_fixtures import untuned_bundle
 
 from mlcl_plugins.api import InputError, Retriever
+from mlcl_plugins.clir.serving import finders, snapshot
 from mlcl_plugins.clir.translators.mixture import neighbours
 from mlcl_plugins.files.ownership import files_in
 from mlcl_plugins.text.encoder_process import EncoderProcess
@@ -85,6 +86,36 @@ def test_a_mix_of_two_bundles_does_not_open(served, other):
     with pytest.raises(InputError, match=f"{served}/index/sorted_ids .* another bundle"):
         Retriever(served)
     assert "another bundle" in mlcl_error("clir", "search", served, "--query", QUERY)
+    again = served.with_name("again")
+    assert "another bundle" in mlcl_error("clir", "bundle", served, "--out", again)
+
+
+def test_one_query_does_not_copy_a_large_bundle_and_checks_it_once(served, other, monkeypatch):
+    search = ["clir", "search", served, "--query", QUERY]
+    expected = mlcl(*search).stdout
+    monkeypatch.setenv("XDG_CACHE_HOME", str(served.with_name("cache")))
+    monkeypatch.setattr(snapshot, "_LARGE_BYTES", 0)
+    monkeypatch.setattr(snapshot, "_copy_file", None)
+    mlcl(*search)
+    with monkeypatch.context() as patch:
+        patch.setattr(snapshot, "_checksum", None)
+        assert mlcl(*search).stdout == expected
+
+        def replace_a_file(*_, **__):
+            shutil.copy(other / "index" / "sorted_ids", served / "index")
+            return []
+
+        patch.setattr(finders.OwnIndex, "documents", replace_a_file)
+        assert "is being replaced" in mlcl_error(*search)
+    assert "another bundle" in mlcl_error(*search)
+
+
+def test_a_log_inside_the_bundle_is_no_new_bundle(served):
+    service = serve(served)
+    box = service.box
+    (served / "serve.log").write_text("Serving")
+    service.refresh()
+    assert service.box is box
 
 
 def test_a_new_bundle_is_tried_again_after_a_passing_fault(served, other, monkeypatch):

@@ -6,12 +6,13 @@ from pathlib import Path
 
 from mlcl_plugins.clir.search.collection import find_corpus
 from mlcl_plugins.clir.serving.bundle import KIND, Bundle, save_bundle
+from mlcl_plugins.clir.serving.snapshot import require_whole
 from mlcl_plugins.clir.tuning.data import PreparedData
 from mlcl_plugins.clir.tuning.model import BASELINE, POSTERIOR, Model
 from mlcl_plugins.files.errors import InputError, note
 from mlcl_plugins.files.reading import read_json
 from mlcl_plugins.files.writing import RUN_KIND, kind_of, protect_inputs
-from mlcl_plugins.workflows.clir.search.loading import open_model
+from mlcl_plugins.workflows.clir.search.loading import held_still, open_model
 
 
 def write_bundle(
@@ -26,29 +27,29 @@ def write_bundle(
 ) -> None:
     protect_inputs([out], [source, checkpoint, glossary, documents])
     is_run = kind_of(source) == RUN_KIND
-    if is_run and not checkpoint:
-        data, model, setting = _winner(source, glossary)
-    else:
-        data, model = open_model(
-            source / "data" if is_run else source, checkpoint, glossary=glossary
+    with held_still(source) as folder:
+        if is_run and not checkpoint:
+            data, model, setting = _winner(folder, glossary)
+        else:
+            data, model = open_model(
+                folder / "data" if is_run else folder, checkpoint, glossary=glossary
+            )
+            setting = _name(data, checkpoint)
+        if posterior and not model.posterior:
+            model = dataclasses.replace(model, posterior=True)
+            setting = POSTERIOR if setting == BASELINE else f"{setting}, {POSTERIOR}"
+        if isinstance(data, Bundle) and not (data.has_index or documents or no_index):
+            raise InputError(f"{source} was made with --no-index. Give --documents, or --no-index.")
+        texts = None if documents else _with_texts(folder / "bundle" if is_run else folder, data)
+        save_bundle(
+            out,
+            data,
+            model,
+            setting=setting,
+            corpus=documents and find_corpus(documents),
+            texts_from=texts,
+            with_index=not no_index,
         )
-        setting = _name(data, checkpoint)
-    if posterior and not model.posterior:
-        model = dataclasses.replace(model, posterior=True)
-        setting = POSTERIOR if setting == BASELINE else f"{setting}, {POSTERIOR}"
-    if isinstance(data, Bundle) and not (data.has_index or documents or no_index):
-        raise InputError(f"{source} was made with --no-index. Give --documents, or --no-index.")
-    save_bundle(
-        out,
-        data,
-        model,
-        setting=setting,
-        corpus=documents and find_corpus(documents),
-        texts_from=None
-        if documents
-        else _with_texts(source / "bundle" if is_run else source, data),
-        with_index=not no_index,
-    )
     _describe(Bundle(out))
 
 
@@ -78,7 +79,10 @@ def _with_texts(folder: Path, data: PreparedData) -> Bundle | None:
         return None
     names = ["sorted_ids", "id_order", "terms.json", "by_term.columns"]
     same, _, _ = filecmp.cmpfiles(folder / "index", data.folder / "index", names, shallow=False)
-    return bundle if same == names else None
+    if same != names:
+        return None
+    require_whole(folder)
+    return bundle
 
 
 def _describe(bundle: Bundle) -> None:

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterable
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
 from mlcl_plugins.clir.serving.answers import SearchBox
@@ -34,6 +34,11 @@ def is_bundle(folder: PathLike) -> bool:
 def require_bundle(folder: Path, user: str) -> None:
     if not is_bundle(folder):
         raise InputError(f"{user} needs a bundle, and {folder} is none. {_bundle_advice(folder)}")
+
+
+def held_still(data: PathLike, *, briefly: bool = False) -> AbstractContextManager[Path]:
+    """A bundle's snapshot, whose files must be mapped or read before leaving. Else the folder."""
+    return snapshot(Path(data), briefly=briefly) if is_bundle(data) else nullcontext(Path(data))
 
 
 def open_data(folder: PathLike) -> PreparedData:
@@ -79,16 +84,12 @@ def open_search_box(
     checkpoint: PathLike | None = None,
     *,
     posterior: bool = False,
-    redecode: bool = False,
     max_terms: int | None = None,
     glossary: PathLike | None = None,
     engine: EngineAddress | None = None,
 ) -> SearchBox:
-    """A bundle is opened from a snapshot, whose files must all be mapped or read in here."""
-    with snapshot(Path(data)) if is_bundle(data) else nullcontext(data) as folder:
-        opened = open_model(
-            folder, checkpoint, posterior=posterior, redecode=redecode, glossary=glossary
-        )
+    with held_still(data) as folder:
+        opened = open_model(folder, checkpoint, posterior=posterior, glossary=glossary)
         return SearchBox(*opened, max_terms=max_terms, engine=engine)
 
 
