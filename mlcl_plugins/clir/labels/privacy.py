@@ -5,6 +5,7 @@ comes only from a log or from clicks goes into them only if several different qu
 """
 
 import functools
+import itertools
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterable, Mapping
 from typing import TypeVar
@@ -57,5 +58,13 @@ class QueryPrivacy:
         return self.common((k, map(self._analyser.term, own)) for k, own in self._words.items())
 
     def may_show(self, key: str) -> bool:
-        """Whether the whole query may be shown."""
-        return self._words[key] <= self.common_words
+        """Whether the whole query may be shown. Words that are each common may name one person."""
+        if key not in self.private:
+            return True
+        own = self._words[key]
+        alike = (words for words in self._distinct if own <= words)
+        return own <= self.common_words and any(itertools.islice(alike, MIN_QUERIES - 1, None))
+
+    @functools.cached_property
+    def _distinct(self) -> set[frozenset[str]]:
+        return set(self._words.values())

@@ -3,7 +3,7 @@
 import functools
 import shutil
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
@@ -42,7 +42,7 @@ class Bundle(PreparedData):
         self.folder = Path(folder)
         about = read_manifest(folder, kind=KIND, version=VERSION, made_by="mlcl clir bundle")
         self.query_analyser = Analyser.from_settings(about["query_analyser"])
-        self.sizes = {}
+        self.sizes, self.hides_rare_words = {}, True
         self.has_translator = about["has_translator"]
         self.is_mixed = kind_of(self.folder / "translator") == MIXTURE
         self.plf_probabilities = about["plf_probabilities"]
@@ -118,12 +118,19 @@ def save_bundle(
     corpus: Path | None,
     texts_from: Bundle | None,
     with_index: bool,
+    may_store: Callable[[str], bool] | None = None,
 ) -> None:
-    """`corpus` replaces the documents of `data`. Otherwise `texts_from` may have their texts."""
+    """`corpus` replaces the documents of `data`. Otherwise `texts_from` may have their texts.
+
+    `may_store` chooses the terms whose neighbours, which an encoder found, are kept.
+    """
     has_texts = with_index and bool(corpus or texts_from)
     with whole_folder(out, kind=KIND, version=VERSION) as (folder, manifest):
         _save_model(folder, model)
         _save_translator(folder / "translator", data)
+        stem = folder / "translator" / "neighbours"
+        if may_store and stem.with_suffix(".sums").exists():
+            save_lookup(stem, {key: near for key, near in Lookup(stem).items() if may_store(key)})
         _save_index(folder / "index", data, corpus, with_postings=with_index)
         if corpus and data.is_mixed:
             save_vocabulary(folder / "translator", Index(folder / "index"))

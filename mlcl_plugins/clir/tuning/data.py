@@ -102,6 +102,7 @@ class PreparedData:
         self.shared_pairs: bool = about.get("shared_pairs", False)  # see `Pairing.has_shares`
         self.labels: dict[str, dict[str, int]] = about.get("labels", {})  # by split and origin
         self.teacher: str | None = about.get("teacher")
+        self.hides_rare_words: bool = about.get("hides_rare_words", not self.labels)
 
     @functools.cached_property
     def index(self) -> Index:

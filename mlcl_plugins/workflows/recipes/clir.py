@@ -13,7 +13,7 @@ from typing import Any
 
 from xopen import xopen
 
-from mlcl_plugins.clir.search.collection import has_judgements, has_tuning_judgements
+from mlcl_plugins.clir.search.collection import find_queries, has_judgements, has_tuning_judgements
 from mlcl_plugins.files.errors import InputError, note
 from mlcl_plugins.files.options import ReadOptions
 from mlcl_plugins.workflows.clir.data.documents import write_index
@@ -113,7 +113,8 @@ class _DataSteps:
         self._decoder |= {"plf_probabilities": s.plf_probabilities}
         self._files = given(s.collection, s.stopwords, *_weight_files(s.weights))
         # Since version 2, words that only one query of a log has are left out of what is stored.
-        self.version = 2 if s.log or s.clicks else 1
+        has_own_log = find_queries(s.collection) and not has_tuning_judgements(s.collection)
+        self.version = 2 if s.log or s.clicks or has_own_log else 1
 
     def glossary(self, path: Path) -> Step:
         """Only the report uses it, which is too late to hear of a fault."""

@@ -2,6 +2,7 @@
 
 import json
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from clir_fixtures import SAMPLE, binarise, train
 from commands import mlcl
 
 from mlcl_plugins.api import Retriever
-from mlcl_plugins.clir.labels.privacy import QueryPrivacy
+from mlcl_plugins.clir.labels import privacy
 from mlcl_plugins.clir.search.collection import read_collection
 from mlcl_plugins.clir.translators.mixture import neighbours
 from mlcl_plugins.text.analyser import Analyser
@@ -66,12 +67,11 @@ def contents(path):
         return b"".join(map(archive.read, archive.namelist()))
 
 
-@pytest.mark.parametrize("kind", [*SOURCES, "outside", "outside in a mixture"])
-def test_a_name_in_one_query_stays_in_the_run(tmp_path, write, monkeypatch, kind):
+def tuned_on_planted_clicks(tmp_path, write, monkeypatch, kind):
     for module in (mixing, neighbours):
         monkeypatch.setattr(module, "SentenceEncoder", Letters)
     rows = (json.dumps({"query": text, "document": key}) for text, key in planted_clicks())
-    queries, lattices, data, public = (tmp_path / name for name in ("q", "l", "data", "public"))
+    queries, lattices, data = (tmp_path / name for name in ("q", "l", "data"))
     mlcl("clir", "gather", DOCUMENTS, "--clicks", write("clicks.jsonl", *rows), "--out", queries)
     if kind.startswith("outside"):
         write_own_translations(queries)
@@ -85,13 +85,39 @@ def test_a_name_in_one_query_stays_in_the_run(tmp_path, write, monkeypatch, kind
     assert all(SECRET in (data / f"{s}.source").read_text().lower() for s in ("train", "test"))
     binarise(data)
     listwise = ["--criterion", "listwise_retrieval", "--grown-lexicon", "--max-epoch", 2]
-    model = train(data, tmp_path / "model", *listwise)
+    return data, train(data, tmp_path / "model", *listwise)
+
+
+def with_a_secret(folder):
+    files = filter(Path.is_file, folder.rglob("*"))
+    return {path.name for path in files if SECRET.encode() in contents(path).lower()}
+
+
+@pytest.mark.parametrize("kind", ["encoder", "outside"])
+def test_a_bundle_drops_the_names_that_release_0_3_0_learned(tmp_path, write, monkeypatch, kind):
+    with monkeypatch.context() as patch:
+        patch.setattr(privacy, "MIN_QUERIES", 1)
+        data, model = tuned_on_planted_clicks(tmp_path, write, monkeypatch, kind)
+    bundle = ["clir", "bundle", data, "--model", model, "--out", tmp_path / "bundle"]
+    mlcl(*bundle)
+    assert {"model.json", "weights.records"} <= with_a_secret(tmp_path / "bundle")
+    manifest = json.loads((data / "mlcl.json").read_text())
+    del manifest["hides_rare_words"]
+    (data / "mlcl.json").write_text(json.dumps(manifest))
+    mlcl(*bundle)
+    assert not with_a_secret(tmp_path / "bundle")
+    assert "brass" in Retriever(tmp_path / "bundle").weighted_words("Messing", translation="")
+
+
+@pytest.mark.parametrize("kind", [*SOURCES, "outside", "outside in a mixture"])
+def test_a_name_in_one_query_stays_in_the_run(tmp_path, write, monkeypatch, kind):
+    data, model = tuned_on_planted_clicks(tmp_path, write, monkeypatch, kind)
+    public = tmp_path / "public"
     mlcl("clir", "report", data, model, "--out", public / "report")
     mlcl("clir", "bundle", data, "--model", model, "--out", public / "bundle")
     mlcl("clir", "export", model, "--format", "cdec", "--out", public / "weights")
 
-    files = [path for path in public.rglob("*") if path.is_file()]
-    assert [path for path in [model, *files] if SECRET.encode() in contents(path).lower()] == []
+    assert not with_a_secret(public) and not with_a_secret(model.parent)
     # What many queries have is still learned and shown.
     assert "brass" in Retriever(public / "bundle").weighted_words("Messing", translation="")
     assert "messing" in (public / "report/report.html").read_text().lower()
@@ -99,6 +125,13 @@ def test_a_name_in_one_query_stays_in_the_run(tmp_path, write, monkeypatch, kind
 
 def test_only_different_queries_make_a_word_common():
     texts = {"a": "Anna Ohm", "b": "ohm, ANNA!", "c": "Anna Zange", "d": "Zange", "e": "Zangen M8"}
-    privacy = QueryPrivacy(texts | {"judged": "M8"}, texts, Analyser("de"))
-    assert privacy.common_terms == {"zang", "m8"} and privacy.common_words == {"m8"}
-    assert [key for key in [*texts, "judged"] if privacy.may_show(key)] == ["judged"]
+    found = privacy.QueryPrivacy(texts | {"judged": "M8"}, texts, Analyser("de"))
+    assert found.common_terms == {"zang", "m8"} and found.common_words == {"m8"}
+    assert [key for key in [*texts, "judged"] if found.may_show(key)] == ["judged"]
+
+
+def test_common_words_that_one_query_puts_together_are_not_shown():
+    texts = ["Anna Ohm", "Anna Karenina", "Anna Seghers", "Ohm", "Ohm Meter", "Ohm Gesetz"]
+    found = privacy.QueryPrivacy({text: text for text in texts}, texts, Analyser("de"))
+    assert found.common_words == {"anna", "ohm"}
+    assert list(filter(found.may_show, texts)) == ["Ohm"]

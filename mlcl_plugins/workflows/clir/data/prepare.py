@@ -25,9 +25,7 @@ from mlcl_plugins.clir.search.collection import (
     read_sentences,
 )
 from mlcl_plugins.clir.search.index import Index
-from mlcl_plugins.clir.translators.embedded import Translator
 from mlcl_plugins.clir.translators.lexicon import Lexicon
-from mlcl_plugins.clir.translators.mixture.stored import Mixture
 from mlcl_plugins.clir.tuning.data import (
     BATCH_SIZE,
     KIND,
@@ -51,7 +49,11 @@ from mlcl_plugins.workflows.clir.data.checks import (
     check_self_matches,
 )
 from mlcl_plugins.workflows.clir.data.documents import write_index
-from mlcl_plugins.workflows.clir.data.private_features import hide_private_features
+from mlcl_plugins.workflows.clir.data.private_features import (
+    MayStore,
+    hide_private_features,
+    storable,
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -153,7 +155,7 @@ def _save_labels(folder: Path, labelled: LabelledQueries) -> dict[str, object]:
     for split, qrels in labelled.splits.items():
         if weights := {q: labelled.weights[q] for q in qrels if q in labelled.weights}:
             save_values(folder / f"{stored_name(split)}.targets", weights)
-    return {"labels": labelled.counts(), "teacher": labelled.teacher}
+    return {"labels": labelled.counts(), "teacher": labelled.teacher, "hides_rare_words": True}
 
 
 def _sentences(
@@ -265,16 +267,11 @@ class _Writer:
             note(f"ω is {list(proxy.omega)} for the levels from grades {proxy.lowest_grades}.")
         return proxy
 
-    def _may_store(self, term: str) -> bool:
-        """Whether a term of a query gives away no more than the sources or several queries do."""
-        privacy = self._settings.privacy
-        if not privacy or term in privacy.common_terms:
-            return True
-        return bool(self._translator and self._translator.has_entry(term))
-
     @functools.cached_property
-    def _translator(self) -> Mixture | Translator | None:
-        return load_translator(self._folder / "translator")
+    def _may_store(self) -> MayStore:
+        if not (privacy := self._settings.privacy):
+            return lambda term: True
+        return storable(privacy, load_translator(self._folder / "translator"))
 
     def _with_pairs(self, forest: Forest, sentence: str) -> Forest:
         return self.pairing.add(forest, sentence) if self._settings.pairs else forest
@@ -290,7 +287,7 @@ class _Writer:
             judged,
             self.index,
             self._settings.query_analyser,
-            functools.cache(self._may_store),
+            self._may_store,
         )
         scratch = self._folder / "folds"
         folds = []

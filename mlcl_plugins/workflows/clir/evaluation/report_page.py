@@ -1,7 +1,7 @@
 """The HTML page that says whether search got better, and shows where."""
 
 import itertools
-from collections import ChainMap, Counter
+from collections import Counter
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,13 +11,13 @@ from mlcl_plugins.clir.candidates.features import PAIR, pair_terms
 from mlcl_plugins.clir.forest.packed import starts
 from mlcl_plugins.clir.forest.programme import feature_totals
 from mlcl_plugins.clir.labels.labelled import MADE
-from mlcl_plugins.clir.labels.privacy import MIN_QUERIES, PUBLIC_ORIGINS, QueryPrivacy
+from mlcl_plugins.clir.labels.privacy import MIN_QUERIES, QueryPrivacy
 from mlcl_plugins.clir.search.engines import Words, surface_words
 from mlcl_plugins.clir.translators.embedded import Translator
 from mlcl_plugins.clir.translators.mixture.stored import Mixture
-from mlcl_plugins.clir.tuning.data import PreparedData
 from mlcl_plugins.clir.tuning.model import Model, Rescorer
 from mlcl_plugins.files.html import write_page
+from mlcl_plugins.workflows.clir.data.private_features import privacy_of
 from mlcl_plugins.workflows.clir.evaluation.comparison import Comparison, System
 
 _PAIRS, _EXAMPLES, _SHOWN_TERMS, _UNTRANSLATED = 12, 5, 16, 30
@@ -53,8 +53,7 @@ def write_report_page(path: Path, comparison: Comparison, metrics: dict[str, Any
         system.outcomes[comparison.measured].values["map"]
         for system in (comparison.baseline, shown)
     )
-    texts = _texts(comparison.data)
-    privacy = _privacy(comparison.data, texts)
+    privacy = privacy_of(comparison.data)
     write_page(
         path,
         "clir_report.html",
@@ -67,35 +66,13 @@ def write_report_page(path: Path, comparison: Comparison, metrics: dict[str, Any
         ties=int((after == before).sum()),
         pairs=_moved_pairs(comparison, privacy),
         examples=_examples(comparison, shown, before, after, privacy),
-        untranslated=_untranslated(comparison, texts, privacy),
+        untranslated=_untranslated(comparison, privacy),
         min_queries=MIN_QUERIES if privacy.private else None,
         has_encoder_alone=_has_encoder_alone(comparison.sources),
     )
 
 
-def _texts(data: PreparedData) -> dict[str, dict[str, str]]:
-    """By split and id."""
-    splits = {name: data.split(name) for name in data.sizes}
-    return {
-        name: dict(zip(split.ids, map("\n".join, split.sentences), strict=True))
-        for name, split in splits.items()
-    }
-
-
-def _privacy(data: PreparedData, texts: dict[str, dict[str, str]]) -> QueryPrivacy:
-    """Gathered queries are private, unless their whole split is known to be public."""
-    private = [
-        key
-        for name, counts in data.labels.items()
-        if sum(counts.get(origin, 0) for origin in PUBLIC_ORIGINS) < data.sizes[name]
-        for key in texts[name]
-    ]
-    return QueryPrivacy(ChainMap(*texts.values()), private, data.query_analyser)
-
-
-def _untranslated(
-    comparison: Comparison, texts: dict[str, dict[str, str]], privacy: QueryPrivacy
-) -> _Untranslated | None:
+def _untranslated(comparison: Comparison, privacy: QueryPrivacy) -> _Untranslated | None:
     """None where the words' translator is not ours, or the queries are not the user's."""
     data = comparison.data
     real = [name for name in reversed(data.sizes) if MADE not in data.labels.get(name, {})]
@@ -103,10 +80,9 @@ def _untranslated(
         return None
     # Untuned, since a grown lexicon has a guess for nearly every word, right or wrong.
     untuned = comparison.translator(comparison.untuned_model())
-    surveyed = itertools.islice(
-        (text for name in real for text in texts[name].values()), _SURVEYED_QUERIES
-    )
-    lost = [untuned.untranslated(text) for text in surveyed]
+    queries = (sentences for name in real for sentences in data.split(name).sentences)
+    surveyed = itertools.islice(queries, _SURVEYED_QUERIES)
+    lost = [untuned.untranslated("\n".join(sentences)) for sentences in surveyed]
     counts = Counter(word for words in lost for word in words if word in privacy.common_words)
 
     def guess(word: str) -> str | None:

@@ -12,6 +12,7 @@ from mlcl_plugins.clir.tuning.model import BASELINE, POSTERIOR, Model
 from mlcl_plugins.files.errors import InputError, note
 from mlcl_plugins.files.reading import read_json
 from mlcl_plugins.files.writing import RUN_KIND, kind_of, protect_inputs
+from mlcl_plugins.workflows.clir.data.private_features import without_private_words
 from mlcl_plugins.workflows.clir.search.loading import held_still, open_model
 
 
@@ -40,6 +41,10 @@ def write_bundle(
             setting = POSTERIOR if setting == BASELINE else f"{setting}, {POSTERIOR}"
         if isinstance(data, Bundle) and not (data.has_index or documents or no_index):
             raise InputError(f"{source} was made with --no-index. Give --documents, or --no-index.")
+        may_store = None
+        if not data.hides_rare_words:
+            model, may_store = without_private_words(model, data)
+            note("Words that only one or two queries of a log or of clicks have are left out.")
         texts = None if documents else _with_texts(folder / "bundle" if is_run else folder, data)
         save_bundle(
             out,
@@ -49,6 +54,7 @@ def write_bundle(
             corpus=documents and find_corpus(documents),
             texts_from=texts,
             with_index=not no_index,
+            may_store=may_store,
         )
     _describe(Bundle(out))
 
