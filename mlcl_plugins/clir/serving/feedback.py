@@ -6,13 +6,16 @@ import hashlib
 import io
 import json
 import os
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from mlcl_plugins.clir.serving.snippets import one_line
 from mlcl_plugins.files.errors import InputError
+from mlcl_plugins.files.reading import numbered_lines
 from mlcl_plugins.files.staging import work_folder
+from mlcl_plugins.files.tables import Table
 from mlcl_plugins.files.tables.output import inert, tsv_line
 from mlcl_plugins.files.writing import whole_file
 
@@ -60,33 +63,37 @@ class FeedbackFile:
 
     @contextmanager
     def _locked(self) -> Iterator[bytes]:
-        """The file's content, once it has today's header."""
+        """The file's content, once it is in the form that rows are added in."""
         with work_folder(self._path, "marking", wait=True):
             with open(self._path, "a+b", opener=_privately) as stream:
                 stream.seek(0)
                 content = stream.read()
-            if (current := self._with_header(content)) != content:
-                self._replace(current)
-            yield current
+            if not self._is_in_form(content):
+                self._replace(content := self._in_form() if content else self._line(COLUMNS))
+            yield content
 
-    def _with_header(self, content: bytes) -> bytes:
-        """Rows from before there were keys stay as they are, one cell short."""
-        first = content.removeprefix(codecs.BOM_UTF8).partition(b"\n")[0].rstrip()
+    def _is_in_form(self, content: bytes) -> bool:
+        content = content.removeprefix(codecs.BOM_UTF8)
         if self._suffix == ".jsonl":
-            if not content or first.startswith(b'{"query"'):
-                return content
-        elif not content:
-            return self._line(COLUMNS)
-        elif first in (self._line(COLUMNS).rstrip(), self._line(_FIRST_COLUMNS).rstrip()):
-            return content.replace(first, self._line(COLUMNS).rstrip(), 1)
-        raise InputError(
-            f"{self._path} is not a table of {', '.join(COLUMNS)} that mlcl can add to. "
-            "Give --feedback a new file."
-        )
+            return not content or content.startswith(b'{"query"')
+        is_utf8 = content.decode(errors="replace").encode() == content
+        return is_utf8 and content.partition(b"\n")[0].rstrip() == self._line(COLUMNS).rstrip()
+
+    def _in_form(self) -> bytes:
+        """The rows of a file from before there were keys, or of one that a spreadsheet saved."""
+        _, header = next(numbered_lines(self._path), (0, ""))
+        if tuple(re.findall(r"\w+", header)) not in (COLUMNS, _FIRST_COLUMNS):
+            raise InputError(
+                f"{self._path} is not a table of {', '.join(COLUMNS)} that mlcl can add to. "
+                "Give --feedback a new file."
+            )
+        rows = (list(map(row.cells.get, COLUMNS)) for row in Table(self._path, COLUMNS, required=2))
+        return b"".join(map(self._line, [COLUMNS, *rows]))
 
     def _own_rows(self, content: bytes, key: str) -> dict[bytes, str]:
         """The lines with this key, and their documents."""
-        wanted = key.encode()
+        if (wanted := key.encode()) not in content:  # as for most searches
+            return {}
         lines = [line for line in content.splitlines(keepends=True) if wanted in line]
         rows = {line: self._row(line.decode("utf-8-sig", "replace")) for line in lines}
         return {line: row["document"] for line, row in rows.items() if row.get("key") == key}

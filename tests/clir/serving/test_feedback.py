@@ -87,6 +87,22 @@ def test_a_file_that_was_edited_or_taken_away_goes_on(tmp_path):
     assert path.read_text().startswith("query\tdocument\tclicks\tposition\tkey\nneuer\td2\t1\t2\tk")
 
 
+@pytest.mark.parametrize(
+    ("separator", "quote", "encoding"),
+    [(";", "", "utf-8-sig"), (",", '"', "utf-8"), (",", "", "cp1252"), ("\t", "", "utf-16")],
+)
+def test_a_file_that_a_spreadsheet_saved_goes_on(tmp_path, separator, quote, encoding):
+    feedback = FeedbackFile(path := tmp_path / "marks.csv")
+    typed = ["große Säge für Möbel", "Schlüssel für die Tür"]
+    for query in typed:
+        feedback.add(query, "a", 1, visitor="anna")
+    saved = path.read_text().replace(",", quote + separator + quote).splitlines()
+    path.write_bytes("".join(f"{quote}{line}{quote}\r\n" for line in saved).encode(encoding))
+    feedback.add("寺", "b", 2)
+    assert rows(path) == [(typed[0], "a"), (typed[1], "a"), ("寺", "b")]
+    assert feedback.marked(typed[0], visitor="anna") == ["a"]
+
+
 @pytest.mark.parametrize("name", ["qrels.tsv", "corpus.jsonl", "marks.tsv.gz"])
 def test_another_file_is_left_alone(tmp_path, name):
     (tmp_path / name).write_text("q1\td1\t1")
