@@ -1,31 +1,27 @@
 """A log of queries: a query on each line, or a table with or without ids."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from mlcl_plugins.clir.search.collection import opaque_id
-from mlcl_plugins.files.errors import InputError
+from mlcl_plugins.files.errors import InputError, excerpt
 from mlcl_plugins.files.options import current_reading
-from mlcl_plugins.files.reading import is_number, numbered_lines
-from mlcl_plugins.files.tables import Shape, Table, is_binary_table
+from mlcl_plugins.files.reading import numbered_lines
+from mlcl_plugins.files.tables import Row, Shape, Table, is_binary_table
 from mlcl_plugins.files.tables.quoting import split
 
 _TEXT_NAMES = ("text", "query", "queries", "query text", "question", "search", "search term", "q")
 _ALIASES = dict.fromkeys(_TEXT_NAMES, "text") | dict.fromkeys(("query id", "qid", "topic"), "id")
+_WORD = re.compile(r"^(?!.*\d).*\w|[\u3040-\u9fff]")  # without a digit, or in a script of no blanks
 
 
 def read_log(path: Path) -> list[tuple[str | None, str]]:
     """Each query's id, if it has one, and its text."""
     rows = _rows(path) if _is_table(path) else _lines(path)
     queries = [(key, text) for key, text in rows if re.search(r"\w", text)]
-    if not queries:
+    if not any(re.search(r"[^\W\d]", text) for _, text in queries):
         raise InputError(f"{path} holds no queries. Give one on each line, or a table of them.")
-    if all(is_number(text) for _, text in queries):
-        raise InputError(
-            f"{path}: every query is a number. Put a header above the columns, with `query` "
-            "over the text."
-        )
     return queries
 
 
@@ -51,9 +47,29 @@ def _is_table(path: Path) -> bool:
 
 def _rows(path: Path) -> Iterator[tuple[str | None, str]]:
     text_alone = Shape(("text",), 1, _ALIASES)
-    for row in Table(path, ("id", "text"), required=2, aliases=_ALIASES, or_else=[text_alone]):
+    table = Table(path, ("id", "text"), required=2, aliases=_ALIASES, or_else=[text_alone])
+    rows = list(table)
+    if table.lacks_header and not current_reading().options.columns:
+        _require_plain_columns(path, rows)
+    for row in rows:
         key = row.cells.get("id")
         yield opaque_id(key, f"{path}:{row.line}") if key else None, row.cells["text"]
+
+
+def _require_plain_columns(path: Path, rows: list[Row]) -> None:
+    """Without a header, the second column is taken for the queries. So it alone may have words."""
+
+    def have_words(cells: Iterable[str]) -> bool:
+        return 2 * sum(any(map(_WORD.search, cell.split())) for cell in cells) > len(rows)
+
+    if rows and "id" in rows[0].cells:
+        others = (" ".join([row.cells["id"], *row.raw.split("\t")[2:]]) for row in rows)
+        if have_words(others) or not have_words(row.cells["text"] for row in rows):
+            raise InputError(
+                f"{path}:{rows[0].line}: mlcl cannot tell which part of "
+                f"{excerpt(rows[0].raw.strip())} is the query. Put a header above the columns, "
+                "with `query` over the text."
+            )
 
 
 def _lines(path: Path) -> Iterator[tuple[None, str]]:

@@ -117,6 +117,11 @@ class Table:
     def __iter__(self) -> Iterator[Row]:
         return self._rows
 
+    @property
+    def lacks_header(self) -> bool:
+        """Whether the columns are told apart by their places alone."""
+        return bool(self._frame.delimiter) and not self._frame.opening
+
     def require_same_format(self, out: Path) -> None:
         if out.suffix.lower() == ".parquet" and not is_parquet(self.path):
             raise InputError(

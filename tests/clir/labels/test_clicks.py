@@ -94,9 +94,24 @@ def test_logs(write, name, lines):
     assert [text for _, text in read_log(write(name, *lines))] == ["Hahn, groß", '"Zange" 12']
 
 
-def test_a_log_of_queries_and_counts_needs_a_header(write):
-    with pytest.raises(InputError, match="every query is a number"):
-        read_log(write("log.tsv", "Hahn\t12", "Zange\t3"))
+@pytest.mark.parametrize(
+    ("name", "lines"),
+    [
+        ("log.tsv", ["Hahn\t12", "Zange\t3"]),
+        ("log.tsv", ["Hahn\t2024-05-01 10:00", "Zange\t2024-05-01 10:02"]),
+        ("log.csv", ["Hahn,anna", "kleine Zange,ben"]),
+        ("log.csv", ["Hahn, groß", "Zange, klein"]),
+        ("log.tsv", ["2024-05-01\tanna\tHahn", "2024-05-01\tben\tZange"]),
+    ],
+)
+def test_a_log_whose_queries_are_not_plainly_second_needs_a_header(write, name, lines):
+    with pytest.raises(InputError, match=r":1: .* is the query. Put a header"):
+        read_log(write(name, *lines))
+
+
+def test_a_log_with_ids_or_times_needs_no_header(write):
+    log = write("log.tsv", "2024-05-01T10:00\t3月の祭り\t12", "PLAIN-2\tZange M8\t3")
+    assert [text for _, text in read_log(log)] == ["3月の祭り", "Zange M8"]
 
 
 @pytest.mark.parametrize(("count", "chooser"), [(99, "teacher"), (100, "clicks")])
