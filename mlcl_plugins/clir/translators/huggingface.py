@@ -1,6 +1,6 @@
 """Candidates from a Hugging Face sequence-to-sequence model."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import torch
@@ -10,8 +10,7 @@ from mlcl_plugins.clir.translators.language_codes import model_codes, set_langua
 from mlcl_plugins.text.devices import best_device
 from mlcl_plugins.text.pretrained import Pretrained
 
-MAX_INPUT_TOKENS = 256
-
+_MAX_INPUT_TOKENS = 256
 _MAX_OUTPUT_TOKENS = 500  # many models have 512 positions
 _HYPOTHESES_PER_BATCH, _INPUT_TOKENS_PER_BATCH = 128, 4096  # the latter over all hypotheses
 _LOGITS_AT_ONCE = 2**24
@@ -19,7 +18,6 @@ _LOGITS_AT_ONCE = 2**24
 
 class Decoded(NamedTuple):
     hypotheses: list[tuple[str, float]]  # each with its natural-log probability per token
-    input_cut: bool
     output_cut: bool  # of any hypothesis
 
 
@@ -36,30 +34,31 @@ class PretrainedTranslator:
         self._code_tokens = set(model_codes(self._tokenizer).values())
         self._prefix, self._nbest = prefix, nbest
 
-    def translate(self, sentences: Sequence[str]) -> Iterator[dict[str, Decoded]]:
-        """A batch at a time, the longest sentences first."""
-        lengths = {
-            sentence: len(self._tokenizer(self._prefix + sentence, verbose=False)["input_ids"])
-            for sentence in sentences
-        }
+    def pieces(self, sentence: str) -> list[str]:
+        """The sentence, halved for as long as it is too long for the model."""
+        if len(sentence) < 2 or self._length(sentence) <= _MAX_INPUT_TOKENS:
+            return [sentence]
+        middle = len(sentence) // 2
+        cut = max(sentence.rfind(" ", middle // 2, middle + 1), 0) or middle
+        return self.pieces(sentence[:cut].strip()) + self.pieces(sentence[cut:].strip())
+
+    def translate(self, pieces: Sequence[str]) -> Iterator[dict[str, Decoded]]:
+        """A batch at a time, the longest first."""
+        lengths = {piece: self._length(piece) for piece in pieces}
         waiting = sorted(lengths, key=lengths.__getitem__)
         while waiting:
-            longest = min(max(lengths[waiting[-1]], 1), MAX_INPUT_TOKENS)
+            longest = max(lengths[waiting[-1]], 1)
             hypotheses = min(_HYPOTHESES_PER_BATCH, _INPUT_TOKENS_PER_BATCH // longest)
             size = min(max(1, hypotheses // self._nbest), len(waiting))
-            yield self._translate_batch([waiting.pop() for _ in range(size)], lengths)
+            yield self._translate_batch([waiting.pop() for _ in range(size)])
+
+    def _length(self, text: str) -> int:
+        return len(self._tokenizer(self._prefix + text, verbose=False)["input_ids"])
 
     @torch.inference_mode()
-    def _translate_batch(
-        self, sentences: list[str], lengths: Mapping[str, int]
-    ) -> dict[str, Decoded]:
-        inputs = self._tokenizer(
-            [self._prefix + sentence for sentence in sentences],
-            return_tensors="pt",
-            padding=True,
-            truncation=True,
-            max_length=MAX_INPUT_TOKENS,
-        ).to(self._model.device)
+    def _translate_batch(self, sentences: list[str]) -> dict[str, Decoded]:
+        texts = [self._prefix + sentence for sentence in sentences]
+        inputs = self._tokenizer(texts, return_tensors="pt", padding=True).to(self._model.device)
         limit = min(2 * inputs["input_ids"].shape[1] + 10, _MAX_OUTPUT_TOKENS)
         sequences = self._model.generate(
             **inputs,
@@ -77,7 +76,6 @@ class PretrainedTranslator:
             scores = self._scores(encoded[row], inputs["attention_mask"][row], own, sizes)
             translations[sentence] = Decoded(
                 list(zip(map(self._text, own.tolist()), scores, strict=True)),
-                input_cut=lengths[sentence] > MAX_INPUT_TOKENS,
                 output_cut=int(sizes.max()) >= limit,
             )
         return translations

@@ -1,5 +1,7 @@
 """The commands that translate a folder of queries, or lead to a translator."""
 
+import json
+
 import pytest
 import torch
 from commands import mlcl, mlcl_error
@@ -89,9 +91,12 @@ def test_translations_keep_their_sentences_order(translate):
     assert translate("b c d", "a")[0] == found[::-1]
 
 
-def test_cuts_are_told(translate):
-    _, said = translate("a " * 256, "b " * 257, nbest=1)
-    assert "1 sentence(s), such as 'b b" in said and "were cut to 256 tokens" in said
+def test_a_long_sentence_is_translated_in_pieces(translate, tmp_path, monkeypatch):
+    monkeypatch.setattr(huggingface, "_MAX_INPUT_TOKENS", 4)
+    _, said = translate("a b c", "d e f", "a b c d e f", nbest=1)
+    first, second, both = map(json.loads, (tmp_path / "out/dev.candidates").open())
+    assert both["text"] == f"{first['text']} {second['text']}" and "Translating 2 " in said
+    assert both["score"] == pytest.approx((first["score"] + second["score"]) / 2)
     assert "ran on, and was cut" in said  # a random model never ends its sentence
 
 
@@ -100,10 +105,10 @@ def test_translating_goes_on_where_it_stopped(translate, tmp_path, monkeypatch):
     whole, _ = translate("a", "b c", "d e f")
     batch = huggingface.PretrainedTranslator._translate_batch
 
-    def stop_at_the_last(self, sentences, lengths):
+    def stop_at_the_last(self, sentences):
         if sentences == ["a"]:
             raise MemoryError
-        return batch(self, sentences, lengths)
+        return batch(self, sentences)
 
     def stop(nbest):
         with monkeypatch.context() as patch, pytest.raises(MemoryError):

@@ -1,17 +1,14 @@
 """Translate a folder of queries with a pretrained model. A rerun goes on where one stopped."""
 
 import json
+import statistics
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from tqdm import tqdm
 
 from mlcl_plugins.clir.search.collection import write_sentences
-from mlcl_plugins.clir.translators.huggingface import (
-    MAX_INPUT_TOKENS,
-    Decoded,
-    PretrainedTranslator,
-)
+from mlcl_plugins.clir.translators.huggingface import Decoded, PretrainedTranslator
 from mlcl_plugins.files.errors import excerpt, note, warn
 from mlcl_plugins.files.store import Store, content_key, model_identity, resuming
 from mlcl_plugins.files.writing import protect_inputs, require_own_folder, whole_folder, write_lines
@@ -35,10 +32,14 @@ def translate_queries(
         model, prefix=prefix, nbest=nbest, query_lang=query_lang, doc_lang=doc_lang
     )
     settings = [model_identity(model), prefix, nbest, query_lang, doc_lang]
-    keys = {text: content_key(settings, text) for _, texts in splits.values() for text in texts}
+    pieces = {text: translator.pieces(text) for _, texts in splits.values() for text in texts}
+    keys = {piece: content_key(settings, piece) for own in pieces.values() for piece in own}
     with resuming(out) as (store, _):
         _translate_missing(translator, keys, store)
-        translations = {text: Decoded(*json.loads(store[key])) for text, key in keys.items()}
+        translations = {
+            text: _joined([Decoded(*json.loads(store[keys[piece]])) for piece in own])
+            for text, own in pieces.items()
+        }
         _report_cuts(translations)
         with whole_folder(out, kind=CANDIDATES_KIND, version=1) as (folder, _):
             for split, (ids, sentences) in splits.items():
@@ -59,12 +60,16 @@ def _translate_missing(
             bar.update(len(batch))
 
 
+def _joined(pieces: list[Decoded]) -> Decoded:
+    """A sentence's kth translation is made of each piece's kth."""
+    hypotheses = [
+        (" ".join(text for text, _ in own), statistics.fmean(score for _, score in own))
+        for own in zip(*(piece.hypotheses for piece in pieces), strict=True)
+    ]
+    return Decoded(hypotheses, any(piece.output_cut for piece in pieces))
+
+
 def _report_cuts(translations: Mapping[str, Decoded]) -> None:
-    if long := [sentence for sentence, found in translations.items() if found.input_cut]:
-        warn(
-            f"{len(long):,} sentence(s), such as {excerpt(long[0])}, were cut to "
-            f"{MAX_INPUT_TOKENS} tokens for translation. Put line breaks into such queries."
-        )
     if endless := [sentence for sentence, found in translations.items() if found.output_cut]:
         warn(
             f"{len(endless):,} sentence(s), such as {excerpt(endless[0])}, have a translation that "
