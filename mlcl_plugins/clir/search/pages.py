@@ -1,5 +1,6 @@
 """Markdown, HTML and text files as documents: a title and plain text, without menus or markup."""
 
+import codecs
 import functools
 import re
 from collections.abc import Callable
@@ -24,6 +25,9 @@ _SITE_MARKUP = re.compile(
     r"\{%[^{}]*%\}|\{\{[<%][^{}]*[>%]\}\}|^(?::::|!!!) ?\w*|\{#[\w-]+\}$", re.M
 )
 _CHARSET = re.compile(rb"<meta[^<>]*charset\s*=\s*[\"']?([\w-]+)", re.IGNORECASE)
+# Pages that declare these encodings use the larger ones, since browsers take them so.
+_AS_IN_BROWSERS = {"ascii": "cp1252", "iso8859-1": "cp1252", "shift_jis": "cp932"}
+_AS_IN_BROWSERS |= {"euc_kr": "cp949", "gb2312": "gb18030", "gbk": "gb18030"}
 
 _NO_TEXT = (
     "script, style, noscript, template, svg, iframe, select, nav, "
@@ -127,10 +131,11 @@ def _declared_encoding(path: Path) -> str | None:
     if name.startswith("utf"):  # Unicode's forms are told by their bytes
         return None
     try:
-        "".encode(name)
+        name = codecs.lookup(name).name
+        "".encode(name)  # not every codec is for text
     except LookupError:
         return None
-    return "cp1252" if name in ("iso-8859-1", "latin1", "us-ascii") else name  # as browsers do
+    return _AS_IN_BROWSERS.get(name, name)
 
 
 def _without(root: "LexborNode", selector: str) -> "LexborNode":

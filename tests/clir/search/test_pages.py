@@ -127,3 +127,11 @@ def test_a_bad_file_stops_the_command_or_is_passed_over(folder, write, spoil):
     assert str(folder / "bad.md") in message and "--skip-bad" in message
     told = mlcl(*command, "--skip-bad").stderr
     assert told.count("bad.md") == 1 and "with clicks" in told
+
+
+@pytest.mark.parametrize(
+    ("declared", "encoding", "text"), [("Shift_JIS", "cp932", "①髙橋"), ("gb2312", "gbk", "朱镕基")]
+)
+def test_a_declared_encoding_is_read_as_browsers_read_it(tmp_path, declared, encoding, text):
+    (tmp_path / "a.html").write_bytes(f"<meta charset={declared}><p>{text}".encode(encoding))
+    assert read_page(tmp_path / "a.html") == ("a", text)
