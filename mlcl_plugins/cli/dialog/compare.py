@@ -39,16 +39,17 @@ def reweigh(kind: str, data: Path, out: Path, **options: Any) -> None:
 @click.command()
 @paths("queries")
 @click.argument("hypotheses", metavar="HYP...", nargs=-1, required=True)
-@out("The folder for the sheets and their key. Send raters the sheets only.")
+@out("The folder to send to the raters. Its key goes beside it, to OUT.key.json.")
 @click.option("--raters", type=COUNT, default=3, help="How many sheets.")
 @click.option("--count", type=COUNT, default=200, help="Queries to sample.")
 @SEED
 def sheets(queries: Path, hypotheses: tuple[str, ...], out: Path, **options: Any) -> None:
     """Write blind, shuffled rating sheets from several systems' responses."""
-    from mlcl_plugins.workflows.dialog.evaluation.sheets import write_sheets
+    from mlcl_plugins.workflows.dialog.evaluation.sheets import key_file, write_sheets
 
     items = write_sheets(queries, hypotheses, out, **options)
     note(f"wrote {options['raters']} sheets of {items:,} responses, and instructions, to {out}")
+    note(f"Keep {key_file(out)}, which says whose each response is.")
 
 
 @click.command()

@@ -1,5 +1,7 @@
 import csv
 import json
+import shutil
+from pathlib import Path
 
 import openpyxl
 import pytest
@@ -32,7 +34,7 @@ def test_sheets_are_blind_shuffled_and_hold_no_formula(sheets):
     first, second = map(rows_of, sheets)
     assert first != second and sorted(first) == sorted(second)
     assert sorted(row[2] for row in first[1:]) == ["'=1+1", "good", "poor", "poor", "same"]
-    assert "first" not in sheets[0].read_text()
+    assert not any("first" in path.read_text() for path in sheets[0].parent.iterdir())
     assert "may be filled in" in mlcl_error(
         "dialog", "sheets", "queries", "first", "--out", "sheets"
     )
@@ -64,3 +66,19 @@ def test_a_sheet_that_was_saved_as_a_workbook_stands_for_its_csv_file(sheets):
 def test_a_bad_rating_is_located(sheets, rating):
     fill(sheets[0], lambda response: rating)
     assert "rater1.csv:2: the rating" in mlcl_error("dialog", "ratings", "sheets")
+
+
+def test_sheets_are_counted_with_their_own_key_only(sheets):
+    shutil.move("sheets", "sent")
+    again = ["dialog", "sheets", "queries", "first", "--out"]
+    assert "may be filled in" in mlcl_error(*again, "sheets")
+    assert "sent.key.json is missing" in mlcl_error("dialog", "ratings", "sent")
+    mlcl(*again, "other")
+    shutil.move("other.key.json", "sent.key.json")
+    assert "the key of other sheets" in mlcl_error("dialog", "ratings", "sent")
+
+
+def test_stored_sheets_of_version_2_are_counted(tmp_path):
+    shutil.unpack_archive(Path(__file__).with_name("sheets-2.zip"), tmp_path)
+    found = json.loads(mlcl("dialog", "ratings", tmp_path / "sheets", "--json").stdout)
+    assert (found["systems"]["a"]["+2"], found["systems"]["b"]["0"]) == (100, 100)

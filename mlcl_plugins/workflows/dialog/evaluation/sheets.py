@@ -4,19 +4,26 @@ import random
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from tabulate import tabulate
 
 from mlcl_plugins.dialog.evaluation.agreement import fleiss_kappa
 from mlcl_plugins.files.errors import InputError, excerpt, warn
-from mlcl_plugins.files.reading import parse_number, read_parallel
+from mlcl_plugins.files.reading import parse_number, read_json, read_parallel
+from mlcl_plugins.files.store import content_key
 from mlcl_plugins.files.tables import Table, write_table
 from mlcl_plugins.files.tables.workbooks import WORKBOOK_SUFFIXES
-from mlcl_plugins.files.writing import protect_inputs, read_manifest, whole_folder
+from mlcl_plugins.files.writing import (
+    kind_of,
+    protect_inputs,
+    read_manifest,
+    whole_folder,
+    write_json,
+)
 
-_KIND, _VERSION = "rating sheets", 1
+_KIND, _VERSION = "rating sheets", 2
 _COLUMNS = ("item", "rating", "query", "response")
 _INSTRUCTIONS = """Give each response one rating, in the column `rating`. Change nothing else.
 
@@ -46,16 +53,24 @@ class Ratings(NamedTuple):
         return f"{table}\nFleiss' kappa {kappa}: {self.raters} raters, {self.items:,} responses"
 
 
+def key_file(folder: Path) -> Path:
+    """Beside the sheets' folder, so that the whole folder can be sent to the raters."""
+    return Path(f"{folder.resolve()}.key.json")
+
+
 def write_sheets(
     queries: Path, systems: Sequence[str], out: Path, *, raters: int, count: int, seed: int
 ) -> int:
     """One sheet for each rater, in its own order. Returns the number of items on a sheet.
 
-    Systems that gave the same response share one item. The key stays in the folder's manifest.
+    Systems that gave the same response share one item.
     """
-    protect_inputs([out], [queries, *systems])
-    if _sheets_in(out):
-        raise InputError(f"{out} holds sheets, which may be filled in. Choose another folder.")
+    protect_inputs([out, key_file(out)], [queries, *systems])
+    if kind_of(out) == _KIND or key_file(out).exists():
+        raise InputError(
+            f"{out} has been used for sheets, which may be filled in. Choose another folder, "
+            f"or remove it and {key_file(out).name}."
+        )
     texts, *outputs = read_parallel(queries, *systems)
     if not texts:
         raise InputError(f"{queries} is empty. Give one query on each line.")
@@ -73,20 +88,22 @@ def write_sheets(
             groups[-1].append((item, texts[line], response, ""))
 
     with whole_folder(out, kind=_KIND, version=_VERSION) as (folder, manifest):
-        manifest.update(systems=list(systems), items=key)
+        secret = {"systems": list(systems), "items": key}
+        manifest["key"] = content_key(secret).hex()
         (folder / "instructions.txt").write_text(_INSTRUCTIONS, encoding="utf-8")
         for rater in range(1, raters + 1):
             rows: list[tuple[str, ...]] = [("item", "query", "response", "rating")]
             for group in chance.sample(groups, len(groups)):
                 rows += chance.sample(group, len(group))
             write_table(folder / f"rater{rater}.csv", rows)
+        write_json(key_file(out), secret)
     return len(key)
 
 
 def read_ratings(folder: Path, sheets: Sequence[Path]) -> Ratings:
     """Count the filled `sheets`, by default those in `folder`."""
-    manifest = read_manifest(folder, kind=_KIND, version=_VERSION, made_by="mlcl dialog sheets")
-    key = manifest["items"]
+    secret = _read_key(folder)
+    key = secret["items"]
     sheets = sheets or _sheets_in(folder)
     if not sheets:
         raise InputError(f"{folder} holds no sheets. Name the filled sheets after the folder.")
@@ -96,7 +113,7 @@ def read_ratings(folder: Path, sheets: Sequence[Path]) -> Ratings:
         counts[np.arange(len(key)), [ratings[item] for item in key]] += 1
 
     table = {}
-    for system in manifest["systems"]:
+    for system in secret["systems"]:
         totals = counts[[system in authors for authors in key.values()]].sum(0)
         zero, one, two = (100 * totals / totals.sum()).tolist()
         table[system] = {"+2": two, "+1": one, "0": zero, "average": 2 * two + one}
@@ -104,6 +121,21 @@ def read_ratings(folder: Path, sheets: Sequence[Path]) -> Ratings:
     if kappa is None:
         warn("kappa needs two raters or more, and more than one rating in use")
     return Ratings(table, kappa, raters=len(sheets), items=len(key))
+
+
+def _read_key(folder: Path) -> dict[str, Any]:
+    """The `systems`, and under `items` those that gave each response."""
+    manifest = read_manifest(folder, kind=_KIND, version=_VERSION, made_by="mlcl dialog sheets")
+    if manifest["format_version"] == 1:
+        return manifest
+    path = key_file(folder)
+    secret = read_json(path) if path.exists() else {}
+    if content_key(secret).hex() != manifest["key"]:
+        raise InputError(
+            f"{path} is missing, or is the key of other sheets. Put there the key that "
+            "`mlcl dialog sheets` wrote beside this folder."
+        )
+    return secret
 
 
 def _sheets_in(folder: Path) -> list[Path]:
