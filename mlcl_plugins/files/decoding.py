@@ -25,7 +25,7 @@ COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
 _BLOCK_BYTES = 2**16
 _OPENING_CHARACTERS = 1024
 _LOOK_AHEAD_BYTES = 2**18
-_SAMPLE_BYTES = 2**13
+_SAMPLE_BYTES = 2**9  # more guesses no better, and one stray byte in it hides that a file is UTF-8
 _FAR_FROM_OTHER_LETTERS = re.compile(rb"(?<=[\0-\x7f]{20})[\0-\x7f]+(?=[\0-\x7f]{20})")
 _LEAST_CONFIDENCE = 0.02  # of chardet's; below it, most of its guesses are wrong
 _BINARY_FORMATS = {

@@ -65,6 +65,12 @@ def test_a_legacy_encoding_is_recognised_and_named(file, capsys, encoding, line,
     assert "is read as" in capsys.readouterr().err
 
 
+def test_a_stray_byte_does_not_garble_the_utf8_before_it(file):
+    content = "Wo ist die Größe angegeben? Auf der Rückseite.\n".encode() * 30 + b"caf\xe9\n"
+    with pytest.raises(InputError, match="f:31: this is not UTF-8"):
+        read_lines(file(content))
+
+
 def test_a_character_may_straddle_the_first_block(file):
     text = "a" * (decoding._BLOCK_BYTES - 1) + "é"
     assert read_lines(file(text.encode())) == [text]
