@@ -20,6 +20,9 @@ _TRANSLATOR = (
 )
 _QUERIES = rf"{_SPLIT}\.(source|ids|qrels|candidates(/({_FORESTS}|(mlcl|names)\.json))?)"
 
+# The user edits these files and adds translations, so a file goes only if it is written anew.
+_SHARED_KIND = "queries to translate"
+
 # fairseq-preprocess adds these to prepared data. Beside new text, they would train on the old.
 _BINARISED_KINDS = ("dialogue data", "prepared retrieval data")
 _SIDE = "(query|response|source|None)"
@@ -59,7 +62,7 @@ def own_files(old: Path, new: Path, *, kind: str, listed: Collection[str] | None
     def is_own(name: str) -> bool:
         if kind in _BINARISED_KINDS and re.fullmatch(_BINARISED, name):
             return True
-        if listed is not None:
+        if listed is not None and kind != _SHARED_KIND:
             return name in listed
         return (new / name).is_file() or bool(re.fullmatch(_UNLISTED.get(kind, ""), name))
 

@@ -7,7 +7,7 @@ import os
 import shutil
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -34,10 +34,13 @@ def protect_inputs(outputs: Iterable[PathLike | None], inputs: Iterable[PathLike
 
     What is then written to the outputs is as private as the inputs are.
     """
-    sources = [Path(path) for path in inputs if path]
+    sources, targets = ([Path(path) for path in paths if path] for paths in (inputs, outputs))
+    for path in (*sources, *targets):
+        with suppress(FileNotFoundError, NotADirectoryError):
+            path.stat()  # a link that leads to itself would make `resolve` crash
     copied_parts = [path / part for path in sources if path.is_dir() for part in _COPIED_PARTS]
     seen: set[Path] = set()
-    for output in (Path(path) for path in outputs if path):
+    for output in targets:
         if is_stream(output) and not output.is_file():
             continue
         target = output.resolve()

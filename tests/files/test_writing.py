@@ -172,6 +172,12 @@ def test_what_root_replaces_keeps_its_owner(tmp_path):
     assert (tmp_path / "f").stat().st_uid == owner
 
 
+def test_a_link_to_itself_is_named(tmp_path):
+    (tmp_path / "log").symlink_to("log")
+    with pytest.raises(OSError, match=r"symbolic links: .*log"):
+        protect_inputs([tmp_path / "out"], [tmp_path / "log"])
+
+
 def test_an_output_inside_a_part_that_is_copied_is_refused(tmp_path):
     write_folder(tmp_path / "b/translator", [])
     protect_inputs([tmp_path / "b/x"], [tmp_path / "b"])

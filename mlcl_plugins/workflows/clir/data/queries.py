@@ -22,7 +22,7 @@ from mlcl_plugins.clir.search.collection import (
 )
 from mlcl_plugins.files.errors import InputError, excerpt, note
 from mlcl_plugins.files.reading import read_json
-from mlcl_plugins.files.writing import claim_folder, protect_inputs, require_own_folder, write_json
+from mlcl_plugins.files.writing import protect_inputs, require_own_folder, whole_folder, write_json
 
 QUERIES_KIND, CANDIDATES_KIND = "queries to translate", "candidate translations"
 
@@ -37,9 +37,11 @@ def write_queries(collection: Path, out: Path) -> None:
         return
     protect_inputs([out], [collection])
     require_own_folder(out, kind=QUERIES_KIND)
-    _write_splits(*_texts_and_splits(collection), out)
-    if collection.is_dir():
-        write_json(out / _DOCUMENTS, str(find_corpus(collection).resolve()))
+    texts, splits = _texts_and_splits(collection)
+    with whole_folder(out, kind=QUERIES_KIND, version=1) as (folder, _):
+        _write_splits(texts, splits, folder, old=out)
+        if collection.is_dir():
+            write_json(folder / _DOCUMENTS, str(find_corpus(collection).resolve()))
 
 
 def gather_queries(
@@ -49,24 +51,23 @@ def gather_queries(
     protect_inputs([out], [collection, log, clicks])
     require_own_folder(out, kind=QUERIES_KIND)
     labelled = gather(collection, log=log, clicks=clicks)
-    _write_splits(labelled.texts, {name: own for name, own in labelled.splits.items() if own}, out)
-    labelled.save(out)
-    write_json(out / _DOCUMENTS, str(find_corpus(collection).resolve()))
+    splits = {name: own for name, own in labelled.splits.items() if own}
+    with whole_folder(out, kind=QUERIES_KIND, version=1) as (folder, _):
+        _write_splits(labelled.texts, splits, folder, old=out)
+        labelled.save(folder)
+        write_json(folder / _DOCUMENTS, str(find_corpus(collection).resolve()))
     for split, counts in labelled.counts().items():
         if counts:
             note(f"{split}: " + ", ".join(f"{n:,} {_ORIGINS[name]}" for name, n in counts.items()))
 
 
-def _write_splits(texts: dict[str, str], splits: dict[str, Qrels], out: Path) -> None:
-    sentences = {
-        split: as_sentences({key: texts[key] for key in qrels}) for split, qrels in splits.items()
-    }
-    untranslated = [split for split in splits if not _is_translated(out, split, *sentences[split])]
-    claim_folder(out, kind=QUERIES_KIND)  # never replaced whole: the user adds translations to it
-    for split in untranslated:
-        write_sentences(out, split, *sentences[split])
+def _write_splits(texts: dict[str, str], splits: dict[str, Qrels], new: Path, *, old: Path) -> None:
+    """The sentences that the user has translated in the `old` folder stay as they are there."""
     for split, qrels in splits.items():
-        write_qrels(out / f"{split}.qrels", qrels)
+        ids, sentences = as_sentences({key: texts[key] for key in qrels})
+        if not _is_translated(old, split, ids, sentences):
+            write_sentences(new, split, ids, sentences)
+        write_qrels(new / f"{split}.qrels", qrels)
 
 
 def documents_of(folder: Path) -> Path:

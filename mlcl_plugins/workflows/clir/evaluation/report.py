@@ -11,6 +11,7 @@ from mlcl_plugins.clir.serving.weighting import Translation
 from mlcl_plugins.clir.translators.glossary import read_glossary
 from mlcl_plugins.clir.tuning.data import PreparedData
 from mlcl_plugins.clir.tuning.model import BASELINE, POSTERIOR
+from mlcl_plugins.files.staging import work_folder
 from mlcl_plugins.files.writing import (
     RUN_KIND,
     claim_folder,
@@ -49,11 +50,12 @@ def write_report(
         PreparedData(data), _named(checkpoints), read_glossary(glossary) if glossary else ()
     )
     claim_folder(out, kind=kind)
-    _write_runs(comparison, out)
-    write_chosen_model(comparison, out / "model.pt")
-    metrics = comparison.metrics()
-    write_json(out / "metrics.json", metrics)
-    write_report_page(out / "report.html", comparison, metrics)
+    with work_folder(out / "report.html", "lock"):  # or two reports would mix their files
+        _write_runs(comparison, out)
+        write_chosen_model(comparison, out / "model.pt")
+        metrics = comparison.metrics()
+        write_json(out / "metrics.json", metrics)
+        write_report_page(out / "report.html", comparison, metrics)
     return metrics
 
 
