@@ -173,7 +173,8 @@ class _DataSteps:
             max_passages=s.passages or _PASSAGES,
             **self._analysis | translations,
         )
-        return self._step("judge", job, makes=["labels"], after=after, reads=reads)
+        # Version 1 cut passages by bytes, and the teacher did not read all their tokens.
+        return self._step("judge", job, makes=["labels"], after=after, reads=reads, version=2)
 
     def prepare(self, after: Sequence[Step], *, gathers: bool) -> Step:
         s, (translations, reads) = self._settings, self._translations()

@@ -45,6 +45,9 @@ class RecipeSettings:
                 raise InputError(f"{path}: no such file or folder. Check the path.")
             if not (path.is_file() or path.is_dir()):
                 raise InputError(f"{path} is a pipe, which a rerun cannot read. Save it first.")
+        for flag in (word.partition("=")[0] for word in self.train_options):
+            if flag in ("--calibrator-path", "--weights-path", "--save-dir"):
+                raise InputError(f"the recipe sets {flag} itself. Drop it.")
 
 
 @dataclass(frozen=True)
@@ -129,9 +132,6 @@ class GeneratorSettings(RecipeSettings):
             raise InputError("the judge taught the calibrator. Choose another.")
         if self.pretrained and judge == Path(self.pretrained).name:
             raise InputError("the judge is the model that is tuned. Choose another.")
-        for flag in ("--calibrator-path", "--weights-path", "--save-dir"):
-            if flag in self.train_options:
-                raise InputError(f"the recipe sets {flag} itself. Drop it.")
 
 
 @dataclass(frozen=True, kw_only=True)

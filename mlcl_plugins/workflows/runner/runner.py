@@ -7,6 +7,7 @@ from contextlib import closing
 from pathlib import Path
 
 from mlcl_plugins.files.errors import note
+from mlcl_plugins.files.permissions import set_mode
 from mlcl_plugins.files.writing import protect_inputs, write_lines
 from mlcl_plugins.workflows.runner import released
 from mlcl_plugins.workflows.runner.jobs import Jobs
@@ -85,8 +86,14 @@ class _Attempt:
         return outputs
 
     def _files(self) -> list[Path]:
-        """Logs and hidden files, such as a file manager leaves, are no part of a result."""
-        return [path for path in files_under(self._outputs()) if path.suffix != ".log"]
+        """Logs and hidden files, such as a file manager leaves, are no part of a result.
+
+        Nor is what the user puts beside the checkpoints while a training runs or is interrupted.
+        """
+        files = (path for path in files_under(self._outputs()) if path.suffix != ".log")
+        if "save_dir" in self._fingerprint.settings:
+            return [path for path in files if path.match("checkpoint*.pt")]
+        return list(files)
 
     def _released_record(self) -> Record | None:
         if self._started.exists():
@@ -159,10 +166,12 @@ class _Attempt:
         return new.result
 
     def _clear_aside(self, *, is_kept: bool) -> None:
-        """The user's own files go back to their places. Of the rest, only what a step wrote and
-        nobody changed is deleted, and a trained model never."""
+        """The new result gets the old one's mode, and the user's own files. Of the rest, only what
+        a step wrote and nobody changed is deleted, and a trained model never."""
         ours = {name: e for r in all_records(self._run).values() for name, e in r.files.items()}
         for output in self._outputs_aside():
+            if (new := self._run / output.relative_to(self._aside)).exists():
+                set_mode(new, output=new.resolve(), like=output)
             is_deleted = not is_kept and not output.is_symlink()
             for path in _files_here(output):
                 name = str(path.relative_to(self._aside))

@@ -181,6 +181,23 @@ def test_a_users_own_files_stay_where_they_are_when_a_step_is_redone(redone):
     assert Path("run/data/notes.txt").exists()
 
 
+def test_a_result_that_is_redone_keeps_its_mode(redone):
+    modes = {RUN / "model": 0o700, RUN / "report.txt": 0o600}
+    for path, mode in modes.items():
+        path.chmod(mode)
+    assert redone(rate=2) == ["model", "report"]
+    assert {path: path.stat().st_mode & 0o777 for path in modes} == modes
+
+
+def test_a_note_that_was_written_during_a_training_is_no_part_of_its_result(capsys):
+    Path("model/notes.txt").write_text("so far, so good")
+    job = partial(copy, "model", RUN / "model", save_dir=RUN / "model")
+    go([Step("model", job, makes=["model"])])
+    (RUN / "model/notes.txt").write_text("done")
+    go([Step("model", job, makes=["model"])])
+    assert "[model] done already" in capsys.readouterr().err
+
+
 def test_a_file_that_is_in_a_new_steps_way_is_kept(redone):
     Path("run/new").mkdir()
     Path("run/new/mine").touch()
