@@ -47,6 +47,9 @@ def test_the_rules_import_no_torch(tmp_path):
     command = [sys.executable, "-c", program, "dialog", "clean", "log", *options]
     subprocess.run(command, cwd=tmp_path, check=True)
     assert len((tmp_path / "kept").read_text().splitlines()) == 2
+    with_a_judge = [word for word in command if word not in ("--skip", "unfit")]
+    printed = subprocess.run(with_a_judge, cwd=tmp_path, capture_output=True, text=True).stderr
+    assert "needs torch" in printed and "--skip unfit" in printed
 
 
 def test_ray_finds_duplicates_across_the_parts(tmp_path):

@@ -5,12 +5,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from mlcl_plugins.dialog.calibrator.judge import JudgeName
+from mlcl_plugins.dialog.calibrator.judge import Judge, JudgeName
 from mlcl_plugins.dialog.calibrator.judge_names import judge_files
 from mlcl_plugins.dialog.cleaning import MEANINGS, Reason
 from mlcl_plugins.dialog.cleaning.verdicts import with_verdicts
 from mlcl_plugins.dialog.data.logs import ChatLog, Reading, require_rereadable
 from mlcl_plugins.files.errors import InputError, warn
+from mlcl_plugins.files.extras import naming_missing_extras
 from mlcl_plugins.files.reading import PathLike
 from mlcl_plugins.files.store import resuming
 from mlcl_plugins.files.writing import protect_inputs
@@ -90,7 +91,7 @@ def clean_log(
         surveyed = survey_log(first_pass, checks, other, scratch)
         scores, unjudged, judge_name = None, Counter[str](), None
         if Reason.UNFIT in reasons:
-            with stored_judge(open_judge(calibrator), out, store) as judge:
+            with stored_judge(_opened(calibrator), out, store) as judge:
                 scores, unjudged = judge_log(first_pass.again(), judge, surveyed, checks)
             judge_name = Path(judge.name).name
 
@@ -127,3 +128,11 @@ def clean_log(
             names = {"log": Path(log).name, "judge": judge_name}
             page.write(report, cleaned=cleaned, meanings=meanings, keep=keep, **names)
     return cleaned
+
+
+def _opened(calibrator: JudgeName) -> Judge:
+    try:
+        with naming_missing_extras():
+            return open_judge(calibrator)
+    except InputError as error:
+        raise InputError(f"{error} With --skip unfit, cleaning needs no judge.") from None
