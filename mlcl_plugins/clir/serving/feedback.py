@@ -82,7 +82,7 @@ class FeedbackFile:
     def _in_form(self) -> bytes:
         """The rows of a file from before there were keys, or of one that a spreadsheet saved."""
         _, header = next(numbered_lines(self._path), (0, ""))
-        if tuple(re.findall(r"\w+", header)) not in (COLUMNS, _FIRST_COLUMNS):
+        if tuple(re.findall(r"\w+", header.lower())) not in (COLUMNS, _FIRST_COLUMNS):
             raise InputError(
                 f"{self._path} is not a table of {', '.join(COLUMNS)} that mlcl can add to. "
                 "Give --feedback a new file."

@@ -144,7 +144,8 @@ def test_a_bundle_without_checksums_is_served_from_the_start_only(served, tmp_pa
         step(served)
         service.refresh()
         assert service.box is box
-    assert "has no checksums" in capsys.readouterr().err
+    said = capsys.readouterr().err
+    assert "needs a bundle" in said and "has no checksums" in said
 
 
 def test_a_known_query_does_not_wait_for_the_encoder(shop, write, tmp_path, monkeypatch):
@@ -203,3 +204,20 @@ def test_an_encoders_process_that_dies_is_named_and_started_again(tmp_path):
         assert "stopped" in str(asked.exception(120))
     with pytest.raises(InputError, match="did not load"):
         encoder(["dog"])
+
+
+def test_a_full_cache_keeps_the_words_of_a_running_query(tmp_path, monkeypatch):
+    """Or it would encode them again while it holds the lock that known queries need."""
+    encoded = []
+
+    def encode(words):
+        encoded.extend(words)
+        return np.ones((len(words), 4), np.float32) / 2
+
+    monkeypatch.setattr(neighbours, "SentenceEncoder", lambda _: encode)
+    monkeypatch.setattr(neighbours, "_CACHED_WORDS", 4)
+    neighbours.save_neighbours(tmp_path, encode, ["pliers"], {})
+    near = neighbours.Neighbours(tmp_path, "counting")
+    for words in ("abc", "de", "de"):
+        near.encode_ahead(words)
+    assert encoded == ["pliers", *"abcde"]

@@ -66,8 +66,8 @@ class Neighbours:
 
     def encode_ahead(self, words: Iterable[str]) -> None:
         """Have these words ready for `encode`. Batches take a fraction of the time."""
-        if len(self._encoded) > _CACHED_WORDS:
-            self._encoded = {}
+        if len(self._encoded) > _CACHED_WORDS:  # the newest stay, as running queries need them
+            self._encoded = dict(list(self._encoded.items())[-_CACHED_WORDS // 2 :])
         new = [word for word in dict.fromkeys(words) if word not in self._encoded]
         for begin in range(0, len(new), _WORDS_PER_TURN):
             batch = new[begin : begin + _WORDS_PER_TURN]

@@ -9,6 +9,7 @@ from mlcl_plugins.clir.serving.answers import SearchBox
 from mlcl_plugins.clir.serving.bundle import Bundle
 from mlcl_plugins.clir.serving.snapshot import stamp
 from mlcl_plugins.files.errors import InputError, describe, note, warn
+from mlcl_plugins.workflows.clir.search.loading import require_bundle
 
 _POLL_SECONDS = 0.5
 _RETRY_SECONDS = 60  # a sound bundle also fails to open while the engine is down or TMPDIR is full
@@ -45,6 +46,7 @@ class LiveBundle:
             note(f"Serving the new {self._folder}.")
 
     def _open_whole(self) -> SearchBox:
+        require_bundle(self._folder, "the service")
         box = self._open_box()
         if not (isinstance(box.data, Bundle) and box.data.has_checksums):
             raise InputError(
