@@ -4,12 +4,13 @@ import click
 
 from mlcl_plugins.cli.clir import data, evaluate, labels, production, search
 
-
-@click.group("clir")
-def commands() -> None:
-    """Tune query translation for cross-language retrieval."""
-
-
-for _module in (data, labels, search, production, evaluate):
-    for _command in _module.COMMANDS:
-        commands.add_command(_command)
+commands = click.Group(
+    "clir",
+    [
+        *(data.queries, data.glossary, data.lattices, data.translate, data.inspect, data.prepare),
+        *(labels.gather, labels.judge),
+        *(search.search, search.export, production.bundle, production.serve),
+        *(evaluate.evaluate, evaluate.fuse, evaluate.report),
+    ],
+    help="Tune query translation for cross-language retrieval.",
+)

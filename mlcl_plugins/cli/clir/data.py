@@ -140,6 +140,3 @@ def glossary(file: Path, **options: Any) -> None:
     from mlcl_plugins.workflows.clir.translation.glossary import count_rules
 
     click.echo(", ".join(f"{n:,} {kind}" for kind, n in count_rules(file, **options).items()))
-
-
-COMMANDS = (queries, glossary, lattices, translate, inspect, prepare)

@@ -61,6 +61,3 @@ def report(data: Path, checkpoints: tuple[Path, ...], out: Path, glossary: Path 
     from mlcl_plugins.workflows.clir.evaluation.report import summary, write_report
 
     click.echo(summary(write_report(data, checkpoints, out, glossary), out))
-
-
-COMMANDS = (evaluate, fuse, report)

@@ -43,6 +43,3 @@ def judge(folder: Path, candidates: Path, out: Path, query_lang: str, **options:
     from mlcl_plugins.workflows.clir.data.judge import judge_queries
 
     judge_queries(folder, candidates, out, **options)
-
-
-COMMANDS = (gather, judge)

@@ -2,12 +2,13 @@
 
 import logging
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
+from mlcl_plugins.cli.decorators import together
 from mlcl_plugins.files.errors import warn
 from mlcl_plugins.files.writing import write_lines
 
@@ -16,15 +17,6 @@ if TYPE_CHECKING:
 
 FORMATS = ("nbest", "fairseq", "sockeye", "plf", "moses-hypergraph", "cdec-json", "jsonl", "plain")
 COUNT = click.IntRange(min=1)
-
-
-def together(*decorators: Callable) -> Callable:
-    def decorate(command: Callable) -> Callable:
-        for decorator in reversed(decorators):
-            command = decorator(command)
-        return command
-
-    return decorate
 
 
 def _language(_: click.Context, option: click.Parameter, code: str) -> str:

@@ -51,6 +51,3 @@ def serve(engine: str | None, index: str | None, field: str | None, **options: A
     from mlcl_plugins.workflows.clir.service import serve_bundle
 
     serve_bundle(engine=engine_address(engine, index, field), **options)
-
-
-COMMANDS = (bundle, serve)

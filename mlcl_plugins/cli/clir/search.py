@@ -16,8 +16,8 @@ from mlcl_plugins.cli.clir.options import (
     glossary_file,
     output_file,
     posterior_flag,
-    together,
 )
+from mlcl_plugins.cli.decorators import together
 from mlcl_plugins.files.errors import warn
 
 if TYPE_CHECKING:
@@ -178,6 +178,3 @@ def export(
         queries = partial(export_queries, format=format, field=field)
         lines = _query_lines(queries, data, checkpoint, out, None, **options)
     emit(lines, out)
-
-
-COMMANDS = (search, export)

@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from mlcl_plugins.cli.decorators import together
 from mlcl_plugins.dialog import RERANK_WEIGHT
 
 Command = Callable[..., None]
@@ -34,13 +35,7 @@ PRECISION = click.option(
 
 def paths(*names: str) -> Callable[[Command], Command]:
     """Positional arguments that are paths."""
-
-    def decorate(command: Command) -> Command:
-        for name in reversed(names):
-            command = click.argument(name, type=Path)(command)
-        return command
-
-    return decorate
+    return together(*(click.argument(name, type=Path) for name in names))
 
 
 def reads_chats(command: Command) -> Command:
@@ -63,40 +58,39 @@ def reads_chats(command: Command) -> Command:
     return gathered
 
 
-def decodes(command: Command) -> Command:
-    """The options of `Responder`."""
-    option = click.option
-    options = [
-        option("--beam", type=COUNT, help="Beam size, or how many samples; by default as needed."),
-        option("--sample", is_flag=True, help="Draw at random. The next two options imply it."),
-        option("--temperature", type=float, help="Below 1 is safer, above 1 wilder."),
-        option("--top-p", type=float, help="Draw from the likeliest tokens with this much mass."),
-        SEED,
-        option(
-            "--no-repeat-ngram-size",
-            type=click.IntRange(0),
-            default=0,
-            metavar="N",
-            help="No N tokens occur twice in a response.",
-        ),
-        option("--max-length", type=COUNT, help="In tokens; by default as the longest trained on."),
-        option("--history", type=click.IntRange(0), help="Earlier turns; by default as trained."),
-        option("--mmi-path", type=Path, help="Rerank with this reverse model."),
-        option("--mmi-weight", type=float, help="λ; by default as tuned, or else 0.5."),
-        option("--mmi-length-bonus", type=float, help="γ; by default as tuned, or else 0."),
-        option("--rerank-path", type=Path, help=f"Add the score of {JUDGES}."),
-        option(
-            "--rerank-weight",
-            type=float,
-            default=RERANK_WEIGHT,
-            help="Weight of the calibrator's score.",
-        ),
-        PRECISION,
-        option("--untuned", is_flag=True, help="Use the pretrained model as it was before."),
-    ]
-    for decorate in reversed(options):
-        command = decorate(command)
-    return command
+# The options of `Responder`.
+decodes = together(
+    click.option(
+        "--beam", type=COUNT, help="Beam size, or how many samples; by default as needed."
+    ),
+    click.option("--sample", is_flag=True, help="Draw at random. The next two options imply it."),
+    click.option("--temperature", type=float, help="Below 1 is safer, above 1 wilder."),
+    click.option("--top-p", type=float, help="Draw from the likeliest tokens with this much mass."),
+    SEED,
+    click.option(
+        "--no-repeat-ngram-size",
+        type=click.IntRange(0),
+        default=0,
+        metavar="N",
+        help="No N tokens occur twice in a response.",
+    ),
+    click.option(
+        "--max-length", type=COUNT, help="In tokens; by default as the longest trained on."
+    ),
+    click.option("--history", type=click.IntRange(0), help="Earlier turns; by default as trained."),
+    click.option("--mmi-path", type=Path, help="Rerank with this reverse model."),
+    click.option("--mmi-weight", type=float, help="λ; by default as tuned, or else 0.5."),
+    click.option("--mmi-length-bonus", type=float, help="γ; by default as tuned, or else 0."),
+    click.option("--rerank-path", type=Path, help=f"Add the score of {JUDGES}."),
+    click.option(
+        "--rerank-weight",
+        type=float,
+        default=RERANK_WEIGHT,
+        help="Weight of the calibrator's score.",
+    ),
+    PRECISION,
+    click.option("--untuned", is_flag=True, help="Use the pretrained model as it was before."),
+)
 
 
 def out(what: str) -> Callable[[Command], Command]:
