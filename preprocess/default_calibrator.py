@@ -1,7 +1,8 @@
 """Fit the heads of the ready calibrator, `default`.
 
 DATA holds the folders self-dialogue, topical-chat and dbdc3, as their converters' --source takes
-them, and rated-turns, which only says what to leave out. Chit-Chat comes from its package.
+them; those that _tasks.py reads; and rated-turns, which only says what to leave out. Chit-Chat
+comes from its package.
 """
 
 import argparse
@@ -18,6 +19,7 @@ import self_dialogue
 import topical_chat
 from _dialogues import Pair
 from _download import run
+from _signal_heads import fit_signal_heads
 
 from mlcl_plugins.dialog.calibrator.pretrained import DEFAULT_PATH, ENCODERS
 from mlcl_plugins.dialog.calibrator.pretrained.calibrator import PretrainedCalibrator
@@ -31,6 +33,7 @@ from mlcl_plugins.files.reading import numbered_lines, parse_json
 
 _PAIRS = {"self-dialogue": 1000, "topical-chat": 400, "chit-chat": 100}
 _MOST_WORDS = 30
+SCREENED_SMALL_TALK = 250  # the first of `unseen_small_talk`; the others are for measuring
 
 Chat = list[RatedPair]
 
@@ -100,6 +103,13 @@ def training_pairs(data: Path) -> list[RatedPair]:
     return [*pairs, *itertools.chain(*rated)]
 
 
+def unseen_small_talk(data: Path) -> list[Exchange]:
+    """One exchange from each dialogue of Self-dialogue that the heads for chat have not seen."""
+    chats = list(filter(is_held_out, dialogues(self_dialogue.read(data / "self-dialogue"))))
+    draw = random.Random(1)
+    return [draw.choice(chat).exchange for chat in random.Random(1).sample(chats, len(chats))]
+
+
 def _letters(text: str) -> str:
     return re.sub(r"\W", "", text.lower())
 
@@ -117,7 +127,10 @@ def main() -> None:
     pairs = training_pairs(args.data)
     read, examples = FeatureReader(ENCODERS), examples_of(pairs, most=sum(_PAIRS.values()))
     fit = fit_heads(examples, stored_features(read, examples.exchanges, args.features))
-    PretrainedCalibrator(read, fit.heads).save(args.out)
+    chat = PretrainedCalibrator(FeatureReader(ENCODERS, whole=True), fit.heads)
+    small_talk = [pair.exchange for pair in pairs if not pair.is_judged]
+    screened = unseen_small_talk(args.data)[:SCREENED_SMALL_TALK]
+    chat.save(args.out, signal_heads=fit_signal_heads(chat, args.data, small_talk, screened))
     note(f"fitted {args.out} to {len(pairs):,} pairs")
 
 

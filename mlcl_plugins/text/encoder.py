@@ -39,8 +39,9 @@ class SentenceEncoder:
             "passage": self.model.encode_document,
         }[role]
         places = {text: place for place, text in enumerate(dict.fromkeys(texts))}
+        size = 16 if self.model.device.type == "cpu" else 64  # padding is dear on a CPU
         vectors = encode(
-            list(places), batch_size=64, normalize_embeddings=True, show_progress_bar=False
+            list(places), batch_size=size, normalize_embeddings=True, show_progress_bar=False
         )
         return np.asarray(vectors)[[places[text] for text in texts]]
 

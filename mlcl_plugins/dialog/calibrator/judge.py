@@ -34,6 +34,10 @@ class Judge(ABC):
         """The chance that each answer belongs to its conversation, which cleaning asks for."""
         return self.columns(conversations)[:, 0].clip(0, 1).tolist()
 
+    def fit(self, conversations: Sequence[Conversation]) -> list[float]:
+        """The same chance, worked out in full where `screen` takes short cuts."""
+        return self.screen(conversations)
+
     def threshold(self, share: float) -> float | None:
         """The score below which this share of sound answers fell, where that is known."""
         return None

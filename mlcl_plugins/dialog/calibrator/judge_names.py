@@ -47,11 +47,10 @@ def text_judge(name: JudgeName) -> Judge | None:
         from mlcl_plugins.dialog.calibrator.reward_model import RewardModel
 
         return RewardModel(str(name))
-    from mlcl_plugins.dialog.calibrator.pretrained.calibrator import PretrainedCalibrator
+    from mlcl_plugins.dialog.calibrator.pretrained.calibrator import load_pretrained
 
-    if str(name) == DEFAULT and not Path(name).is_file():
-        return PretrainedCalibrator.load(DEFAULT_PATH)
-    return PretrainedCalibrator.load(Path(name))
+    is_default = str(name) == DEFAULT and not Path(name).is_file()
+    return load_pretrained(DEFAULT_PATH if is_default else Path(name))
 
 
 def require_cnn(name: JudgeName) -> None:

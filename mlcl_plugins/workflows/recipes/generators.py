@@ -10,6 +10,7 @@ from typing import Any
 
 from mlcl_plugins.dialog import LSTM_LOSS, PRETRAINED_LOSS
 from mlcl_plugins.dialog.calibrator.judge_names import judge_files
+from mlcl_plugins.dialog.calibrator.pretrained import DEFAULT
 from mlcl_plugins.dialog.data.logs import Reading
 from mlcl_plugins.files.errors import InputError, note
 from mlcl_plugins.files.reading import read_json
@@ -69,6 +70,7 @@ class GeneratorSteps:
         # Without rollouts, a teacher scores the pairs itself, and no CNN is trained.
         self.scorer = self.teacher if settings.weighs_by_context() else None
         self._teacher_file = judge_files(self.teacher) if self.teacher else []
+        self._teacher_version = 2 if self.teacher == DEFAULT else 1  # it stands for no file
         base = settings.pretrained
         self._base_folder = [Path(base)] if base and Path(base).is_dir() else []
         self._precision: dict[str, Any] = {"precision": settings.precision} if base else {}
@@ -126,8 +128,16 @@ class GeneratorSteps:
         if self.teacher:
             out, teacher = self._run / "teacher", Path(self.teacher)
             job = partial(teach, self.data, out=out, calibrator=teacher, max_pairs=s.teacher_pairs)
-            reads = self._teacher_file
-            taught = [Step("teacher", job, makes=["teacher"], after=[self.binarize], reads=reads)]
+            taught = [
+                Step(
+                    "teacher",
+                    job,
+                    makes=["teacher"],
+                    after=[self.binarize],
+                    reads=self._teacher_file,
+                    version=self._teacher_version,
+                )
+            ]
             words += ["--teacher-path", out]
         if s.partial_echoes or self.teacher or s.pretrained:  # a pretrained model can copy
             words += ["--partial-echoes"]
@@ -192,7 +202,11 @@ class GeneratorSteps:
             )
             after = steps[-1:] or [self.binarize]
             reads = [*(self._teacher_file if self.scorer else []), *self._base_folder]
-            return [*steps, Step("weights", job, makes=["weights"], after=after, reads=reads)]
+            version = self._teacher_version
+            return [
+                *steps,
+                Step("weights", job, makes=["weights"], after=after, reads=reads, version=version),
+            ]
         policy, calibrator = self.policy(), steps[-1]
         precision = s.precision if policy.name != "warm" else "auto"
         rollouts = weigh.Settings(

@@ -12,6 +12,7 @@ from mlcl_plugins.dialog.calibrator.pretrained import DEFAULT, DEFAULT_PATH, ENC
 from mlcl_plugins.dialog.calibrator.pretrained.ceiling import ceiling
 from mlcl_plugins.dialog.calibrator.pretrained.features import FeatureReader
 from mlcl_plugins.dialog.calibrator.pretrained.heads import SHARES, Heads
+from mlcl_plugins.dialog.calibrator.pretrained.ready import ReadyCalibrator
 from mlcl_plugins.files.checkpoints import FORMAT_VERSION, read_checkpoint
 from mlcl_plugins.files.store import file_digest
 from mlcl_plugins.files.writing import whole_file
@@ -24,22 +25,18 @@ class PretrainedCalibrator(Judge):
         self.read, self.heads = read, heads
 
     @classmethod
-    def load(cls, path: Path) -> "PretrainedCalibrator | None":
-        """None for a CNN's checkpoint."""
-        checkpoint = read_checkpoint(path, task=_TASK)
-        stored = checkpoint["task_state"]
-        if "encoders" not in stored:
-            return None
-        heads = Heads()
+    def of(cls, checkpoint: dict[str, Any]) -> "PretrainedCalibrator":
+        heads, stored = Heads(), checkpoint["task_state"]
         heads.load_state_dict({k.removeprefix("heads."): v for k, v in checkpoint["model"].items()})
-        judge = cls(FeatureReader(stored["encoders"], revisions=stored.get("revisions", ())), heads)
-        judge.name, judge.identity = str(path), file_digest(path)
-        if path == DEFAULT_PATH:
-            judge.name, judge.languages = DEFAULT, frozenset(["en"])
-        return judge
+        revisions, whole = stored.get("revisions", ()), stored.get("whole", False)
+        return cls(FeatureReader(stored["encoders"], revisions=revisions, whole=whole), heads)
 
-    def save(self, path: Path) -> None:
-        stored = {"encoders": list(self.read.encoders), "revisions": self.read.revisions}
+    def save(self, path: Path, **more: object) -> None:
+        stored: dict[str, Any] = {
+            "encoders": list(self.read.encoders),
+            "revisions": self.read.revisions,
+        }
+        stored |= {"whole": self.read.whole, **more}
         checkpoint: dict[str, Any] = {
             "cfg": {"task": {"_name": _TASK}},
             "model": self.heads.state_dict(prefix="heads."),
@@ -61,7 +58,20 @@ class PretrainedCalibrator(Judge):
         return float(np.interp(share, SHARES, self.heads.sound))
 
 
+def load_pretrained(path: Path) -> Judge | None:
+    """None for a CNN's checkpoint."""
+    checkpoint = read_checkpoint(path, task=_TASK)
+    if "encoders" not in checkpoint["task_state"]:
+        return None
+    judge: Judge = PretrainedCalibrator.of(checkpoint)
+    if heads := checkpoint["task_state"].get("signal_heads"):
+        judge = ReadyCalibrator(judge, heads)
+    judge.name, judge.identity = DEFAULT if path == DEFAULT_PATH else str(path), file_digest(path)
+    return judge
+
+
 def prior_for(read: FeatureReader) -> Heads | None:
-    """On the ready calibrator's encoders, a fit starts from what that one knows."""
-    ready = PretrainedCalibrator.load(DEFAULT_PATH) if read.encoders == ENCODERS else None
-    return ready.heads if ready else None
+    """On the ready calibrator's encoders, a fit starts from what that one knows of chat."""
+    if read.encoders != ENCODERS:
+        return None
+    return PretrainedCalibrator.of(read_checkpoint(DEFAULT_PATH, task=_TASK)).heads

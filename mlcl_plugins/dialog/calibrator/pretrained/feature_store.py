@@ -9,11 +9,12 @@ from tqdm import tqdm
 
 from mlcl_plugins.dialog.calibrator.pretrained import ENCODERS
 from mlcl_plugins.dialog.calibrator.pretrained.features import FeatureReader, Features
+from mlcl_plugins.dialog.calibrator.pretrained.language_model import RESPONSE_TOKENS
 from mlcl_plugins.dialog.data.blocks import batched
 from mlcl_plugins.dialog.data.exchanges import Exchange
 from mlcl_plugins.files.store import Store, content_key, model_identity
 
-_VERSION = 1  # of the features; part of each key
+_VERSION, _WHOLE = 1, 2  # of the features, and of those of several windows; part of each key
 _BLOCK = 1024
 _GROUPS = (b"few", b"main", b"side")  # each group of `Features` is stored under its own key
 
@@ -25,7 +26,12 @@ def stored_features(
     encoders: list[object] = list(map(model_identity, read.encoders))
     if read.encoders != ENCODERS:  # whose revisions never change
         encoders += filter(None, read.revisions)
-    keys = {exchange: content_key(_VERSION, encoders, exchange) for exchange in exchanges}
+
+    def key_of(exchange: Exchange) -> bytes:
+        may_be_long = len(exchange.response.encode(errors="replace")) >= RESPONSE_TOKENS
+        return content_key(_WHOLE if may_be_long and read.whole else _VERSION, encoders, exchange)
+
+    keys = {exchange: key_of(exchange) for exchange in exchanges}
     with closing(Store(path)) as store:
         _migrate(store)
         _compute(store, read, {e: key for e, key in keys.items() if key + _GROUPS[0] not in store})

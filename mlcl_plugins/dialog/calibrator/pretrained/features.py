@@ -46,7 +46,9 @@ class FeatureReader:
         *,
         revisions: Sequence[str | None] = (),
         precision: str = "auto",
+        whole: bool = False,
     ) -> None:
+        self.whole = whole  # whether a language model reads a long response to its end
         self.encoders, self._dtype = tuple(encoders), dtype_for(precision)
         self.revisions = list(revisions) or [None] * len(encoders)  # the hub's commit of each
 
@@ -70,12 +72,13 @@ class FeatureReader:
             tuple(plain(turn[-_MOST_CHARACTERS:]) for turn in exchange.context[-MOST_TURNS:])
             for exchange in exchanges
         ]
-        responses = [plain(exchange.response[:_MOST_CHARACTERS]) for exchange in exchanges]
+        end = None if self.whole else _MOST_CHARACTERS
+        responses = [plain(exchange.response[:end]) for exchange in exchanges]
         # Beside a language model's units, a sentence encoder's only teach a corpus's topics.
         with_units = not any(isinstance(model, LanguageModel) for model in self.models)
         with torch.autocast(best_device().type, torch.bfloat16, self._dtype == torch.bfloat16):
             found = [
-                _what_context_changes(model, contexts, responses)
+                _what_context_changes(model, contexts, responses, self.whole)
                 if isinstance(model, LanguageModel)
                 else _how_near(model, contexts, responses, with_units=with_units)
                 for model in self.models
@@ -90,12 +93,13 @@ def plain(text: str) -> str:
 
 
 def _what_context_changes(
-    model: LanguageModel, contexts: list[tuple[str, ...]], responses: list[str]
+    model: LanguageModel, contexts: list[tuple[str, ...]], responses: list[str], whole: bool
 ) -> Features:
     """A response's states after its context, less those without; and its own style and tone."""
     distinct = {response: place for place, response in enumerate(dict.fromkeys(responses))}
-    alone = model.states([()] * len(distinct), list(distinct))[[distinct[r] for r in responses]]
-    after = model.states(contexts, responses)
+    alone = model.states([()] * len(distinct), list(distinct), whole=whole)
+    alone = alone[[distinct[response] for response in responses]]
+    after = model.states(contexts, responses, whole=whole)
     cosines = (unit(after) * unit(alone)).sum(-1)
     change = after - alone
     return Features(cosines, change[:, 0], np.hstack([change[:, 1], change[:, 2], alone[:, 0]]))

@@ -9,6 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from mlcl_plugins.dialog.data.blocks import batched
 from mlcl_plugins.text.devices import best_device
 from mlcl_plugins.text.pretrained import Pretrained, layers_of
 
@@ -16,19 +17,24 @@ CONTEXT_TOKENS, RESPONSE_TOKENS = 128, 64
 POOLS = 3
 _DEPTHS = (8 / 15, 2 / 3)  # layers 16 and 20 of 30: later ones are about the next word alone
 _RESPONSES_IN_A_ROW = 10
-_BATCH_TOKENS = {"cpu": 768, "cuda": 32_768}
+_BATCH_TOKENS = {"cpu": 768, "cuda": 8192}
+
+
+class _Window(NamedTuple):
+    tokens: list[int]
+    place: int  # of its response in the result
+    share: float  # of that response
 
 
 class _Row(NamedTuple):
-    """One context and then several responses, each of which sees the context and itself."""
+    """One context and then several windows, each of which sees the context and itself."""
 
     context: list[int]
-    responses: list[list[int]]
-    places: list[int]  # of the responses in the result
+    windows: list[_Window]
 
     @property
     def size(self) -> int:
-        return len(self.context) + sum(map(len, self.responses))
+        return len(self.context) + sum(len(window.tokens) for window in self.windows)
 
 
 class LanguageModel:
@@ -45,19 +51,24 @@ class LanguageModel:
         (self._hand_over,) = self._encode(["\nA:"])
 
     @torch.inference_mode()
-    def states(self, contexts: Sequence[tuple[str, ...]], responses: Sequence[str]) -> np.ndarray:
-        """(responses, POOLS, hidden): the mean over its tokens, its end, the next turn's start."""
-        found = np.empty((len(responses), POOLS, self.model.config.hidden_size), np.float32)
-        rows = sorted(self._rows(contexts, responses), key=lambda row: -row.size)
-        budget, start = _BATCH_TOKENS[self._device.type], 0
-        while start < len(rows):
-            batch = rows[start : start + max(budget // rows[start].size, 1)]
-            found[[place for row in batch for place in row.places]] = self._read(batch)
-            start += len(batch)
+    def states(
+        self, contexts: Sequence[tuple[str, ...]], responses: Sequence[str], *, whole: bool = False
+    ) -> np.ndarray:
+        """(responses, POOLS, hidden): the mean over its tokens, its end, the next turn's start.
+
+        It reads a response's first window of tokens, or with `whole` takes the mean of them all.
+        """
+        found = np.zeros((len(responses), POOLS, self.model.config.hidden_size), np.float32)
+        rows = list(self._rows(contexts, responses, whole))
+        for places in batches_by_size([row.size for row in rows]):
+            batch = [rows[place] for place in places]
+            windows = [window for row in batch for window in row.windows]
+            for window, states in zip(windows, self._read(batch), strict=True):
+                found[window.place] += window.share * states
         return found
 
     def _rows(
-        self, contexts: Sequence[tuple[str, ...]], responses: Sequence[str]
+        self, contexts: Sequence[tuple[str, ...]], responses: Sequence[str], whole: bool
     ) -> Iterator[_Row]:
         places: dict[tuple[str, ...], list[int]] = defaultdict(list)
         for place, context in enumerate(contexts):
@@ -66,10 +77,14 @@ class LanguageModel:
         scripts = self._encode([_script(context) for context in places])
         for script, sharing in zip(scripts, places.values(), strict=True):
             self.cut += len(sharing) * (len(script) > CONTEXT_TOKENS)
-            for start in range(0, len(sharing), _RESPONSES_IN_A_ROW):
-                some = sharing[start : start + _RESPONSES_IN_A_ROW]
-                ended = [answers[place][:RESPONSE_TOKENS] + self._hand_over for place in some]
-                yield _Row(self._start + script[-CONTEXT_TOKENS:], ended, some)
+            windows = []
+            for place in sharing:
+                read = answers[place] if whole else answers[place][:RESPONSE_TOKENS]
+                for tokens in list(batched(read, RESPONSE_TOKENS)) or [[]]:
+                    share = len(tokens) / len(read) if read else 1
+                    windows.append(_Window(tokens + self._hand_over, place, share))
+            for some in batched(windows, _RESPONSES_IN_A_ROW):
+                yield _Row(self._start + script[-CONTEXT_TOKENS:], some)
 
     def _read(self, rows: list[_Row]) -> np.ndarray:
         """Run a batch whose first row is its longest."""
@@ -78,7 +93,7 @@ class LanguageModel:
         spans = []  # of each response in the flattened batch: start, end of its text, end
         for index, row in enumerate(rows):
             end = 0
-            for part, piece in enumerate([row.context, *row.responses]):
+            for part, piece in enumerate([row.context, *(w.tokens for w in row.windows)]):
                 start, end = end, end + len(piece)
                 tokens[index, start:end], parts[index, start:end] = piece, part
                 positions[index, start:end] = np.arange(len(piece)) + bool(part) * len(row.context)
@@ -116,6 +131,15 @@ class LanguageModel:
 
     def _encode(self, texts: list[str]) -> list[list[int]]:
         return self._tokenizer(texts, add_special_tokens=False, verbose=False)["input_ids"]
+
+
+def batches_by_size(sizes: Sequence[int]) -> Iterator[list[int]]:
+    """The places of rows with these many tokens, longest first, in batches that suit the device."""
+    places, start = sorted(range(len(sizes)), key=lambda place: -sizes[place]), 0
+    while start < len(places):
+        count = max(_BATCH_TOKENS[best_device().type] // sizes[places[start]], 1)
+        yield places[start : start + count]
+        start += count
 
 
 def is_causal(base: Pretrained) -> bool:

@@ -106,7 +106,7 @@ def judge_log(
         score = judge.screen if checks.keep is None else judge.score
         scores[[place for place, _ in block]] = score([conversation_of(pair) for _, pair in block])
         if common := {place: conversation_of(p) for place, p in block if surveyed.is_common(p)}:
-            for place, chance in zip(common, judge.screen([*common.values()]), strict=True):
+            for place, chance in zip(common, judge.fit([*common.values()]), strict=True):
                 surveyed.faults[place] = Reason.UNIVERSAL * (chance < _SUITS_ITS_QUERY)
     mark_unfit(surveyed, scores, keep=checks.keep)
     for code in judge.languages or ():

@@ -46,7 +46,8 @@ def calibrate(
         raise InputError(f"{pairs}: {cause}")
     examples = examples_of(used)
     found = [Pretrained.find(MULTILINGUAL if name == "multilingual" else name) for name in encoders]
-    reader = FeatureReader([each.name for each in found], revisions=[f.revision for f in found])
+    names, revisions = zip(*found, strict=True)
+    reader = FeatureReader(names, revisions=revisions, whole=True)
     inputs = stored_features(reader, examples.exchanges, features)
     heads, held_out = fit_heads(examples, inputs, prior=prior_for(reader))
     PretrainedCalibrator(reader, heads).save(out)

@@ -46,6 +46,11 @@ class _StoredJudge(Judge):
             return super().screen(conversations)
         return self._stored(self._judge.screen, conversations).tolist()
 
+    def fit(self, conversations: Sequence[Conversation]) -> list[float]:
+        if type(self._judge).fit is Judge.fit:
+            return super().fit(conversations)
+        return self._stored(self._judge.fit, conversations).tolist()
+
     def _stored(
         self, score: Callable[..., Any], conversations: Sequence[Conversation]
     ) -> np.ndarray:

@@ -1,6 +1,9 @@
 from pathlib import Path
 
-from mlcl_plugins.dialog.calibrator.pretrained.calibrator import PretrainedCalibrator
+from mlcl_plugins.dialog.calibrator.pretrained.calibrator import (
+    PretrainedCalibrator,
+    load_pretrained,
+)
 from mlcl_plugins.dialog.calibrator.pretrained.features import FeatureReader
 from mlcl_plugins.dialog.calibrator.pretrained.heads import Heads
 from mlcl_plugins.dialog.data.exchanges import Exchange
@@ -28,5 +31,5 @@ def test_the_encoders_revision_outlasts_a_change_on_the_hub(adapted, tmp_path, m
         return loading(Pretrained(str(adapted.base)), library)
 
     monkeypatch.setattr(Pretrained, "_loading", load_tiny_model)
-    PretrainedCalibrator.load(tmp_path / "c.pt").read([Exchange("tea?", "yes")])
+    load_pretrained(tmp_path / "c.pt").read([Exchange("tea?", "yes")])
     assert asked == {Pretrained("someone/model", "first")}

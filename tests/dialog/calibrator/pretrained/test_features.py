@@ -47,6 +47,20 @@ def test_packed_responses_get_the_states_of_one_conversation_at_a_time(tmp_path,
         assert pools == approx(np.stack(expected), abs=1e-4)
 
 
+def test_a_whole_response_is_the_mean_of_its_windows_and_is_stored_apart(base, tmp_path):
+    model, start = LanguageModel(Pretrained(base), torch.float32), "~" * 63
+    assert [len(tokens) for tokens in model._encode([f" {start}", " no jazz"])] == [64, 7]
+    first, last = model.states([("hi",)] * 2, [start, "no jazz"])
+    (whole,) = model.states([("hi",)], [f"{start} no jazz"], whole=True)
+    assert whole == approx((64 * first + 7 * last) / 71, abs=1e-4)
+
+    exchanges = [Exchange("hi", " ".join([start] * 40 + [end] * 60)) for end in ("jazz", "snow")]
+    for whole in (False, True):
+        read = FeatureReader([base], precision="fp32", whole=whole)
+        jazz, snow = stored_features(read, exchanges, tmp_path / "f").joined()
+        assert np.allclose(jazz, snow, atol=1e-3) != whole
+
+
 def test_case_and_tokenising_change_nothing(base):
     read = FeatureReader([base], precision="fp32")
     written, tokenised = read(
@@ -77,7 +91,7 @@ def test_stored_features_are_computed_once(base, tmp_path):
 def test_the_features_of_release_0_3_0_are_not_computed_again(tmp_path):
     with zipfile.ZipFile(Path(__file__).with_name("features-1.zip")) as archive:
         archive.extractall(tmp_path)
-    unloaded = SimpleNamespace(encoders=["a/model"])
+    unloaded = SimpleNamespace(encoders=["a/model"], revisions=[None])
     found = stored_features(unloaded, [Exchange("tea?", "yes")], tmp_path / "features.sqlite")
     assert [group.tolist() for group in found] == [[[0.5]], [[1, 2]], [[]]]
 
