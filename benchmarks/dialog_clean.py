@@ -65,8 +65,8 @@ def rules(half: str) -> dict[str, Any]:
         f"sound: {name}": dropped(half_of(build(), half), skip=["unfit"])
         for name, build in sets.SOUND.items()
     }
-    for name, records in sets.faults().items():
-        found[name] = dropped(half_of(records, half), skip=["unfit", "duplicate"])
+    for name, faulty in sets.faults().items():
+        found[name] = dropped(half_of(faulty, half), skip=["unfit", "duplicate"])
     for name in ("instructions", "word problems"):
         records = half_of(sets.SOUND[name](), half)
         held_out, others = records[::2], records[1::2]

@@ -61,4 +61,4 @@ def _exchanges(pairs: Sequence[ChatPair]) -> Iterator[Words]:
 
 def _trigrams(words: Words) -> frozenset[int]:
     """As hashes. A shorter text is one."""
-    return frozenset(map(hash, list(zip(words, words[1:], words[2:], strict=False)) or [words]))
+    return frozenset(hash(words[start : start + 3]) for start in range(max(len(words) - 2, 1)))

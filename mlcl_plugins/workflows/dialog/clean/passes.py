@@ -71,7 +71,7 @@ def with_progress(
 
 def survey_log(log: ChatLog, checks: Checks, other: ChatLog | None, scratch: Path) -> Survey:
     """The index of duplicates is in the folder `scratch` meanwhile."""
-    held_out, index = other and HeldOut(other), scratch / "duplicates"
+    held_out, index = HeldOut(other) if other else None, scratch / "duplicates"
     try:
         with closing(Duplicates(index)) as duplicates:
             records = with_progress(log, "reading", "records")
