@@ -16,7 +16,7 @@ import pytest
 from mlcl_plugins.api import InputError, Responder, Retriever
 from mlcl_plugins.clir.search.collection import read_queries
 from mlcl_plugins.clir.search.runs import read_run
-from mlcl_plugins.workflows.recipes import generators, run_recipe
+from mlcl_plugins.workflows.recipes import clir, generators, run_recipe
 from mlcl_plugins.workflows.recipes.settings import DialogSettings, SearchSettings
 from mlcl_plugins.workflows.runner.jobs import Jobs
 
@@ -156,3 +156,13 @@ def test_without_inventories_a_file_that_is_cut_still_shows(first_redone, name, 
 def test_retrieval_with_the_first_text_version_starts_again(first_redone):
     as_of_the_first_release("clir")
     assert first_redone(CLIR) == "[queries] again, since this version of mlcl does it differently"
+
+
+def test_a_collections_own_unjudged_queries_are_a_log_whose_rare_words_must_go():
+    def version():
+        steps = clir.steps(CLIR, Path("clir"))
+        return next(step.version for step in steps if step.name == "report")
+
+    judged = version()
+    Path("shop/collection/qrels.tsv").unlink()
+    assert version() > judged

@@ -22,7 +22,9 @@ _FRONT_MATTER = re.compile(
 _FRONT_TITLE = re.compile(r"^title ?[:=][ \t]*(?:[>|][-+]?$)?(.*(?:\n[ \t].*)*)", re.I | re.M)
 # The template tags of Jekyll and Hugo, the fences of notes, and a heading's own anchor.
 _SITE_MARKUP = re.compile(
-    r"\{%[^{}]*%\}|\{\{[<%][^{}]*[>%]\}\}|^(?::::|!!!) ?\w*|\{#[\w-]+\}$", re.M
+    r"(?P<code>```(?s:.*?)```|`[^`\n]+`)"  # in which they are text
+    r"|\{%[^{}]*%\}|\{\{[<%][^{}]*[>%]\}\}|^(?::::|!!!) ?\w*|\{#[\w-]+\}$",
+    re.M,
 )
 _CHARSET = re.compile(rb"<meta[^<>]*charset\s*=\s*[\"']?([\w-]+)", re.IGNORECASE)
 # Pages that declare these encodings use the larger ones, since browsers take them so.
@@ -79,7 +81,7 @@ def _markdown(path: Path) -> tuple[str, str]:
         content = content[front.end() :]
         if named := _FRONT_TITLE.search(front[2]):
             title = _unquoted(" ".join(named[1].split()))
-    page = LexborHTMLParser(_markdown_parser().render(_SITE_MARKUP.sub("", content)))
+    page = LexborHTMLParser(_markdown_parser().render(_SITE_MARKUP.sub(r"\g<code>", content)))
     return _titled_text(_without(page.body, _NO_TEXT), title) if page.body else (title, "")
 
 
@@ -133,7 +135,7 @@ def _declared_encoding(path: Path) -> str | None:
     try:
         name = codecs.lookup(name).name
         "".encode(name)  # not every codec is for text
-    except LookupError:
+    except (LookupError, UnicodeError):
         return None
     return _AS_IN_BROWSERS.get(name, name)
 

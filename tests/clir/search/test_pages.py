@@ -130,8 +130,15 @@ def test_a_bad_file_stops_the_command_or_is_passed_over(folder, write, spoil):
 
 
 @pytest.mark.parametrize(
-    ("declared", "encoding", "text"), [("Shift_JIS", "cp932", "①髙橋"), ("gb2312", "gbk", "朱镕基")]
+    ("declared", "encoding", "text"),
+    [("Shift_JIS", "cp932", "①髙橋"), ("gb2312", "gbk", "朱镕基"), ("undefined", "utf-8", "é")],
 )
 def test_a_declared_encoding_is_read_as_browsers_read_it(tmp_path, declared, encoding, text):
     (tmp_path / "a.html").write_bytes(f"<meta charset={declared}><p>{text}".encode(encoding))
     assert read_page(tmp_path / "a.html") == ("a", text)
+
+
+def test_a_template_tag_in_code_is_text(write):
+    page = write("a.md", "{% raw %}Write `{% if x %}`:", "```", "{{< figure >}}", "```{% endraw %}")
+    assert read_page(page)[1].startswith("Write {% if x %}:\n{{< figure >}}")
+    assert "raw" not in read_page(page)[1]

@@ -229,3 +229,10 @@ FRENCH = "avec dans elle leur mais même nous pour sur une vous notre votre ces 
 def test_a_dictionary_of_other_languages_is_refused(write, index, name, content):
     with pytest.raises(InputError, match=f"{name} is no dictionary between de and en"):
         oriented_entries(write(name, content), "de", index)
+
+
+@pytest.mark.parametrize("header", ["en,de,fr", "English,German,note", "ENGLISCH,Deutsch,"])
+def test_a_header_may_name_the_languages(write, index, header):
+    path = write("terms.csv", header, "gizmo,Dings,", "German,Deutsch,")
+    entries = oriented_entries(path, "de", index)
+    assert [entry[:2] for entry in entries] == [("Dings", "gizmo"), ("Deutsch", "German")]

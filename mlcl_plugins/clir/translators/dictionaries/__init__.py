@@ -2,8 +2,9 @@
 
 import itertools
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
+from types import MappingProxyType
 from typing import NamedTuple
 
 from mlcl_plugins.clir.translators.dictionaries.freedict import freedict_entries
@@ -33,21 +34,25 @@ class Entry(NamedTuple):
 Lines = Iterable[tuple[int, str]]
 
 
-def read_dictionary(path: Path) -> Iterator[Entry]:
-    """The format is told by the content."""
-    entries = _reader(path)(path)
+def read_dictionary(
+    path: Path, headings: Mapping[str, str] = MappingProxyType({})
+) -> Iterator[Entry]:
+    """The format is told by the content. `headings` are further names of a table's columns."""
+    reader = _reader(path)
+    entries = _table(path, headings) if reader is None else reader(path)
     if (first := next(entries, None)) is None:
         raise InputError(f"{path} holds no entry. Give rows of a word and its translation.")
     return itertools.chain([first], entries)
 
 
-def _reader(path: Path) -> Callable[[Path], Iterator[Entry]]:
+def _reader(path: Path) -> Callable[[Path], Iterator[Entry]] | None:
+    """None for a table."""
     if path.exists() and not (path.is_file() or path.is_dir()):
         raise InputError(f"{path} is a pipe, and a dictionary is read twice. Save it first.")
     if path.suffix == ".index":
         raise InputError(f"{path} is only an index. Give the .dict.dz file beside it.")
     if is_binary_table(path):
-        return _table
+        return None
     _, first = next(iter(_records(path)), (0, ""))
     if first.lstrip().startswith(("<?xml", "<TEI")):
         return _tei
@@ -57,7 +62,7 @@ def _reader(path: Path) -> Callable[[Path], Iterator[Entry]]:
         return _ding
     if _CEDICT.fullmatch(first):
         return _cedict
-    return _edict if _EDICT.fullmatch(first.strip()) and first.endswith("/") else _table
+    return _edict if _EDICT.fullmatch(first.strip()) and first.endswith("/") else None
 
 
 def _lines(path: Path) -> Lines:
@@ -72,8 +77,9 @@ def _malformed(path: Path, number: int, line: str, shape: str) -> InputError:
     return InputError(f"{path}:{number}: {excerpt(line)} is no entry. Write it as {shape}.")
 
 
-def _table(path: Path) -> Iterator[Entry]:
-    for row in Table(path, ("source", "target", "weight"), required=2, aliases=_ALIASES):
+def _table(path: Path, headings: Mapping[str, str]) -> Iterator[Entry]:
+    aliases = {**headings, **_ALIASES}
+    for row in Table(path, ("source", "target", "weight"), required=2, aliases=aliases):
         place, cells = f"{path}:{row.line}", row.cells
         for column in ("source", "target"):
             if not cells[column]:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Set
 from pathlib import Path
 
+import babel
 import langcodes
 import regex
 
@@ -26,13 +27,26 @@ _LEAST_FUNCTION_WORDS = 15  # that give a language away
 
 def oriented_entries(path: Path, query_lang: str, index: Index) -> Iterator[Entry]:
     """A dictionary's entries, with their sources in the queries' language."""
-    entries = read_dictionary(path)
+    entries = read_dictionary(path, _headings(query_lang, index.analyser.language))
     sample = list(itertools.islice(entries, _SAMPLE_ENTRIES))
     entries = itertools.chain(sample, entries)
     if not _is_reversed(path, sample, query_lang, index):
         return entries
     note(f"{path} translates from the documents' language, so it is read the other way round.")
     return (Entry(target, source, weight) for source, target, weight in entries)
+
+
+def _headings(query_lang: str, doc_lang: str) -> dict[str, str]:
+    """A table's columns may be named after their languages: `de`, `German` or `Deutsch`."""
+    if query_lang == doc_lang:
+        return {}
+    locales = map(babel.Locale, filter(babel.localedata.exists, ("en", query_lang, doc_lang)))
+    return {
+        name.casefold(): column
+        for locale in locales
+        for column, code in (("source", query_lang), ("target", doc_lang))
+        for name in (code, locale.languages.get(code, code))
+    }
 
 
 def _is_reversed(path: Path, sample: list[Entry], query_lang: str, index: Index) -> bool:
