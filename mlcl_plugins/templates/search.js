@@ -8,7 +8,7 @@ const PATIENCE_SECONDS = 20;
 const MAX_HITS = Number(document.body.dataset.maxHits);
 const MAX_CHARACTERS = Number(document.body.dataset.maxCharacters);
 const TAKES_FEEDBACK = Boolean(document.getElementById("hit").content.querySelector(".good"));
-const NO_ANSWER = { hits: [], terms: [], untranslated: [], absent: [] };
+const NO_ANSWER = { hits: [], terms: [], corrections: [], untranslated: [], absent: [] };
 
 const form = document.querySelector("form");
 const [status, answerView, translation, missed, words, hits, end, more, reader, back] =
@@ -72,7 +72,10 @@ function fillMarked(element, text, matches) {
   element.append(letters.slice(done).join(""));
 }
 
-function showTranslation({ terms, untranslated, absent }) {
+function showTranslation({ terms, corrections, untranslated, absent }) {
+  const changes = corrections.map(({ typed, word }) => `${word} instead of ${typed}`).join(", ");
+  document.getElementById("corrected").textContent =
+    changes && `Searched for ${changes}. Put a word in "quotes" to search for it as it is.`;
   words.replaceChildren();
   const lists = new Map();
   const listOf = (source) => {

@@ -131,6 +131,10 @@ class Analyser:
     def terms(self, text: str) -> list[str]:
         return [term for term in map(self.term, self.words(text)) if term]
 
+    def stems(self, words: list[str]) -> list[str]:
+        """Quick for many words that will not come again. It neither folds nor stops them."""
+        return Stemmer.Stemmer(self.language, 0).stemWords(words) if self.is_stemmed else words
+
     def _folded(self, word: str) -> str:
         if word.isascii() or self.pretokenized or self.version == 1:
             return word

@@ -17,6 +17,9 @@ WORD = (
     rf"(?:\.(?<=[0-9]\.)[0-9]{_LETTERS}*)*"
     rf"(?:\+\+(?!\p{{L}})|#(?<=(?<!{_LETTERS})[A-Za-z]#))?"
 )
+# Straight marks ask for the text as it is. The others are also a language's ordinary punctuation.
+STRAIGHT_QUOTATION = regex.compile(r'"[^"]+"')
+QUOTATION = regex.compile(rf"{STRAIGHT_QUOTATION.pattern}|[„“”][^„“”]+[“”]|«[^«»]+»|»[^«»]+«")
 
 
 class Rewrite(NamedTuple):

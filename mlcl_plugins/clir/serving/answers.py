@@ -47,6 +47,11 @@ class AbsentWord(TypedDict):
     word: str
 
 
+class Correction(TypedDict):
+    typed: str
+    word: str
+
+
 class Document(TypedDict):
     id: str
     title: str
@@ -58,6 +63,7 @@ class Answer(TypedDict):
     query: str
     hits: list[Hit]
     terms: list[Term]
+    corrections: list[Correction]
     untranslated: list[str]
     absent: list[AbsentWord]
 
@@ -161,10 +167,14 @@ class SearchBox:
             if explain:
                 hits[-1]["explanation"] = _reasons(found, shares, dict(words))
         lost = self.translator.untranslated(text) if translated.is_from_text else []
+        meant, corrections = (
+            self.translator.corrected(text) if translated.is_from_text else (text, {})
+        )
         return Answer(
             query=text,
             hits=hits,
-            terms=self._terms(text, shares),
+            terms=self._terms(meant, shares),
+            corrections=[Correction(typed=typed, word=word) for typed, word in corrections.items()],
             untranslated=lost,
             absent=_absent(translated, dict(words)),
         )

@@ -1,7 +1,8 @@
 """The one way from a query to its weighted terms, for every command, the service and the report.
 
-A query's text is split where a glossary says so, and translated into forests. The glossary then
-edits those, the model scores them, and the expected counts of their words become the weights.
+A query's typos are corrected, and its compounds split where a glossary says so. It is then
+translated into forests. The glossary edits those, the model scores them, and the expected counts
+of their words become the weights.
 """
 
 import functools
@@ -13,19 +14,21 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+import regex
 
 from mlcl_plugins.clir.candidates.lists import TOTAL, ReaderContext, text_list
 from mlcl_plugins.clir.candidates.reading import read_all_candidates
 from mlcl_plugins.clir.forest.packed import Forest, Names, by_query, concatenate
 from mlcl_plugins.clir.forest.programme import infer
 from mlcl_plugins.clir.search.index import Index
-from mlcl_plugins.clir.serving.links import Linker
+from mlcl_plugins.clir.serving.links import Link, Linker, Target
 from mlcl_plugins.clir.serving.weighting import TermWeighter, Translation
 from mlcl_plugins.clir.translators.embedded import Decoder, Translator
 from mlcl_plugins.clir.translators.glossary import Rule
 from mlcl_plugins.clir.translators.mixture.decoder import MixtureDecoder
 from mlcl_plugins.clir.translators.mixture.outside import expected_words
 from mlcl_plugins.clir.translators.mixture.stored import Mixture
+from mlcl_plugins.clir.translators.mixture.typos import Speller
 from mlcl_plugins.clir.tuning.data import Split
 from mlcl_plugins.clir.tuning.glossary_filter import GlossaryFilter
 from mlcl_plugins.clir.tuning.growth import GrownLattices
@@ -34,11 +37,16 @@ from mlcl_plugins.files.errors import InputError, warn
 from mlcl_plugins.files.reading import PathLike
 from mlcl_plugins.text.analyser import split_sentences
 from mlcl_plugins.text.function_words import function_words
+from mlcl_plugins.text.punctuation import QUOTATION, STRAIGHT_QUOTATION
 
 Translations = Iterator[tuple[str, Translation]]  # by the query's id
 
 _CACHED_COMPOUNDS = 10_000
+_TYPED_COUNT = 0.5
 _LONG_CHARACTERS = 200  # longer queries have their own session, so that short ones need not wait
+# A quotation, or a word that has no digit, in a script that is spelt with an alphabet.
+_ALPHABETIC = r"[\p{Ll}\p{Lu}\p{Arabic}\p{Hebrew}\p{M}]"
+_SPELT = regex.compile(rf"{QUOTATION.pattern}|(?<!{_ALPHABETIC}|\d)({_ALPHABETIC}{{3,}}+)(?![\d+])")
 
 
 class QueryTranslator:
@@ -62,21 +70,44 @@ class QueryTranslator:
 
     def translate(self, text: str, translation: str | None = None) -> Translation:
         """A typed query. `translation` is an outside translator's."""
-        source, is_long = self._split_compounds(text), _is_long(text + (translation or ""))
+        meant, corrections = self.corrected(text) if translation is None else (text, {})
+        source, is_long = self._split_compounds(meant), _is_long(text + (translation or ""))
         session = self._session(is_long)
         session.look_up(source)  # before the lock, so that a slow word delays no other query
         with session.lock:
-            translated = self._weigh(text, session, *session.forests(source, translation))
+            translated = self._weigh(meant, session, *session.forests(source, translation))
         if session.linker.is_full and self._sessions.get(is_long) is session:
             self._sessions[is_long] = self._new_session()
             del session
             gc.collect()  # a decoder and its caches refer to each other
-        return replace(translated, is_from_text=translation is None)
+        # An engine's index may have the word as it was typed.
+        typed = [(Link(word, Target.of(word, self._index)), _TYPED_COUNT) for word in corrections]
+        uses = translated.uses + typed
+        return replace(translated, text=text, uses=uses, is_from_text=translation is None)
+
+    def corrected(self, text: str) -> tuple[str, dict[str, str]]:
+        """The text without its typos, and what each became. A long text was not typed."""
+        analyser, corrections = self._model.query_analyser, {}
+        if analyser.pretokenized or _is_long(text) or not (speller := self._session(False).speller):
+            return text, {}
+        pinned = self._glossary.pinned_words(text) if self._glossary else ()
+
+        def correct(found: regex.Match[str]) -> str:
+            word = "".join(analyser.words(found[1] or ""))
+            is_grown = self._grown and analyser.term(word) in self._grown.entries
+            if not word or word in pinned or is_grown or not (meant := speller.correction(word)):
+                return found[0]
+            if self._parts(word):  # a glossary knows a part of it
+                return found[0]
+            corrections[word] = meant
+            return meant
+
+        return _SPELT.sub(correct, text), corrections
 
     def untranslated(self, text: str) -> list[str]:
         """The words that no source, grown lexicon or glossary translates, and no document has."""
         analyser, session = self._model.query_analyser, self._session(_is_long(text))
-        text = self._split_compounds(text)
+        text = self._split_compounds(self.corrected(text)[0])
         lost = session.decoder.untranslated(text) if session.decoder else analyser.words(text)
         pinned = self._glossary.pinned_words(text) if self._glossary and lost else ()
         return [
@@ -110,8 +141,10 @@ class QueryTranslator:
         linker = Linker(self._model, self._index, names)
         for number, (key, sentences) in enumerate(zip(split.ids, split.sentences, strict=True)):
             text = "\n".join(sentences)
-            is_split_anew = not self._outside and self._split_compounds(text) != text
-            if self._translator and (self._model.redecode or is_split_anew):
+            is_read_anew = (
+                not self._outside and self._split_compounds(self.corrected(text)[0]) != text
+            )
+            if self._translator and (self._model.redecode or is_read_anew):
                 yield key, self.translate(text)
             else:
                 forest, goals = concatenate(split.query(number, grown=bool(self._grown)))
@@ -197,7 +230,9 @@ class QueryTranslator:
         return self._weighter.weigh(text, uses, pins)
 
     def _split_compounds(self, text: str) -> str:
-        return self._glossary.split_compounds(text, self._parts) if self._glossary else text
+        if not self._glossary or STRAIGHT_QUOTATION.search(text):  # splitting loses the marks
+            return text
+        return self._glossary.split_compounds(text, self._parts)
 
     def _compound_parts(self, word: str) -> list[str]:
         """Of a word that has no entry of its own, if a glossary has a rule for one of them."""
@@ -222,13 +257,15 @@ class QueryTranslator:
     def _new_session(self) -> "_Session":
         model, translator, names = self._model, self._translator, Names()
         decoder: MixtureDecoder | Decoder | None = None
+        speller = None
         if isinstance(translator, Mixture):
             decoder = MixtureDecoder(translator, names)
+            speller = Speller(translator, self._index, decoder.span_finder)
         elif translator:  # its weights choose a word's options, and must be those that were judged
             weights = model.weights.values if model.redecode else translator.weights
             decoder = Decoder(translator, names, weights)
         grown = GrownLattices(self._grown, model.query_analyser, names) if self._grown else None
-        return _Session(Linker(model, self._index, names), decoder, grown)
+        return _Session(Linker(model, self._index, names), decoder, speller, grown)
 
 
 def _is_long(text: str) -> bool:
@@ -241,6 +278,7 @@ class _Session:
 
     linker: Linker
     decoder: MixtureDecoder | Decoder | None
+    speller: Speller | None
     grown: GrownLattices | None
     lock: threading.Lock = field(default_factory=threading.Lock)
 

@@ -9,9 +9,9 @@ import regex
 from mlcl_plugins.text.spellings import is_katakana
 
 MAX_LETTERS = 80
+PART_COST = 2.0  # so that fewer parts win
 
 _LONGEST_PART = 25
-_PART_COST = 2.0  # so that fewer parts win
 _SHORT_COST = 2.0  # short strings are words by chance
 _LINK_COST = 1.0  # for each letter of a link or an ending, as the s of Arbeitszeit
 _LONGEST_LINK = 2
@@ -29,6 +29,11 @@ def split_compound(word: str, confidence: Callable[[str], float]) -> list[str]:
     if any(map(str.isdigit, word)):  # XK200 may be written XK-200
         pieces = re.findall(r"\d[\d.]*|\D+", word)
         return pieces if len(pieces) > 1 else []
+    return best_split(word, confidence)[1]
+
+
+def best_split(word: str, confidence: Callable[[str], float]) -> tuple[float, list[str]]:
+    """The cost of the likeliest parts, which is infinite if there are none, and those parts."""
     shortest, comfortable, link = _limits(word)
     best: dict[int, tuple[float, list[str]]] = {0: (0.0, [])}  # by the number of letters covered
     for begin in range(len(word)):
@@ -40,14 +45,15 @@ def split_compound(word: str, confidence: Callable[[str], float]) -> list[str]:
             if part == word or not (known := confidence(part)):
                 continue
             missing = max(comfortable - len(part), 0)
-            cost = so_far + _PART_COST + _SHORT_COST * missing - math.log(min(known, 1))
+            cost = so_far + PART_COST + _SHORT_COST * missing - math.log(min(known, 1))
             for skipped in range(1 if missing else link + 1):
                 total = cost + _LINK_COST * skipped
                 if end + skipped not in best or total < best[end + skipped][0]:
                     best[end + skipped] = total, [*parts, part]
-    cost, parts = best.get(len(word), (0.0, []))
+    cost, parts = best.get(len(word), (math.inf, []))
     # A foreign name falls into many scraps, and a compound into few and long parts.
-    return parts if cost <= _PART_COST * (1 + 2 * len(word) / comfortable) else []
+    is_compound = cost <= PART_COST * (1 + 2 * len(word) / comfortable)
+    return (cost, parts) if is_compound else (math.inf, [])
 
 
 def _limits(word: str) -> tuple[int, int, int]:

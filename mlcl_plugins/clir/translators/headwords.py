@@ -26,12 +26,14 @@ class Headwords:
         return ("" if self.is_unspaced else " ").join(words)
 
     def key(self, words: Sequence[str]) -> str:
+        if len(words) == 1 and words[0] in self.function_words:
+            return f'"{words[0]}"'  # apart from the words that share its stem, as war and Ware
         return self.key_of_terms([self.analyser.term(word) for word in words])
 
     def key_of_terms(self, terms: Sequence[str]) -> str:
         return self.form(terms) if self.analyser.pretokenized else plain_katakana(self.form(terms))
 
     def trimmed(self, words: list[str]) -> list[str]:
-        """Without the function words at either end."""
+        """Without the function words at either end, unless there is only one word."""
         content = [place for place, word in enumerate(words) if word not in self.function_words]
-        return words[content[0] : content[-1] + 1] if content else []
+        return words[content[0] : content[-1] + 1] if content else words * (len(words) == 1)

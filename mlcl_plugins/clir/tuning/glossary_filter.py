@@ -11,6 +11,7 @@ from mlcl_plugins.clir.translators.compounds import split_compound
 from mlcl_plugins.clir.translators.glossary import BAN, Glossary, Rule
 from mlcl_plugins.clir.tuning.pairs import target_terms
 from mlcl_plugins.text.analyser import Analyser
+from mlcl_plugins.text.punctuation import STRAIGHT_QUOTATION
 
 _BARRED = -1e4  # the score of an edge that is taken only if every path is barred
 
@@ -58,11 +59,13 @@ class GlossaryFilter:
         return parts if len(parts) > 1 and any(map(has_rule, parts)) else []
 
     def apply(self, text: str, forest: Forest, names: Names) -> GlossaryEffect:
-        words = self._source.words(text)
+        """No rule applies to quoted text."""
+        words = self._source.words(STRAIGHT_QUOTATION.sub(" ", text))
+        quoted = set(self._source.words(text)).difference(words)
         spelt = {
             source: self._source.words(names.words.strings[source])
             for source in np.unique(forest.sources).tolist()
-            if source != UNALIGNED
+            if source != UNALIGNED and names.words.strings[source] not in quoted
         }
         pinned, settled, bans = self._find(words, list(spelt.values()))
         if not (pinned or bans):

@@ -147,7 +147,7 @@ def test_the_encoder_loads_only_for_a_word_that_nothing_knows(mix, write, monkey
     monkeypatch.setattr(neighbours, "SentenceEncoder", Letters)
     words = mix("--dictionary", write("d.tsv", *GERMAN), "--encoder", "letters")
     assert words("Ventil Hochdruck Quark 99") and len(loads) == 1
-    assert strong(words("Kompressor Garten")) == {"compressor", "garden"} and len(loads) == 2
+    assert strong(words("Garten Violen")) == {"garden", "violin"} and len(loads) == 2
 
 
 def test_with_no_source_the_default_encoder_translates(mix, pretrained):

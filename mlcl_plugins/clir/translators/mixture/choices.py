@@ -16,6 +16,8 @@ SOURCES = ("Parallel", "Dictionary", "Encoder", "Copy", "Name", "Sound")
 _CACHED_TARGETS = 50_000
 _UNSEEN = 0.1  # documents, for a word that none has
 _NEGLIGIBLE = 0.004
+_JOINED = 0.5  # the weight of wifi for Wi-Fi
+_LEAST_SPELT_LIKENESS = 0.8
 _SHORTEST_NAME, _LONGEST_NAME = 3, 40
 
 
@@ -68,6 +70,11 @@ class Interpolator:
         if len(words) == 1 or is_katakana(form):
             by_source["Sound"] = self._sound(form)
         return self._blended(" ".join(words), by_source)
+
+    def verbatim(self, word: str) -> Choice:
+        """The word for itself, and nothing else."""
+        target = self._target(word)
+        return Choice(word, [Option(target.words, 1.0, {"Copy": 1.0}, target.documents)], 1.0)
 
     def _blended(self, source: str, by_source: dict[str, _SourceDistribution]) -> Choice:
         weight = sum(distribution.weight for distribution in by_source.values())
@@ -147,15 +154,15 @@ class Interpolator:
 
     def _copy(self, words: tuple[str, ...]) -> _SourceDistribution:
         """Numbers and codes are the same in every language. XK-200 may be written XK200."""
-        text = "".join(words)
-        is_code = any(map(str.isdigit, text))
-        if len(words) > 1 and not (is_code and text.isascii() and not text.isdigit()):
+        text, is_joined = "".join(words), len(words) > 1
+        is_number = text.replace(".", "").isdigit()
+        if is_joined and (is_number or not text.isascii() or "+" in text or "#" in text):
             return _UNKNOWN
-        if self._target(text).documents or (is_code and len(words) == 1 and text.isdigit()):
-            return _SourceDistribution(
-                self._blend.code if is_code else self._blend.copy, {text: 1.0}
-            )
-        return _UNKNOWN
+        if not (is_number or self._target(text).documents):
+            return _UNKNOWN
+        if any(map(str.isdigit, text)):
+            return _SourceDistribution(self._blend.code, {text: 1.0})
+        return _SourceDistribution(_JOINED if is_joined else self._blend.copy, {text: 1.0})
 
     def _name(self, form: str) -> _SourceDistribution:
         if not form.isalpha() or len(form) > _LONGEST_NAME:
@@ -173,6 +180,8 @@ class Interpolator:
             return _UNKNOWN
         name, *_ = romanisations(form, self._language) or [""]
         alike = self._mixture.vocabulary.sounding_like(name)
+        if form.islower():  # an alphabet keeps a loan's letters, where katakana only comes near
+            alike = {word: ratio for word, ratio in alike.items() if ratio >= _LEAST_SPELT_LIKENESS}
         scores = {word: ratio**8 * self._target(word).use ** 0.25 for word, ratio in alike.items()}
         return _SourceDistribution(self._blend.sound * max(alike.values(), default=0), scores)
 

@@ -19,7 +19,7 @@ from mlcl_plugins.clir.forest.packed import (
 )
 from mlcl_plugins.clir.translators.mixture.choices import SOURCES, Choice, Option
 from mlcl_plugins.clir.translators.mixture.outside import word_choices
-from mlcl_plugins.clir.translators.mixture.spans import SpanFinder
+from mlcl_plugins.clir.translators.mixture.spans import Reading, SpanFinder
 from mlcl_plugins.clir.translators.mixture.stored import Mixture
 
 WEIGHTS = {
@@ -54,7 +54,8 @@ class MixtureDecoder:
         spans = self.span_finder.spans(sentence)
         if not spans:
             return empty_forest()
-        places = {words: n for n, words in enumerate(dict.fromkeys(span.words for span in spans))}
+        keys = [(span.words, span.reading) for span in spans]
+        places = {key: n for n, key in enumerate(dict.fromkeys(keys))}
         ends = np.array([span.end for span in spans])
         size = len(spans)
         symbols = np.zeros(2 * size, np.int32)
@@ -68,8 +69,8 @@ class MixtureDecoder:
             np.zeros(0, np.int32),
             np.zeros(0, np.float32),
         )
-        whole, goals = concatenate([*map(self._forest, places), top])
-        whole.symbols[1 - 2 * size :: 2] = ~goals[[places[span.words] for span in spans]]
+        whole, goals = concatenate([*(self._forest(*key) for key in places), top])
+        whole.symbols[1 - 2 * size :: 2] = ~goals[[places[key] for key in keys]]
         return whole
 
     def with_outside(self, sentence: str, counts: Mapping[str, float]) -> Forest:
@@ -78,8 +79,8 @@ class MixtureDecoder:
             offered = word_choices(counts, self._names)
         return chain([self.lattice(sentence), offered])
 
-    def _forest_of_span(self, words: tuple[str, ...]) -> Forest:
-        builder, cuts = ForestBuilder(" ".join(words)), self.span_finder.cuts(words)
+    def _forest_of_span(self, words: tuple[str, ...], reading: Reading) -> Forest:
+        builder, cuts = ForestBuilder(" ".join(words)), self.span_finder.cuts(words, reading)
         with self._naming:
             children = [
                 [node for choice in cut.choices for node in self._add_choice(builder, choice)]

@@ -2,7 +2,7 @@
 
 import json
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -55,6 +55,11 @@ class Lookup(Mapping[str, Any]):
                     raise damaged(self._path) from None
             place += 1
         return default
+
+    def may_have(self, keys: Sequence[str]) -> np.ndarray:
+        """(keys,) bool, by checksums alone."""
+        sums = np.fromiter(map(zlib.crc32, map(str.encode, keys)), np.int64, len(keys))
+        return self._sums.searchsorted(sums) < self._sums.searchsorted(sums, "right")
 
     def _record(self, place: int) -> bytes:
         return bytes(self._records[self._starts[place] : self._starts[place + 1]])

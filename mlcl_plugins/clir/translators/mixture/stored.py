@@ -1,10 +1,13 @@
 """A mixture on disk: a table for each source, and how the sources are blended."""
 
+import itertools
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from mlcl_plugins.clir.candidates.weights import Weights
 from mlcl_plugins.clir.translators.dictionaries import Entry
@@ -83,7 +86,25 @@ class Mixture:
     def has_entry(self, *terms: str) -> bool:
         """Whether a dictionary or parallel text has this word or phrase."""
         key = self.headwords.key_of_terms(terms)
-        return any(table and table.get(key) for table in (self.dictionary, self.parallel))
+        return any(table.get(key) for table in self._tables)
+
+    def may_have(self, terms: Sequence[str]) -> np.ndarray:
+        """(terms,) bool: `has_entry` for many terms at once, with a rare false yes."""
+        return np.any([table.may_have(terms) for table in self._tables], axis=0).reshape(-1)
+
+    def forms(self, word: str) -> set[str]:
+        """The dictionary's forms of the word. Parallel text has only stems, so any form counts."""
+        key = self.headwords.key([word])
+        rows = self.dictionary.get(key, ()) if self.dictionary else ()
+        return {word} if self.parallel and self.parallel.get(key) else {row[0] for row in rows}
+
+    def some_keys(self, count: int) -> list[str]:
+        """A sample from each table."""
+        return [key for table in self._tables for key in itertools.islice(table, count)]
+
+    @property
+    def _tables(self) -> list[Lookup]:
+        return [table for table in (self.dictionary, self.parallel) if table]
 
     @classmethod
     def load(cls, folder: Path) -> "Mixture":

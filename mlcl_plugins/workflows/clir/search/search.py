@@ -90,9 +90,16 @@ def _announce_words(translations: Translations, box: SearchBox) -> Translations:
         if words := translation.words():
             more = " ..." if len(words) > _ANNOUNCED_WORDS else ""
             note(f"query {key}: {lucene_query(words[:_ANNOUNCED_WORDS], None)}{more}")
-        if translation.is_from_text and (lost := box.translator.untranslated(translation.text)):
-            note(f"No translation was found for {excerpts(lost)}.")
+        if translation.is_from_text:
+            for typed, word in box.translator.corrected(translation.text)[1].items():
+                note(_correction_notice(typed, word))
+            if lost := box.translator.untranslated(translation.text):
+                note(f"No translation was found for {excerpts(lost)}.")
         yield key, translation
+
+
+def _correction_notice(typed: str, word: str) -> str:
+    return f'Searched for {word} instead of {typed}. To search for it as it is, type "{typed}".'
 
 
 def _as_json(answers: Iterable[tuple[str, Answer]]) -> Iterator[str]:
@@ -107,6 +114,7 @@ def _as_text(answers: Iterable[tuple[str, Answer]], offset: int, *, headed: bool
 
 
 def _readable(answer: Answer, offset: int) -> Iterator[str]:
+    yield from (_correction_notice(**correction) for correction in answer["corrections"])
     for source, terms in itertools.groupby(answer["terms"], key=lambda term: term["source"]):
         own = [f"{term['word']} {term['weight']:.2g}" for term in terms]
         if source and len(own) > _LISTED_TRANSLATIONS:
