@@ -14,9 +14,13 @@ $(INSTALLED): setup.py
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable '.[dev,korean,pretrained,serve]'
 	touch $@
 
+# Under the name test.tsv, the sample's judgements measure the result and tune nothing.
 demo-clir: $(INSTALLED)
-	recipes/clir.sh examples/clir/collection/corpus.jsonl runs/demo-clir --query-lang de \
-		--dictionary examples/clir/products.tsv --log examples/clir/collection/queries.jsonl
+	mkdir -p runs/demo-shop/qrels
+	cp examples/clir/collection/corpus.jsonl examples/clir/collection/queries.jsonl runs/demo-shop
+	cp examples/clir/collection/qrels.tsv runs/demo-shop/qrels/test.tsv
+	recipes/clir.sh runs/demo-shop runs/demo-clir --query-lang de \
+		--dictionary examples/clir/products.tsv --dictionary examples/clir/dictionary.tsv
 
 DEMO_MODEL := HuggingFaceTB/SmolLM2-135M-Instruct
 DEMO_JUDGE := intfloat/e5-small-v2

@@ -9,26 +9,20 @@ import argparse
 import random
 import re
 import time
-from collections.abc import Callable
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 from _clir_commands import ROOT, run
+from _untuned import Search, untuned
 
 from mlcl_plugins.api import Retriever
-from mlcl_plugins.clir.candidates.weights import Weights
-from mlcl_plugins.clir.search.collection import Qrels, read_qrels, read_queries
-from mlcl_plugins.clir.search.index import Index
+from mlcl_plugins.clir.search.collection import Qrels, read_documents, read_qrels, read_queries
 from mlcl_plugins.clir.search.runs import DEPTH
-from mlcl_plugins.clir.serving.translation import QueryTranslator
-from mlcl_plugins.clir.translators.mixture.decoder import WEIGHTS
-from mlcl_plugins.clir.translators.mixture.stored import Mixture
-from mlcl_plugins.clir.tuning.model import Model
-from mlcl_plugins.text.analyser import Analyser
-from mlcl_plugins.workflows.clir.data.documents import write_index
-from mlcl_plugins.workflows.clir.translation.mixing import Sources, build_mixture
-
-Search = Callable[[str], list[str]]  # from a query to the ids of its hits
+from mlcl_plugins.workflows.clir.search.export import export_mapping
+from mlcl_plugins.workflows.clir.translation.mixing import Sources
 
 
 def with_typo(text: str) -> str:
@@ -59,27 +53,25 @@ def print_mrr(name: str, search: Search, queries: dict[str, str], qrels: Qrels) 
     )
 
 
-def untuned(corpus: Path, sources: Sources, language: str, work: Path) -> Search:
-    """The setting `posterior`, which needs neither torch nor fairseq."""
-    if not (work / "translator").exists():
-        index = write_index(corpus, work / "index", doc_lang="en", pretokenized=False)
-        source = Analyser(language)
-        build_mixture(
-            work / "translator", sources, index, source, width=12, sentences={}, privacy=None
-        )
-    index, mixture = Index(work / "index"), Mixture.load(work / "translator")
-    model = Model(
-        weights=Weights(WEIGHTS),
-        query_analyser=mixture.headwords.analyser,
-        document_analyser=index.analyser,
-        posterior=True,
-    )
-    translator = QueryTranslator(model, mixture, index)
-    return lambda text: index.ids(index.search(translator.translate(text).query, DEPTH).documents)
-
-
 def searching(retriever: Retriever) -> Search:
     return lambda text: [key for key, _ in retriever.search(text, depth=DEPTH)]
+
+
+@contextmanager
+def in_engine(url: str, bundle: Path, corpus: Path) -> Iterator[Search]:
+    """The exported query on a scratch OpenSearch, in an index from the exported mapping."""
+    from opensearchpy import OpenSearch, helpers
+
+    client, name = OpenSearch(url, timeout=300), f"mlcl-benchmark-{uuid.uuid4().hex}"
+    (mapping,) = export_mapping(bundle, field=None, out=None)
+    client.indices.create(index=name, body=mapping)
+    try:
+        rows = read_documents(corpus)
+        documents = ({"_id": key, "title": title, "text": text} for _, key, title, text in rows)
+        helpers.bulk(client, documents, index=name, refresh=True)
+        yield searching(Retriever(bundle, engine=url, index=name))
+    finally:
+        client.indices.delete(index=name)
 
 
 def main(given: argparse.Namespace) -> None:
@@ -100,6 +92,9 @@ def main(given: argparse.Namespace) -> None:
     print_mrr(work.name, search, queries, qrels)
     if given.typos:
         print_mrr("With typos", search, {k: with_typo(text) for k, text in queries.items()}, qrels)
+    if given.engine and not given.untuned:
+        with in_engine(given.engine, work / "bundle", corpus) as exported:
+            print_mrr("In the engine", exported, queries, qrels)
 
 
 if __name__ == "__main__":
@@ -111,5 +106,6 @@ if __name__ == "__main__":
     parser.add_argument("--log", action="store_true", help="give the recipe log.txt")
     parser.add_argument("--untuned", action="store_true", help="measure the sources alone")
     parser.add_argument("--typos", action="store_true", help="also with a typo in each query")
+    parser.add_argument("--engine", metavar="URL", help="also in this scratch OpenSearch")
     parser.add_argument("--work", type=Path, default=ROOT / "runs" / "clir-manuals")
     main(parser.parse_args())

@@ -15,6 +15,7 @@ from mlcl_plugins.models.clir_linear import ClirLinear
 if TYPE_CHECKING:  # this loads numba, which the other tasks should not wait for
     from mlcl_plugins.clir.tuning.queries import Batch, Judgements
 
+_LEAST_COUNT = 1e-9  # a root has no gradient at 0
 _LOSSES: Any = ChoiceEnum(["svm", "ramp"])
 
 
@@ -94,9 +95,13 @@ class ListwiseRetrieval(_RetrievalCriterion):
 
     def loss(self, model: ClirLinear, batch: "Batch", judged: "list[Judgements]") -> Tensor:
         from mlcl_plugins.clir.tuning.losses import documents_to_rank, expected_terms, listwise_loss
+        from mlcl_plugins.clir.tuning.queries import MAX_TERMS
 
         weights, importance = model()
-        counts = model.powered(expected_terms(weights, batch), importance)
-        terms = counts * model.term_factors(importance, batch)
-        documents = documents_to_rank(batch, terms.detach().numpy(), judged, self.cfg.negatives)
-        return listwise_loss(terms, batch, judged, documents)
+        scoring = model.scoring(importance)
+        counts, groups = expected_terms(weights, batch)
+        powered = counts.clamp(min=_LEAST_COUNT) ** scoring.count_power
+        terms = powered * model.term_factors(importance, batch)
+        queries = batch.queries(terms.detach().numpy(), MAX_TERMS, groups, batch.index.scoring)
+        documents = documents_to_rank(batch.index, queries, judged, self.cfg.negatives)
+        return listwise_loss(terms, groups, scoring, batch, judged, documents)

@@ -16,9 +16,9 @@ from mlcl_plugins.files.errors import InputError
 
 if TYPE_CHECKING:
     from mlcl_plugins.clir.search.index import Query
+    from mlcl_plugins.clir.search.scoring import Scoring
     from mlcl_plugins.clir.tuning.queries import Batch
 
-_LEAST_COUNT = 1e-9  # a root has no gradient at 0
 _RECENT_SHARE = 0.25  # of the updates so far; a longer mean would cling to the untuned start
 
 
@@ -36,6 +36,10 @@ class ClirLinearConfig(FairseqDataclass):
     )
     learn_count_power: bool = field(
         default=False, metadata={"help": "also learn a power of each query term's expected count"}
+    )
+    learn_scoring: bool = field(
+        default=False,
+        metadata={"help": "learn that, the weights of title and opening, and the tie breaker"},
     )
     average_updates: int = field(
         default=1, metadata={"help": "validate and search with the mean of about so many updates"}
@@ -57,15 +61,17 @@ class ClirLinear(BaseFairseqModel):
         self._initial = torch.from_numpy(initial)
         self._rates = torch.from_numpy(_step_sizes(cfg, features, initial))
         self._importance_rate = cfg.importance_rate
-        self._learns_power, self._window = cfg.learn_count_power, cfg.average_updates
+        self._scoring, self._window = task.data.index.scoring, cfg.average_updates
         self._mean: tuple[Tensor, Tensor] | None = None
         self._updates = 0  # that the mean has seen
         self._terms = task.terms
         self._digest = zlib.crc32((task.state.features + task.state.terms).encode())
         self.loaded: dict[str, Any] = {}  # the tuned values in the last checkpoint loaded
         self.shift = nn.Parameter(torch.zeros(len(features)))
-        # After the terms' own: the log of the count's power if it is learned, log scale, idf power.
-        self.importance = nn.Parameter(torch.zeros(len(terms) + cfg.learn_count_power + 2))
+        # After the terms' own: a log factor for each learned value of the scoring, of which the
+        # count's power is the last; then the log scale and the idf power.
+        learned = len(self._scoring) if cfg.learn_scoring else cfg.learn_count_power
+        self.importance = nn.Parameter(torch.zeros(len(terms) + learned + 2))
 
     @classmethod
     def build_model(cls, cfg: ClirLinearConfig, task: FairseqTask) -> "ClirLinear":
@@ -96,10 +102,9 @@ class ClirLinear(BaseFairseqModel):
     def _for_search(self) -> tuple[Tensor, Tensor]:
         return self._mean or self._latest()
 
-    def powered(self, counts: Tensor, importance: Tensor) -> Tensor:
-        if not self._learns_power:
-            return counts
-        return counts.clamp(min=_LEAST_COUNT) ** importance[-3].exp()
+    def scoring(self, importance: Tensor) -> "Scoring":
+        """Its learned values are tensors."""
+        return self._scoring.scaled(importance[len(self._terms) : -2].exp().unbind())
 
     def term_factors(self, importance: Tensor, batch: "Batch") -> Tensor:
         """(slots,) what each query term's count is multiplied by; see `clir.tuning.model.Model`."""
@@ -109,14 +114,14 @@ class ClirLinear(BaseFairseqModel):
         return torch.exp(own + log_scale + idf_power * log_idf)
 
     @torch.no_grad()
-    def queries(self, batch: "Batch", *, posterior: bool) -> "list[Query]":
+    def queries(self, batch: "Batch", *, posterior: bool) -> "tuple[list[Query], Scoring]":
         from mlcl_plugins.clir.forest.programme import edge_scores
 
         weights, importance = self()
         scores = edge_scores(batch.forest, weights.numpy())
         factors = self.term_factors(importance, batch).numpy()
-        power = float(importance[-3].exp()) if self._learns_power else 1.0
-        return batch.weighted_queries(scores, factors, posterior=posterior, count_power=power)
+        scoring = self._scoring._make(map(float, self.scoring(importance)))
+        return batch.weighted_queries(scores, factors, scoring, posterior=posterior), scoring
 
     def get_extra_state(self) -> dict[str, Any]:
         """The tuned values themselves, so that a checkpoint needs no data to be read."""

@@ -102,6 +102,7 @@ class ClirTuningTask(Task):
         self._source_dictionary = Dictionary.load(str(dictionary)) if dictionary.exists() else None
         self._target_dictionary = Dictionary()  # the generator adds the words that it prints
         self._batcher = Batcher(data.index, data.names.words)
+        self._validated = data.index  # with the weights of its fields at the last validation
         self.terms = np.unique(self._batcher.terms())  # those that can have an importance
         self.state.merge_state_dict(
             {
@@ -113,6 +114,7 @@ class ClirTuningTask(Task):
                 "document_analyser": data.index.analyser.settings(),
                 "grown": data.grown_lexicon() if cfg.grown_lexicon else None,
                 "posterior": False,
+                "scoring": data.index.scoring._asdict(),
                 "linked_pairs": data.linked_pairs,
                 "shared_pairs": data.shared_pairs,
             }
@@ -176,9 +178,10 @@ class ClirTuningTask(Task):
 
         loss, size, logged = super().valid_step(sample, model, criterion)
         queries = sample["queries"]
-        searched = model.queries(queries.batch, posterior=self.state.posterior)
+        searched, scoring = model.queries(queries.batch, posterior=self.state.posterior)
+        self._validated = index = self._validated.scored_by(scoring)
         for query, judged in zip(searched, queries.judged, strict=True):
-            ranking = self.data.index.search(query, DEPTH, without=judged.itself)
+            ranking = index.search(query, DEPTH, without=judged.itself)
             measures = judged.measure(ranking) | {"length": query.weights.sum()}
             for name, value in measures.items():
                 logged[name] = logged.get(name, 0.0) + float(value)

@@ -125,7 +125,7 @@ def test_a_repeated_word_weighs_its_count_to_the_learned_power(tmp_path, tiny, t
     tiny(documents, translations, "--no-grow", qrels=["q0 0 a 1", "q1 0 b 1", "q2 0 c 1"])
     tools.binarise(data := tmp_path / "data")
     tools.train(data, tmp_path / "m", *LISTWISE, "--learn-count-power", "--max-epoch", 3)
-    power = load_model(path := tmp_path / "m/checkpoint_last.pt").count_power
+    power = load_model(path := tmp_path / "m/checkpoint_last.pt").scoring.count_power
     retriever = Retriever(data, path)
     once, thrice = (retriever.search("", translation="dog " * n)[0][1] for n in (1, 3))
     assert power < 0.9 and thrice / once == pytest.approx(3**power)

@@ -1,5 +1,6 @@
 """Queries in splits, with who judged each. `gather` and `judge` store them for `prepare`."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -46,6 +47,15 @@ class LabelledQueries:
             for split, qrels in self.splits.items()
             if qrels
         }
+
+
+def made_id(digest: str) -> str:
+    return f"{MADE}-{digest[:12]}"
+
+
+def is_made(query: str) -> bool:
+    """By its id, since prepared data counts the origins of its queries and does not list them."""
+    return bool(re.fullmatch(f"{MADE}-[0-9a-f]{{12}}", query))
 
 
 def read_finished_labels(folder: Path) -> LabelledQueries:

@@ -94,7 +94,7 @@ class SearchBox:
         if engine:
             self._finder = Engine(engine)
         elif not isinstance(data, Bundle):
-            self._finder = OwnIndex(data.index, None)
+            self._finder = OwnIndex(data.index.scored_by(model.scoring), None)
         elif data.has_index:
             self._finder = OwnIndex(data.index, data.texts())
 
@@ -137,10 +137,11 @@ class SearchBox:
 
     def engine_query(self, text: str, translation: str | None, field: str | None) -> dict[str, Any]:
         """The body of a search request."""
-        words = self.translate(text, translation).words()
+        translated = self.translate(text, translation)
+        words, structure = translated.words(), translated.structure()
         if isinstance(self._finder, Engine) and not field:
-            return {"query": self._finder.query(words)}
-        return {"query": engine_query(words, field or "text")}
+            return {"query": self._finder.query(words, structure)}
+        return {"query": engine_query(words, field or "text", structure)}
 
     def answer(
         self,

@@ -12,6 +12,7 @@ from mlcl_plugins.clir.candidates.features import PAIR
 from mlcl_plugins.clir.candidates.weights import Weights
 from mlcl_plugins.clir.forest.store import load_values, save_values
 from mlcl_plugins.clir.search.index import Index, build_index
+from mlcl_plugins.clir.search.scoring import FIELDS, Scoring
 from mlcl_plugins.clir.serving.snapshot import CHECKSUMS, checksums
 from mlcl_plugins.clir.serving.texts import TEXT_FILES, Texts, save_texts
 from mlcl_plugins.clir.translators.embedded import Translator
@@ -28,7 +29,7 @@ from mlcl_plugins.files.reading import PathLike
 from mlcl_plugins.files.writing import MANIFEST, kind_of, read_manifest, whole_folder
 from mlcl_plugins.text.analyser import Analyser
 
-KIND, VERSION = "a search bundle", 1
+KIND, VERSION = "a search bundle", 2
 
 _CACHED_ROWS = 256
 _LEXICON_TABLES = ("entries", "frequencies", "deletions")
@@ -55,7 +56,9 @@ class Bundle(PreparedData):
     def model(self) -> Model:
         values = load_values(self.folder / "model.json")
         weights = _StoredWeights(self.folder / "weights")
+        scoring = {name: values.pop(name) for name in Scoring._fields if name in values}
         return Model(
+            scoring=Scoring(**scoring),
             weights=Weights(cast(dict[str, float], weights), values.pop("vectors")),
             query_analyser=self.query_analyser,
             document_analyser=self.index.analyser,
@@ -131,7 +134,7 @@ def save_bundle(
         stem = folder / "translator" / "neighbours"
         if may_store and stem.with_suffix(".sums").exists():
             save_lookup(stem, {key: near for key, near in Lookup(stem).items() if may_store(key)})
-        _save_index(folder / "index", data, corpus, with_postings=with_index)
+        _save_index(folder / "index", data, corpus, model.scoring, with_postings=with_index)
         if corpus and data.is_mixed:
             save_vocabulary(folder / "translator", Index(folder / "index"))
         if has_texts and corpus:
@@ -152,18 +155,20 @@ def save_bundle(
 
 
 def _save_index(
-    folder: Path, data: PreparedData, corpus: Path | None, *, with_postings: bool
+    folder: Path, data: PreparedData, corpus: Path | None, scoring: Scoring, *, with_postings: bool
 ) -> None:
     def unused(_folder: object, names: Iterable[str]) -> list[str]:
-        if with_postings:
-            return [name for name in names if name.startswith("by_document")]  # only tuning's
+        if with_postings:  # these are only for tuning
+            return [n for n in names if n.startswith("by_document") or n.endswith(FIELDS)]
         return [name for name in names if name not in _VOCABULARY_FILES]
 
     has_postings = not isinstance(data, Bundle) or data.has_index
     if not corpus or (has_postings and data.index.is_of(corpus)):
         shutil.copytree(data.folder / "index", folder, ignore=unused)
+        if with_postings:
+            data.index.scored_by(scoring).save_scoring(folder)
         return
-    build_index(corpus, folder, data.index.analyser, data.index.bm25)
+    build_index(corpus, folder, data.index.analyser, data.index.bm25, scoring)
     for name in unused(folder, [path.name for path in folder.iterdir()]):
         (folder / name).unlink()
 
@@ -171,8 +176,8 @@ def _save_index(
 def _save_model(folder: Path, model: Model) -> None:
     weights = {n: w for n, w in model.weights.values.items() if w or not n.startswith(PAIR)}
     _StoredWeights.save(folder / "weights", weights)
-    kept = ("posterior", "importance", "log_scale", "idf_power", "count_power", "grown", "glossary")
-    values = {name: getattr(model, name) for name in (*kept, "redecode")}
+    kept = ("posterior", "importance", "log_scale", "idf_power", "grown", "glossary", "redecode")
+    values = {name: getattr(model, name) for name in kept} | model.scoring._asdict()
     save_values(folder / "model.json", values | {"vectors": model.weights.vectors})
 
 

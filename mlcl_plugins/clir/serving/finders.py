@@ -3,7 +3,7 @@
 from typing import NamedTuple, Protocol
 
 from mlcl_plugins.clir.search.collection import opaque_id
-from mlcl_plugins.clir.search.engines import Words, surface_words
+from mlcl_plugins.clir.search.engines import FLAT, Words, surface_words
 from mlcl_plugins.clir.search.index import Index
 from mlcl_plugins.clir.serving.texts import Texts
 from mlcl_plugins.clir.serving.weighting import Translation
@@ -53,12 +53,13 @@ class OwnIndex:
     def documents(
         self, translation: Translation, depth: int, *, explain: bool, offset: int = 0
     ) -> list[Found]:
-        index, (terms, weights) = self._index, translation.query
-        ranking = index.search(translation.query, offset + depth)
+        index, query = self._index, translation.query
+        scoring, groups = translation.structure() if explain else FLAT
+        ranking = index.search(query, offset + depth)
         documents, scores = ranking.documents[offset:], ranking.scores[offset:]
         earned = {
             index.surfaces[term]: (weight * index.values(term, documents)).tolist()
-            for term, weight in (zip(terms, weights, strict=True) if explain else ())
+            for term, weight in (zip(query.terms, query.weights, strict=True) if explain else ())
         }
         rows = zip(index.ids(documents), scores.tolist(), documents.tolist(), strict=True)
         return [
@@ -66,7 +67,9 @@ class OwnIndex:
                 key,
                 score,
                 *self._text(document),
-                {word: parts[rank] for word, parts in earned.items() if parts[rank]},
+                scoring.counted(
+                    {w: parts[rank] for w, parts in earned.items() if parts[rank]}, groups
+                ),
             )
             for rank, (key, score, document) in enumerate(rows)
         ]

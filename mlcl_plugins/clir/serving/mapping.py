@@ -3,8 +3,9 @@
 import unicodedata
 from typing import Any
 
+from mlcl_plugins.clir.search.engines import OPENING, TITLE
 from mlcl_plugins.clir.search.index import LUCENES, Bm25
-from mlcl_plugins.clir.serving.opensearch import TITLE
+from mlcl_plugins.clir.search.scoring import OPENING_TERMS
 from mlcl_plugins.files.errors import warn
 from mlcl_plugins.text.analyser import Analyser
 from mlcl_plugins.text.punctuation import PLAIN_WORD, SECOND_SPELLINGS, WORD, number_rewrites
@@ -71,12 +72,18 @@ def index_definition(analyser: Analyser, field: str, bm25: Bm25 = LUCENES) -> di
     """The body of a request that creates the index. A title counts as text, as it does in mlcl."""
     text = {"type": "text", "analyzer": "mlcl", "search_analyzer": "mlcl_query"}
     text["similarity"] = "mlcl"
+    analysis = _analysis(analyser)
+    whole = analysis["analyzer"]["mlcl"]
+    analysis["analyzer"]["mlcl_opening"] = whole | {"filter": [*whole["filter"], "mlcl_first"]}
+    first = {"mlcl_first": {"type": "limit", "max_token_count": OPENING_TERMS}}
+    analysis["filter"] = analysis.get("filter", {}) | first
+    with_opening = text | {"fields": {OPENING: text | {"analyzer": "mlcl_opening"}}}
     return {
         "settings": {
             "similarity": {"mlcl": {"type": "BM25", **bm25._asdict()}},
-            "analysis": _analysis(analyser),
+            "analysis": analysis,
         },
-        "mappings": {"properties": {TITLE: text | {"copy_to": field}} | {field: text}},
+        "mappings": {"properties": {TITLE: text | {"copy_to": field}} | {field: with_opening}},
     }
 
 

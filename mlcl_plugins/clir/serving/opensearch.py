@@ -7,14 +7,13 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
 
-from mlcl_plugins.clir.search.engines import Words, engine_query
+from mlcl_plugins.clir.search.engines import TITLE, Structure, Words, engine_query
 from mlcl_plugins.clir.serving.finders import Found
 from mlcl_plugins.clir.serving.weighting import Translation
 from mlcl_plugins.files.errors import InputError, excerpt
 from mlcl_plugins.files.extras import naming_missing_extras
 from mlcl_plugins.files.guest import as_guest
 
-TITLE = "title"
 USER, PASSWORD, API_KEY, CERTIFICATES, TIMEOUT = (
     f"MLCL_ENGINE_{name}" for name in ("USER", "PASSWORD", "API_KEY", "CA", "TIMEOUT")
 )
@@ -50,18 +49,22 @@ class Engine:
     def words(self, translation: Translation) -> Words:
         return translation.words()
 
-    def query(self, words: Words, *, named: bool = False) -> dict[str, Any]:
-        return engine_query(words, self._field, named=named, nested_path=self._nested_path)
+    def query(self, words: Words, structure: Structure, *, named: bool = False) -> dict[str, Any]:
+        return engine_query(
+            words, self._field, structure, named=named, nested_path=self._nested_path
+        )
 
     def ranking(self, translation: Translation, depth: int) -> list[tuple[str, float]]:
-        hits = self._search(translation.words(), {"size": depth, "_source": False}, explain=False)
+        hits = self._search(translation, {"size": depth, "_source": False}, explain=False)
         return [(hit["_id"], hit["_score"]) for hit in hits]
 
     def documents(
         self, translation: Translation, depth: int, *, explain: bool, offset: int = 0
     ) -> list[Found]:
         body = self._with_texts(size=depth) | {"from": offset}
-        return list(map(self._found, self._search(translation.words(), body, explain=explain)))
+        scoring, groups = translation.structure()
+        found = map(self._found, self._search(translation, body, explain=explain))
+        return [each._replace(earned=scoring.counted(each.earned, groups)) for each in found]
 
     def document(self, key: str) -> Found | None:
         hits = self._hits(self._with_texts(size=1, query={"ids": {"values": [key]}}))
@@ -118,12 +121,16 @@ class Engine:
         earned = hit.get("matched_queries", {})
         return Found(hit["_id"], hit["_score"], " ".join(titles), text, earned)
 
-    def _search(self, words: Words, body: dict[str, Any], *, explain: bool) -> list[dict[str, Any]]:
+    def _search(
+        self, translation: Translation, body: dict[str, Any], *, explain: bool
+    ) -> list[dict[str, Any]]:
         """With the strongest words that fit. How many clauses a word makes is up to the index."""
         options = {_NAMED_SCORES: "true"} if explain else {}
+        words, structure = translation.words(), translation.structure()
         while True:
             try:
-                return self._hits(body | {"query": self.query(words, named=explain)}, **options)
+                query = self.query(words, structure, named=explain)
+                return self._hits(body | {"query": query}, **options)
             except _TooManyClausesError:
                 if not (words := words[: len(words) * 3 // 4]):
                     raise

@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mlcl_plugins.clir.search.engines import Words, rounded, surface_words
+from mlcl_plugins.clir.search.engines import Structure, Words, rounded, surface_words
 from mlcl_plugins.clir.search.index import Index, Query
+from mlcl_plugins.clir.search.scoring import PLAIN, Scoring
 from mlcl_plugins.clir.serving.links import Link, Target
 from mlcl_plugins.clir.translators.glossary import Rule
 from mlcl_plugins.clir.tuning.model import Model
@@ -37,6 +38,7 @@ class Translation:
     uses: Uses = field(default_factory=list)
     unseen_weight: Callable[[float], float] = float  # of a word that the index lacks, by its count
     max_terms: int | None = None
+    scoring: Scoring = PLAIN
     is_from_text: bool = False  # with no help from stored forests or an outside translator
 
     def words(self) -> Words:
@@ -52,6 +54,21 @@ class Translation:
             if count >= _LEAST_UNSEEN_COUNT
         ]
         return known + unseen[: self.max_terms and max(self.max_terms - len(known), 0)]
+
+    def structure(self) -> Structure:
+        """For `words`. One that the index lacks joins the other translations of its source."""
+        if self.query.groups is None:
+            return Structure(self.scoring)
+        words = [self.index.surfaces[term] for term in self.query.terms]
+        numbers = _source_numbers(self.uses)
+        unseen = {
+            word: numbers[link.source]
+            for link, _ in self.uses
+            if link.source
+            for word in link.target.unseen
+        }
+        known = dict(zip(words, self.query.groups.tolist(), strict=True))
+        return Structure(self.scoring, unseen | known)
 
     def contributions(self, words: Words) -> Iterator[Contribution]:
         """Each word's weight, divided among its sources."""
@@ -89,18 +106,22 @@ class TermWeighter:
 
     def weigh(self, text: str, uses: Uses, pins: Sequence[Rule]) -> Translation:
         terms, counts = _term_counts(uses)
-        weights = counts**self._model.count_power * self._factors[terms]
+        weights = counts**self._model.scoring.count_power * self._factors[terms]
         limit = self._max_terms or (MAX_TERMS if self._model.posterior else None)
         kept = strongest_first(weights * self._index.idf[terms], limit)
         query, pinned = Query(terms[kept], weights[kept]), list(map(self._pinned, pins))
         if pinned:
             query = self._with_pins(query, pinned)
+        scoring = self._model.scoring
+        if scoring.tie_breaker < 1:
+            groups = _groups(query.terms, uses, alone=_term_counts(pinned)[0])
+            query = query._replace(groups=groups, tie_breaker=scoring.tie_breaker)
         return Translation(
-            self._index, query, text, uses + pinned, self._unseen_weight, self._max_terms
+            self._index, query, text, uses + pinned, self._unseen_weight, self._max_terms, scoring
         )
 
     def _unseen_weight(self, count: float) -> float:
-        return count**self._model.count_power * self._rarest_factor
+        return count**self._model.scoring.count_power * self._rarest_factor
 
     def _pinned(self, rule: Rule) -> tuple[Link, float]:
         target = Target.of(rule.target, self._index)
@@ -119,6 +140,22 @@ class TermWeighter:
         kept = list(weights)[: self._max_terms and max(self._max_terms, len(terms))]
         kept.sort(key=lambda term: -weights[term] * self._index.idf[term])
         return Query(np.array(kept, np.int32), np.array([weights[term] for term in kept], float))
+
+
+def _groups(terms: np.ndarray, uses: Uses, *, alone: np.ndarray) -> np.ndarray:
+    """A term joins the source that it comes from most. Without one it stands alone, as pins do."""
+    counts: dict[tuple[int, str], float] = defaultdict(float)
+    for (source, target, _), count in uses:
+        for term in target.known:
+            counts[term, source] += count
+    sources = dict(sorted(counts, key=counts.__getitem__)) | dict.fromkeys(alone.tolist(), "")
+    numbers = _source_numbers(uses)
+    return np.array([numbers[sources[t]] if sources[t] else ~t for t in terms.tolist()], np.int64)
+
+
+def _source_numbers(uses: Uses) -> dict[str, int]:
+    sources = dict.fromkeys(link.source for link, _ in uses)
+    return {source: number for number, source in enumerate(sources)}
 
 
 def _term_counts(uses: Uses) -> tuple[np.ndarray, np.ndarray]:

@@ -19,7 +19,7 @@ from mlcl_plugins.files.reading import PathLike
 from mlcl_plugins.files.writing import kind_of, read_manifest
 from mlcl_plugins.text.analyser import Analyser
 
-KIND, VERSION = "prepared retrieval data", 2
+KIND, VERSION = "prepared retrieval data", 3
 BATCH_SIZE = 32
 
 _NOT_GROWN = "the prepared data has no grown lexicon. Prepare it without --no-grow."

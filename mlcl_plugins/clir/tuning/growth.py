@@ -1,6 +1,7 @@
 """A lexicon learned from tuning queries and their relevant documents."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,9 @@ FOLDS = 10
 _WIDTH = 10
 _DOCUMENTS_PER_QUERY = 5
 _TERMS_PER_DOCUMENT = 100
+# A teacher's guess must be in so many of its word's documents, in such a share of them, and so many
+# times more often than in the others.
+_LEAST_DOCUMENTS, _LEAST_SHARE, _LEAST_LIFT = 3, 0.5, 2
 
 
 class LexiconLearner:
@@ -46,9 +50,15 @@ class LexiconLearner:
         index: Index,
         analyser: Analyser,
         may_store: Callable[[str], bool],
+        *,
+        translated: Collection[str] | None = None,
     ) -> None:
-        """`may_store` says which terms of the queries a lexicon may hold."""
-        self._may_store = may_store
+        """`may_store` says which terms of the queries a lexicon may hold.
+
+        `translated` is given if the judgements are a teacher's guesses. These terms, which a source
+        translates, then grow nothing, and the others grow only what has clear evidence.
+        """
+        self._may_store, self._translated = may_store, translated
         self._terms, self._words = Vocabulary(), Vocabulary()
         pairs = [
             (number, document)
@@ -57,11 +67,15 @@ class LexiconLearner:
         ]
         self._function_terms = set(map(analyser.term, function_words(analyser)))
         self._queries = np.array([number for number, _ in pairs], np.int64)
-        self._source = Texts.of(
+        sources = [
             [self._terms[term] for term in dict.fromkeys(analyser.terms(queries[number]))]
             for number, _ in pairs
-        )
-        self._target = Texts.of(self._document(index, document) for _, document in pairs)
+        ]
+        targets = [list(self._document(index, document)) for _, document in pairs]
+        self._source, self._target = Texts.of(sources), Texts.of(targets)
+        if translated is not None:
+            self._pairs_of_term = _holders(sources, self._terms)
+            self._pairs_of_word = _holders(targets, self._words)
 
     def lexicon(self, *, without_fold: int | None = None) -> Lexicon:
         """A query's own documents would make its entries look infallible during tuning. So query
@@ -80,10 +94,25 @@ class LexiconLearner:
         entries = {
             term: rows for term, rows in learned.entries.items() if term not in self._function_terms
         }
+        if self._translated is not None:
+            entries = {
+                term: clear
+                for term, rows in entries.items()
+                if term not in self._translated
+                if (clear := [row for row in rows if self._is_clear(term, row[0], keep)])
+            }
         storable = self._storable
         return Lexicon(
             storable(entries), storable(learned.frequencies), storable(learned.deletions)
         )
+
+    def _is_clear(self, term: str, word: str, keep: np.ndarray) -> bool:
+        own = {pair for pair in self._pairs_of_term[term] if keep[pair]}
+        holders = self._pairs_of_word[word]
+        both = len(own & holders)
+        elsewhere = (len(holders) - both) / max(len(keep) - len(own), 1)
+        least_share = max(_LEAST_SHARE, _LEAST_LIFT * elsewhere)
+        return both >= max(_LEAST_DOCUMENTS, least_share * len(own))
 
     def _storable(self, table: dict[str, Any]) -> dict[str, Any]:
         return {term: value for term, value in table.items() if self._may_store(term)}
@@ -93,6 +122,15 @@ class LexiconLearner:
         span = slice(start[document], start[document + 1])
         best = terms[span][np.argsort(-values[span], kind="stable")[:_TERMS_PER_DOCUMENT]]
         return (self._words[index.surfaces[term]] for term in best.tolist())
+
+
+def _holders(texts: list[list[int]], vocabulary: Vocabulary) -> dict[str, set[int]]:
+    """The texts that have each string."""
+    holders = defaultdict(set)
+    for number, text in enumerate(texts):
+        for word in text:
+            holders[vocabulary.strings[word]].add(number)
+    return holders
 
 
 class GrownLattices:

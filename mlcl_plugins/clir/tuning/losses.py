@@ -11,9 +11,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mlcl_plugins.clir.forest.programme import covariances, edge_scores, feature_totals
+from mlcl_plugins.clir.forest.compiling import compiled
+from mlcl_plugins.clir.forest.programme import Inference, covariances, edge_scores, feature_totals
+from mlcl_plugins.clir.search.index import Index, Query
+from mlcl_plugins.clir.search.scoring import Scoring
 from mlcl_plugins.clir.tuning.proxy import fear, hope, oracle
-from mlcl_plugins.clir.tuning.queries import MAX_TERMS, Batch, Judgements
+from mlcl_plugins.clir.tuning.queries import Batch, Judgements
 
 _MAX_RELEVANT = 200  # of one query, in one softmax
 
@@ -34,34 +37,38 @@ def structured_loss(weights: Tensor, batch: Batch, gains: np.ndarray, *, ramp: b
     return weights @ torch.from_numpy(difference) + penalties
 
 
-def expected_terms(weights: Tensor, batch: Batch) -> Tensor:
-    """(slots,) the expected count of each query term, differentiable in the feature weights."""
-    return _ExpectedTerms.apply(weights, batch)
+def expected_terms(weights: Tensor, batch: Batch) -> tuple[Tensor, np.ndarray]:
+    """(slots,) each query term's expected count, differentiable in the weights, and its group."""
+    inference = batch.infer(edge_scores(batch.forest, weights.detach().numpy()), viterbi=False)
+    return _ExpectedTerms.apply(weights, batch, inference), batch.groups(inference.counts)
 
 
 def documents_to_rank(
-    batch: Batch, slot_weights: np.ndarray, judged: Sequence[Judgements], negatives: int
+    index: Index, queries: Sequence[Query], judged: Sequence[Judgements], negatives: int
 ) -> list[np.ndarray]:
     """For each query, its relevant documents and then the best of the others."""
     lists = []
-    for query, each in zip(batch.queries(slot_weights, MAX_TERMS), judged, strict=True):
-        others = each.rivals(batch.index, query, negatives, each.wanted)
+    for query, each in zip(queries, judged, strict=True):
+        others = each.rivals(index, query, negatives, each.wanted)
         lists.append(np.concatenate([each.wanted[:_MAX_RELEVANT], others]))
     return lists
 
 
 def listwise_loss(
     slot_weights: Tensor,
+    groups: np.ndarray,
+    scoring: Scoring,
     batch: Batch,
     judged: Sequence[Judgements],
     documents: Sequence[np.ndarray],
 ) -> Tensor:
-    """−Σ_d p(d) · ln softmax(s)_d, with s_d = Σ_t weight(t) · bm25(t, d).
+    """−Σ_d p(d) · ln softmax(s)_d, where s_d is the score that `search.scoring` defines.
 
     The target p is proportional to the gain 2^level − 1, where a level is the rank of a grade
     among the query's own. Clicks and a teacher give p themselves, and with it a query's weight.
 
     Args:
+        scoring: its values may be tensors.
         documents: for each query, as `documents_to_rank` lists them.
     """
     width = max(1, *map(len, documents))
@@ -72,10 +79,39 @@ def listwise_loss(
         row[: len(own)] = own
     padding = np.full(targets.size, -1e30)
     padding[cells] = 0
-    listed, slots, values = batch.matches(documents)
-    products = slot_weights.index_select(0, torch.from_numpy(slots)) * torch.from_numpy(values)
+    listed, slots, postings = batch.matches(documents)
+    values = _values(batch.index, postings, scoring)
+    products = slot_weights.index_select(0, torch.from_numpy(slots)) * values
+    if scoring.tie_breaker < 1:
+        is_best = torch.from_numpy(_is_best(listed, groups[slots], products.detach().numpy()))
+        products = torch.where(is_best, products, scoring.tie_breaker * products)
     scores = torch.from_numpy(padding).index_add(0, torch.from_numpy(cells[listed]), products)
     return -(torch.from_numpy(targets) * scores.view(-1, width).log_softmax(dim=1)).sum()
+
+
+def _values(index: Index, postings: np.ndarray, scoring: Scoring) -> Tensor:
+    """The index holds them for its own weights of the fields, from which learned ones differ."""
+    values = torch.from_numpy(index.by_document.values[postings]).double()
+    if isinstance(scoring.title, Tensor) and any(own := index.scoring.field_weights):
+        fields = zip(index.fields_by_document, scoring.field_weights, own, strict=True)
+        for field, weight, stored in fields:
+            values = values + (weight - stored) * torch.from_numpy(field[postings]).double()
+    return values
+
+
+@compiled()
+def _is_best(listed: np.ndarray, groups: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """Whether each match has its group's highest score in its document. `listed` is sorted."""
+    is_best = np.zeros(len(scores), np.bool_)
+    leaders = np.full(groups.max() + 1 if len(groups) else 0, -1)
+    for at, group in enumerate(groups):
+        leader = leaders[group]
+        if leader >= 0 and listed[leader] == listed[at]:
+            if scores[leader] >= scores[at]:
+                continue
+            is_best[leader] = False
+        is_best[at], leaders[group] = True, at
+    return is_best
 
 
 def _targets(judged: Judgements) -> np.ndarray:
@@ -88,14 +124,12 @@ def _targets(judged: Judgements) -> np.ndarray:
 
 class _ExpectedTerms(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, weights: Tensor, batch: Batch) -> Tensor:
-        scores = edge_scores(batch.forest, weights.detach().numpy())
-        ctx.batch, ctx.size = batch, len(weights)
-        ctx.inference = batch.infer(scores, viterbi=False)
+    def forward(ctx: Any, weights: Tensor, batch: Batch, inference: Inference) -> Tensor:
+        ctx.batch, ctx.size, ctx.inference = batch, len(weights), inference
         return torch.from_numpy(batch.term_counts(ctx.inference.counts)).double()
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
         rewards = ctx.batch.edge_shares(gradient.numpy())
         by_edge = covariances(ctx.batch.forest, ctx.inference, rewards)
-        return torch.from_numpy(feature_totals(ctx.batch.forest, by_edge, ctx.size)), None
+        return torch.from_numpy(feature_totals(ctx.batch.forest, by_edge, ctx.size)), None, None

@@ -14,6 +14,7 @@ from mlcl_plugins.clir.forest.kbest import best_texts
 from mlcl_plugins.clir.forest.packed import Forest, Names, chain
 from mlcl_plugins.clir.forest.programme import edge_scores
 from mlcl_plugins.clir.search.index import Index
+from mlcl_plugins.clir.search.scoring import PLAIN, Scoring
 from mlcl_plugins.clir.translators.glossary import Rule, overridden
 from mlcl_plugins.clir.translators.lexicon import Lexicon
 from mlcl_plugins.clir.tuning.data import BATCH_SIZE, PreparedData
@@ -35,7 +36,7 @@ class Model:
     importance: dict[str, float] = field(default_factory=dict)
     log_scale: float = 0.0
     idf_power: float = 0.0
-    count_power: float = 1.0
+    scoring: Scoring = PLAIN
     grown: str | None = None  # the grown lexicon, as JSON
     redecode: bool = False  # the embedded translator chooses its options by the tuned weights
     linked_pairs: frozenset[str] | None = None  # those that an alignment links, where it is known
@@ -49,6 +50,7 @@ class Model:
             query_analyser=data.query_analyser,
             document_analyser=data.index.analyser,
             posterior=posterior,
+            scoring=data.index.scoring,
         )
 
     @classmethod
@@ -57,7 +59,8 @@ class Model:
         values = dict(zip(json.loads(task["features"]), tuned["weights"].tolist(), strict=True))
         terms, learned = json.loads(task["terms"]), tuned["importance"].tolist()
         importance = zip(terms, learned, strict=False)
-        *log_power, log_scale, idf_power = learned[len(terms) :]
+        *log_factors, log_scale, idf_power = learned[len(terms) :]
+        scoring = Scoring(**task.get("scoring", {}))
         linked = task.get("linked_pairs")
         return cls(
             weights=Weights(values, dict(task["vectors"])),
@@ -67,7 +70,7 @@ class Model:
             importance={term: value for term, value in importance if value},
             log_scale=log_scale,
             idf_power=idf_power,
-            count_power=math.exp(log_power[0]) if log_power else 1.0,
+            scoring=scoring.scaled([math.exp(value) for value in log_factors]),
             grown=task["grown"],
             redecode=task.get("redecode", False),
             linked_pairs=flagged(list(values), linked) if linked else None,

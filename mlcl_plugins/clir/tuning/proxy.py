@@ -30,7 +30,8 @@ class Proxy:
     ) -> np.ndarray:
         """Each edge's share of S, less a penalty for each index term that it emits."""
         weights = np.concatenate([self._document_weights(each.grades) for each in judged])
-        listed, slots, values = batch.matches([each.relevant for each in judged])
+        listed, slots, postings = batch.matches([each.relevant for each in judged])
+        values = batch.index.by_document.values[postings]
         by_slot = np.bincount(slots, weights[listed] * values, len(batch.terms))
         return batch.edge_shares(by_slot - word_penalty)
 
@@ -45,12 +46,14 @@ def rival_gains(batch: Batch, scores: np.ndarray, judged: Sequence[Judgements]) 
     Long relevant documents hold most common words, and S rewards each. But a word ranks them
     higher only by what it scores there beyond these rivals.
     """
-    queries = batch.weighted_queries(scores, np.ones(len(batch.terms)), posterior=False)
+    factors, scoring = np.ones(len(batch.terms)), batch.index.scoring
+    queries = batch.weighted_queries(scores, factors, scoring, posterior=False)
     rivals = [
         each.rivals(batch.index, query, _RIVALS, each.relevant)
         for query, each in zip(queries, judged, strict=True)
     ]
-    _, slots, values = batch.matches(rivals)
+    _, slots, postings = batch.matches(rivals)
+    values = batch.index.by_document.values[postings].astype(np.float64)
     return batch.edge_shares(np.bincount(slots, values, len(batch.terms)) / _RIVALS)
 
 

@@ -9,10 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from mlcl_plugins.clir.forest.compiling import compiled
-from mlcl_plugins.clir.forest.packed import Forest, Vocabulary, concatenate, starts
+from mlcl_plugins.clir.forest.packed import UNALIGNED, Forest, Vocabulary, concatenate, starts
 from mlcl_plugins.clir.forest.programme import Inference, infer
 from mlcl_plugins.clir.search.index import ABSENT, Index, Postings, Query, Ranking
 from mlcl_plugins.clir.search.measures import MEASURES
+from mlcl_plugins.clir.search.scoring import PLAIN, Scoring
 from mlcl_plugins.clir.tuning.pairs import target_terms
 
 MAX_TERMS = 100
@@ -62,11 +63,11 @@ class Judgements:
 
 
 class Matches(NamedTuple):
-    """The bm25 value of each slot's term in each listed document that has it."""
+    """Each slot's term in each listed document that has it."""
 
     listed: np.ndarray  # places in the queries' lists of documents, joined
     slots: np.ndarray
-    values: np.ndarray
+    postings: np.ndarray  # places in the index's postings by document
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,7 @@ class Batch:
     terms: np.ndarray  # (slots,)
     use_edges: np.ndarray  # with `use_slots`: which edge emits which slot's term
     use_slots: np.ndarray
+    use_sources: np.ndarray  # and for which source word, or UNALIGNED
 
     def __len__(self) -> int:
         return len(self.slot_start) - 1
@@ -95,29 +97,42 @@ class Batch:
         shares = np.bincount(self.use_edges, slot_values[self.use_slots], self.forest.num_edges)
         return shares.astype(np.float64, copy=False)
 
-    def queries(self, slot_weights: np.ndarray, max_terms: int | None = None) -> list[Query]:
+    def groups(self, edge_counts: np.ndarray) -> np.ndarray:
+        """(slots,) within a query, one number for the terms that come most from one source word."""
+        keys = self.use_slots << 32 | (self.use_sources - UNALIGNED)
+        pairs, which = np.unique(keys, return_inverse=True)
+        rising = pairs[np.argsort(np.bincount(which, edge_counts[self.use_edges]), kind="stable")]
+        sources = np.zeros(len(self.terms), np.int64)
+        sources[rising >> 32] = rising & 0xFFFFFFFF  # the last one stays
+        alone = ~np.arange(len(sources))
+        return np.unique(np.where(sources, sources, alone), return_inverse=True)[1]
+
+    def queries(
+        self,
+        slot_weights: np.ndarray,
+        max_terms: int | None = None,
+        groups: np.ndarray | None = None,
+        scoring: Scoring = PLAIN,
+    ) -> list[Query]:
         """With `max_terms`, prune to the terms with the highest weight times idf."""
         strengths = slot_weights * self.index.idf[self.terms]
         queries = []
         for begin, end in itertools.pairwise(self.slot_start.tolist()):
             kept = begin + strongest_first(strengths[begin:end], max_terms)
-            queries.append(Query(self.terms[kept], slot_weights[kept].astype(np.float64)))
+            own = None if groups is None else groups[kept]
+            weights = slot_weights[kept].astype(np.float64)
+            queries.append(Query(self.terms[kept], weights, own, scoring.tie_breaker))
         return queries
 
     def weighted_queries(
-        self,
-        scores: np.ndarray,
-        factors: np.ndarray,
-        *,
-        posterior: bool,
-        count_power: float = 1.0,
-        max_terms: int | None = None,
+        self, scores: np.ndarray, factors: np.ndarray, scoring: Scoring, *, posterior: bool
     ) -> list[Query]:
         """The terms' counts, expected or in the best translation, times their slots' factors."""
-        counts = self.term_counts(self.infer(scores, viterbi=not posterior).counts)
+        edge_counts = self.infer(scores, viterbi=not posterior).counts
         with np.errstate(invalid="ignore"):  # training that has diverged says so itself
-            weights = counts**count_power * factors
-        return self.queries(weights, max_terms or (MAX_TERMS if posterior else None))
+            weights = self.term_counts(edge_counts) ** scoring.count_power * factors
+        groups = self.groups(edge_counts) if scoring.tie_breaker < 1 else None
+        return self.queries(weights, MAX_TERMS if posterior else None, groups, scoring)
 
     def matches(self, documents: Sequence[np.ndarray]) -> Matches:
         """`documents` holds a list for each query."""
@@ -169,13 +184,14 @@ class Batcher:
 @compiled()
 def _find_slots(
     forest: Forest, last_edges: np.ndarray, start: np.ndarray, terms: np.ndarray, num_terms: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     symbol_start, symbols = forest.symbol_start, forest.symbols
     size = 0
     for symbol in symbols:
         if symbol >= 0:
             size += start[symbol + 1] - start[symbol]
     use_edges, use_slots = np.empty(size, np.int64), np.empty(size, np.int64)
+    use_sources = np.empty(size, np.int64)
     slot_terms = np.empty(size, np.int32)
     slot_start = np.zeros(len(last_edges) + 1, np.int64)
     slot_of = np.full(num_terms, -1, np.int32)
@@ -190,9 +206,10 @@ def _find_slots(
                         slot_of[terms[k]], slot_terms[slots] = slots, terms[k]
                         slots += 1
                     use_edges[uses], use_slots[uses] = edge, slot_of[terms[k]]
+                    use_sources[uses] = forest.sources[at]
                     uses += 1
         slot_start[query + 1], first_edge = slots, last_edges[query]
-    return slot_start, slot_terms[:slots], use_edges, use_slots
+    return slot_start, slot_terms[:slots], use_edges, use_slots, use_sources
 
 
 @compiled()
@@ -204,9 +221,13 @@ def _match(
     terms: np.ndarray,
     num_terms: int,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    start, columns, values = by_document
+    start, columns, _ = by_document
     size = (start[documents + 1] - start[documents]).sum()
-    listed, slots, found = np.empty(size, np.int64), np.empty(size, np.int64), np.empty(size)
+    listed, slots, found = (
+        np.empty(size, np.int64),
+        np.empty(size, np.int64),
+        np.empty(size, np.int64),
+    )
     slot_of = np.full(num_terms, -1, np.int32)
     count = 0
     for query in range(len(list_start) - 1):
@@ -214,6 +235,6 @@ def _match(
             slot_of[terms[slot]] = slot
         for place in range(list_start[query], list_start[query + 1]):
             for at in range(start[documents[place]], start[documents[place] + 1]):
-                listed[count], slots[count], found[count] = place, slot_of[columns[at]], values[at]
+                listed[count], slots[count], found[count] = place, slot_of[columns[at]], at
                 count += slots[count] >= slot_start[query]
     return listed[:count], slots[:count], found[:count]

@@ -13,7 +13,7 @@ from typing import Any
 
 from xopen import xopen
 
-from mlcl_plugins.clir.search.collection import find_queries, has_judgements, has_tuning_judgements
+from mlcl_plugins.clir.search.collection import has_judgements, has_tuning_judgements
 from mlcl_plugins.files.errors import InputError, note
 from mlcl_plugins.files.options import ReadOptions
 from mlcl_plugins.workflows.clir.data.documents import write_index
@@ -40,11 +40,10 @@ _MIXED_SVM = (
     "--rival-penalty 0.9 --word-penalty 0.02 --penalty-scale 1 "
     "--lr 0.09 --adam-eps 0.1 --dense-rate 1 --average-updates 300"
 )
-_MIXED_LISTWISE = (
-    "--learn-count-power --negatives 400 --dense-rate 2 --importance-rate 0.5 --average-updates 300"
-)
+_MIXED_LISTWISE = "--negatives 400 --dense-rate 2 --importance-rate 0.5 --average-updates 300"
 _BATCH_SIZE = 32  # over all workers
 _PASSAGES = 8
+_VERSION = 2  # of the steps that split text into terms, score documents or store a log's words
 _REPORT_FILES = "baseline.trec tuned.trec tuned.dev.trec model.pt metrics.json report.html"
 
 
@@ -76,21 +75,19 @@ def steps(settings: SearchSettings, run: Path) -> Iterator[Step]:
     names = [name for loss in losses for name in _SETTINGS[loss]]
     if not (run / "data" / "grown.json").exists():  # as with --no-grow, or made queries
         names = [name for name in names if not name.endswith("-grown")]
-    trainings = [
-        Step(name, Command([*trainer, *_tuning(name, s, run)]), makes=[name], after=[binarise])
-        for name in names
-    ]
+    commands = {name: Command([*trainer, *_tuning(name, s, run, is_judged)]) for name in names}
+    trainings = [Step(name, commands[name], makes=[name], after=[binarise]) for name in names]
     yield from trainings
 
     checkpoints = [run / name / BEST for name in names]
     report = Step(
         "report",
-        partial(_report, run / "data", checkpoints, out=run, glossary=s.glossary),
+        partial(_report, run / "data", checkpoints, run, s.glossary, s.collection),
         makes=_REPORT_FILES.split(),
         after=trainings,
-        reads=given(s.glossary),
-        reading=s.reading if s.glossary else None,
-        version=make.version,
+        reads=given(s.glossary, s.collection),
+        reading=s.reading,
+        version=_VERSION,
     )
     bundle = partial(write_bundle, run, out=run / "bundle", documents=s.collection)
     yield from (report, _translations(run, report))
@@ -112,9 +109,6 @@ class _DataSteps:
         self._decoder: dict[str, Any] = {"weights": s.weights, "format": s.format}
         self._decoder |= {"plf_probabilities": s.plf_probabilities}
         self._files = given(s.collection, s.stopwords, *_weight_files(s.weights))
-        # Since version 2, words that only one query of a log has are left out of what is stored.
-        has_own_log = find_queries(s.collection) and not has_tuning_judgements(s.collection)
-        self.version = 2 if s.log or s.clicks or has_own_log else 1
 
     def glossary(self, path: Path) -> Step:
         """Only the report uses it, which is too late to hear of a fault."""
@@ -123,7 +117,8 @@ class _DataSteps:
     def index(self) -> Step:
         s, out = self._settings, self._run / "index"
         job = partial(write_index, s.collection, out=out, **self._analysis, **self._indexing)
-        return self._step("index", job, makes=["index"], reads=given(s.collection, s.stopwords))
+        job, reads = partial(job, structured=s.is_mixed()), given(s.collection, s.stopwords)
+        return self._step("index", job, makes=["index"], reads=reads, version=_VERSION)
 
     def queries(self, *, gathers: bool) -> Step:
         s = self._settings
@@ -143,7 +138,9 @@ class _DataSteps:
                 partial(job, parallel=s.parallel, mix=False),
                 ReadOptions(s.reading.encoding),
             )
-            return step(job, after=[queries], reads=given(*s.parallel), reading=reading)
+            return step(
+                job, after=[queries], reads=given(*s.parallel), reading=reading, version=_VERSION
+            )
         job = partial(
             job,
             mix=True,
@@ -157,8 +154,7 @@ class _DataSteps:
             **(self._decoder if s.candidates else {}),
         )
         reads = given(*s.parallel, *s.dictionary, *s.memory, s.candidates, *self._files)
-        version = 2 if s.dictionary else self.version  # dictionaries are read better too
-        return step(job, after=[queries, index], reads=reads, version=version)
+        return step(job, after=[queries, index], reads=reads, version=_VERSION)
 
     def judge(self, after: Sequence[Step]) -> Step:
         """RUN/vectors is no result, so it outlasts a change of the input."""
@@ -173,7 +169,7 @@ class _DataSteps:
             max_passages=s.passages or _PASSAGES,
             **self._analysis | translations,
         )
-        # Version 1 cut passages by bytes, and the teacher did not read all their tokens.
+        # Version 1 cut passages by bytes, and made no queries beside a log.
         return self._step("judge", job, makes=["labels"], after=after, reads=reads, version=2)
 
     def prepare(self, after: Sequence[Step], *, gathers: bool) -> Step:
@@ -188,7 +184,7 @@ class _DataSteps:
             **self._languages | self._indexing | translations,
         )
         return self._step(
-            "prepare", job, makes=["data"], after=after, reads=reads, version=self.version
+            "prepare", job, makes=["data"], after=after, reads=reads, version=_VERSION
         )
 
     def _translations(self) -> tuple[dict[str, Any], list[Path]]:
@@ -212,11 +208,13 @@ def _binarise(data: Path, prepare: Step) -> Step:
     return Step("binarise", Command(words), makes=makes, after=[prepare], afresh=True)
 
 
-def _tuning(name: str, s: SearchSettings, run: Path) -> list[object]:
+def _tuning(name: str, s: SearchSettings, run: Path, is_judged: bool) -> list[object]:
     """The options of fairseq-train for one of the settings that are tuned."""
     loss, _, variant = name.partition("-")
     if loss == "listwise":
         method, mixed = "--criterion listwise_retrieval --lr 0.1 --adam-eps 0.003", _MIXED_LISTWISE
+        # Only people's labels can say where in a document their queries' words stand.
+        mixed += " --learn-scoring" if is_judged or s.clicks else " --learn-count-power"
     else:
         method, mixed = f"--criterion structured_svm --loss {loss} --lr 0.3", _MIXED_SVM
     return [
@@ -231,10 +229,12 @@ def _tuning(name: str, s: SearchSettings, run: Path) -> list[object]:
     ]
 
 
-def _report(data: Path, checkpoints: list[Path], *, out: Path, glossary: Path | None) -> None:
+def _report(
+    data: Path, checkpoints: list[Path], out: Path, glossary: Path | None, documents: Path
+) -> None:
     from mlcl_plugins.workflows.clir.evaluation.report import summary, write_report  # loads torch
 
-    note(summary(write_report(data, checkpoints, out, glossary), out))
+    note(summary(write_report(data, checkpoints, out, glossary, documents), out))
 
 
 def _translations(run: Path, report: Step) -> Step:

@@ -16,6 +16,7 @@ from mlcl_plugins.clir.forest.kbest import as_list, best_texts, k_best
 from mlcl_plugins.clir.forest.packed import ForestBuilder, Names, chain
 from mlcl_plugins.clir.forest.programme import count_derivations, edge_scores, infer, log_partition
 from mlcl_plugins.clir.search.index import Index, build_index
+from mlcl_plugins.clir.search.scoring import PLAIN
 from mlcl_plugins.clir.tuning.losses import (
     documents_to_rank,
     expected_terms,
@@ -147,7 +148,8 @@ def test_listwise_loss_and_its_gradient(seed, index, bm25):
     documents = [np.array([0, 1, 3, 2, 4]), np.array([2, 0, 1])]
 
     def loss(weights, factors):
-        return listwise_loss(expected_terms(weights, batch) * factors, batch, judged, documents)
+        counts, groups = expected_terms(weights, batch)
+        return listwise_loss(counts * factors, groups, PLAIN, batch, judged, documents)
 
     expected = 0
     targets = ([0.6, 0.2, 0.2, 0, 0], [1, 0, 0])
@@ -170,7 +172,7 @@ def test_negatives_are_the_top_results_that_are_not_relevant(index):
     builder.close_node()
     batch = Batcher(index, make_names().words).batch([[builder.finish()]])
     judged = [Judgements.of({"d4": 1, "d0": 2}, index)]
-    assert documents_to_rank(batch, np.ones(2), judged, 1)[0].tolist() == [0, 4, 1]
+    assert documents_to_rank(index, batch.queries(np.ones(2)), judged, 1)[0].tolist() == [0, 4, 1]
 
 
 @pytest.mark.parametrize("seed", SEEDS[:10])

@@ -48,6 +48,9 @@ def test_skipping_gives_the_exhaustive_ranking_to_the_last_digit(zipfian):
         terms = rng.choice(len(zipfian.terms), rng.choice([0, 1, 2, 3, 8, 40, 200]), replace=False)
         spread = rng.choice([0, 1e-7, 1, 6, 30])  # from ties and near ties to lopsided weights
         query = Query(terms.astype(np.int32), np.exp(-spread * abs(rng.normal(size=len(terms)))))
+        if rng.random() < 0.6:
+            groups = rng.integers(len(terms) // 3 + 1, size=len(terms))
+            query = query._replace(groups=groups, tie_breaker=rng.choice([0, 0.3, 1]))
         depth = int(rng.choice([1, 2, 10, 100]))
         best = zipfian.search_exhaustively(query, 1).documents
         without = best[0] if len(best) and rng.random() < 0.3 else ABSENT
@@ -63,5 +66,7 @@ def test_skipping_gives_the_exhaustive_ranking_to_the_last_digit(zipfian):
 def test_a_score_is_the_sum_of_its_terms_values(zipfian):
     query = zipfian.query("w1 w7 w7 w250")
     documents, scores = zipfian.search(query, 50)
-    parts = [weight * zipfian.values(term, documents) for term, weight in zip(*query, strict=True)]
+    parts = [
+        weight * zipfian.values(term, documents) for term, weight in zip(*query[:2], strict=True)
+    ]
     assert sum(parts) == pytest.approx(scores)

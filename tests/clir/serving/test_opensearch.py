@@ -4,6 +4,7 @@ import base64
 import contextlib
 import json
 import re
+import shutil
 import socket
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -16,7 +17,7 @@ from serving_fixtures import untuned_bundle
 
 from mlcl_plugins.api import Retriever, evaluate_runs
 from mlcl_plugins.clir.search.collection import read_collection
-from mlcl_plugins.clir.search.engines import engine_query
+from mlcl_plugins.clir.search.engines import Structure, engine_query
 from mlcl_plugins.clir.serving.mapping import index_definition
 from mlcl_plugins.clir.serving.opensearch import Engine, EngineAddress, _connect
 from mlcl_plugins.files.reading import read_lines
@@ -63,6 +64,30 @@ def test_the_engine_gives_our_hits_with_their_reasons(bundle, shelf, tmp_path):
         theirs["score"]
     )
     assert theirs["explanation"][0]["word"] == ours["explanation"][0]["word"]
+
+
+def test_the_engine_scores_fields_and_groups_as_we_do(opensearch, shop, write, tmp_path):
+    """Most words have two translations that documents have, and one document is long."""
+    collection = shutil.copytree(shop.collection, tmp_path / "shop")
+    long = {"_id": "long", "title": "Tap", "text": "steel chain " * 44 + "brass pliers lock"}
+    write_lines(
+        collection / "corpus.jsonl",
+        [*read_lines(shop.collection / "corpus.jsonl"), json.dumps(long)],
+    )
+    rows = ["Zange\tpliers; lock", "Stahl\tsteel; brass", "Hahn\ttap; sinks; unseen"]
+    mixed = untuned_bundle(collection, tmp_path, "--dictionary", write("d.tsv", *rows))
+    engine = {"engine": opensearch.url, "index": load(opensearch, mixed, collection)}
+    for text in ("Zange aus Stahl", "Hahn Stahl"):
+        ours, theirs = (
+            Retriever(mixed, **where).answer(text, depth=300, explain=True)["hits"]
+            for where in ({}, engine)
+        )
+        scores = {hit["id"]: hit["score"] for hit in ours}
+        assert {hit["id"]: hit["score"] for hit in theirs} == pytest.approx(scores, rel=0.02)
+        for hit in (*ours, *theirs):
+            assert sum(each["score"] for each in hit["explanation"]) == pytest.approx(
+                hit["score"], rel=1e-3
+            )
 
 
 def test_a_code_that_only_the_engine_has_is_found(bundle, shelf, write):
@@ -152,7 +177,7 @@ def test_a_long_query_keeps_the_strongest_words_that_fit(opensearch, analyzer, f
     documents = [{"_id": "weak", "text": words[111]}, {"_id": "strong", "text": words[0]}]
     index = opensearch.make_index(definition, documents)
     engine = Engine(EngineAddress(opensearch.url, index, "text"))
-    found = engine.ranking(SimpleNamespace(words=lambda: weighted), 10)
+    found = engine.ranking(SimpleNamespace(words=lambda: weighted, structure=Structure), 10)
     assert [key for key, _ in found] == ["strong", "weak"]
     if analyzer == "cjk":
         body = {"query": engine_query(weighted, "text")}
@@ -211,7 +236,7 @@ def test_the_engines_map_is_within_a_hundredth_of_ours(opensearch, shared, tmp_p
     collection = convert(name, shared / "data", tmp_path / name)
     language = "de" if name == "multi30k" else "ja"
     texts = (
-        news(shared / "data")[3:5]
+        news(shared / "data")[4:6]
         if language == "de"
         else sorted(collection.glob("parallel.*"))[::-1]
     )

@@ -14,6 +14,7 @@ from mlcl_plugins.clir.candidates.lists import text_list
 from mlcl_plugins.clir.forest.compiling import interpreting
 from mlcl_plugins.clir.forest.packed import Names, Vocabulary
 from mlcl_plugins.clir.forest.programme import edge_scores
+from mlcl_plugins.clir.search.scoring import Scoring
 from mlcl_plugins.clir.serving import links
 from mlcl_plugins.clir.serving.bundle import Bundle
 from mlcl_plugins.clir.serving.translation import QueryTranslator
@@ -53,7 +54,7 @@ def random_model(data, **settings):
         importance={term: rng.gauss(0, 0.3) for term in data.index.terms},
         log_scale=0.2,
         idf_power=-0.3,
-        count_power=0.6,
+        scoring=Scoring(count_power=0.6),
         grown=data.grown_lexicon(),
         **settings,
     )
@@ -91,8 +92,8 @@ def as_in_tuning(data, model, text, given=None):
     (query,) = batch.weighted_queries(
         edge_scores(batch.forest, model.weights.array(names.features)),
         np.exp(own + model.log_scale) * index.idf[batch.terms] ** model.idf_power,
+        model.scoring,
         posterior=model.posterior,
-        count_power=model.count_power,
     )
     return pytest.approx(weights(query), rel=1e-5)
 
@@ -124,7 +125,9 @@ def test_a_compound_that_the_grown_lexicon_splits_is_not_untranslated(shop):
 
 def test_each_weight_is_divided_among_the_words_that_gave_it(mixed):
     data = PreparedData(mixed)
-    model = dataclasses.replace(Model.untuned(data, posterior=True), glossary=(PIN,))
+    model = dataclasses.replace(
+        Model.untuned(data, posterior=True), glossary=(PIN,), scoring=Scoring()
+    )
     translator = QueryTranslator(model, data.translator(), data.index)
     translated = translator.translate("Zange Zange Mutter Stahl 4711")
     words = translated.words()

@@ -9,7 +9,7 @@ from commands import mlcl, mlcl_error
 
 from mlcl_plugins.api import evaluate_runs, read_forests
 from mlcl_plugins.clir.search.collection import read_collection, read_texts
-from mlcl_plugins.clir.search.engines import elasticsearch_query, lucene_query
+from mlcl_plugins.clir.search.engines import engine_query, lucene_query
 from mlcl_plugins.clir.tuning.data import PreparedData
 from mlcl_plugins.clir.tuning.model import Rescorer
 from mlcl_plugins.files.reading import read_lines
@@ -160,7 +160,7 @@ def test_query_text_stays_text():
     find = engine([(word, word) for word in words], "raw")
     for word in words:
         assert list(find(lucene_query([(word, 2e-05)], "body"))) == [word]
-    assert json.loads(elasticsearch_query("q", [], "f"))["query"] == {"match_none": {}}
+    assert engine_query([], "f") == {"match_none": {}}
 
 
 def test_an_engine_takes_the_empty_query_and_the_longest(capsys):
@@ -170,4 +170,4 @@ def test_an_engine_takes_the_empty_query_and_the_longest(capsys):
     assert lucene_query(words[:-1], None).count("^") == 1024 and not capsys.readouterr().err
     assert lucene_query(words, None) == lucene_query(words[:-1], None)
     assert "keeps its 1,024 strongest" in capsys.readouterr().err
-    assert len(json.loads(elasticsearch_query("q", words, "f"))["query"]["bool"]["should"]) == 1024
+    assert len(engine_query(words, "f")["bool"]["should"]) == 1024

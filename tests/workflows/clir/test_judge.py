@@ -16,6 +16,7 @@ from mlcl_plugins.api import Retriever
 from mlcl_plugins.clir.search.collection import read_qrels, read_queries
 from mlcl_plugins.files.reading import read_json
 from mlcl_plugins.files.writing import write_lines
+from mlcl_plugins.text.analyser import Analyser
 from mlcl_plugins.workflows.clir.data import judge
 
 DOCUMENTS, LOG = (SAMPLE / "collection" / f"{name}.jsonl" for name in ("corpus", "queries"))
@@ -88,15 +89,36 @@ def test_the_teacher_tunes_and_the_true_judgements_agree(taught):
     assert right_first(Retriever(taught.data)) < 0.3
 
 
+def test_a_log_adds_to_the_made_queries(taught):
+    assert taught.metrics["labels"]["train"].keys() == {"made", "teacher"}
+
+
+def test_a_teachers_guess_needs_evidence_and_outvotes_no_entry(taught):
+    """Each of the first has an entry. `bitte` goes with all products alike."""
+    grown = read_json(taught.data / "grown.json")["entries"]
+    analyser = Analyser("de")
+    assert not grown.keys() & set(analyser.terms("Bank Feder Rolle bitte suche"))
+    assert [row[0] for row in grown[analyser.term("messing")]] == ["brass"]
+
+
+def test_the_headline_is_no_agreement_with_the_teacher(taught):
+    verdict = re.search(r'<p class="verdict">(.*?)</p>', taught.page, re.S)[1]
+    assert "That is not known" in verdict and "MAP" not in verdict and "%" not in verdict
+    query, hit = re.search(
+        r'<tr><td dir="auto">(.*?)</td>\s*<td.*?</td>\s*<td.*?class="note">(.*?)<',
+        taught.page,
+        re.S,
+    ).groups()
+    tuned = Retriever(taught.data, taught.root / "r/model.pt")
+    assert tuned.search(html.unescape(query), depth=1)[0][0] == hit
+
+
 def test_the_report_marks_what_rests_on_the_teacher(taught):
     assert taught.metrics["model_labelled"] == ["train", "dev", "test"]
     assert "dev and test figures rest on a model's labels" in taught.printed
     marked = re.findall(r">((?:dev|test) \w+)(<sup)?", taught.page)
     assert marked == [(name, "<sup") for name in ("dev MAP", "test MAP", "test nDCG")]
     assert taught.metrics["ms_from_text"] > 0 and "ω" not in taught.page
-    for cell in re.findall(r'<td>(<span class="term">.*?)</td>', taught.page):
-        weights = list(map(float, re.findall(r"<small>(.*?)</small>", cell)))
-        assert weights == sorted(weights, reverse=True)
 
 
 def test_untranslated_words_paste_into_a_glossary(taught, tmp_path):
@@ -143,7 +165,7 @@ def test_documents_alone_are_tuned_on_made_queries(tmp_path):
     assert any("zange" in text for text in pliers) and not any("pliers" in text for text in pliers)
     tuned = tune(tmp_path, epochs=1)
     assert tuned.metrics["model_labelled"] == ["train", "dev"]
-    assert "Only real queries can tell" in tuned.page
+    assert "That is not known" in tuned.page and "Sample queries" in tuned.page
     assert (
         Retriever(tuned.data, tmp_path / "r/model.pt").search("Zange", depth=1)[0][0][:6]
         == "pliers"

@@ -47,7 +47,12 @@ def mix(tmp_path, write):
         mlcl("clir", "queries", collection, "--out", queries)
         mlcl("clir", "lattices", queries, *sources, *common, "--out", lattices)
         mlcl("clir", "prepare", collection, "--candidates", lattices, *common, "--out", data)
-        return Retriever(data, posterior=True).weighted_words
+        weighted = Retriever(data, posterior=True).weighted_words
+
+        def counts(query, **given):  # a weight is the root of an expected count
+            return {word: round(w**2, 3) for word, w in weighted(query, **given).items()}
+
+        return counts
 
     return mix
 
@@ -122,7 +127,7 @@ def test_outside_candidates_join_the_mix(mix, write, tmp_path):
     export = ["clir", "export", "--format", "lucene", "--data", tmp_path / "data", "--posterior"]
     stored = mlcl(*export, "--split", "train").stdout
     weights = dict(term.split("^") for term in stored.split("\t")[1].split())
-    assert float(weights["brass"]) / float(weights["oil"]) == pytest.approx(np.e, rel=0.01)
+    assert (float(weights["brass"]) / float(weights["oil"])) ** 2 == pytest.approx(np.e, rel=0.01)
     assert "valve" in weights
     given = ["--candidates", tmp_path / "own/train.candidates"]
     assert mlcl(*export, "--split", "train", *given).stdout == stored

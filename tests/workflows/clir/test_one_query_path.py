@@ -47,7 +47,9 @@ def with_random_test_queries(folder):
 
 def boosts(query):
     clauses = query["bool"]["should"] if "bool" in query else []
-    return {c["match"]["text"]["query"]: c["match"]["text"]["boost"] for c in clauses}
+    leaves = (own for c in clauses for own in c.get("dis_max", {"queries": [c]})["queries"])
+    matches = (leaf.get("multi_match") or leaf["match"]["text"] for leaf in leaves)
+    return {match["query"]: match["boost"] for match in matches}
 
 
 def printed(*arguments):

@@ -49,3 +49,12 @@ def test_a_file_cut_short_is_named(version_1, part):
     data = version_1 / "data"
     (data / part).write_bytes((data / part).read_bytes()[:-4])
     assert f"{part} is missing or damaged" in mlcl_error("clir", "search", data, "--split", "dev")
+
+
+def test_files_with_a_learned_scoring_still_open(tmp_path):
+    """Never regenerate the fixture. Both documents have the word, and one has it in its title."""
+    shutil.unpack_archive(Path(__file__).with_name("scoring.zip"), tmp_path)
+    found = Retriever(tmp_path / "bundle").search("Zange")
+    assert [key for key, _ in found] == ["pliers", "box"]
+    assert Retriever(tmp_path / "data", tmp_path / "model.pt").search("Zange") == found
+    assert "title^" in json.dumps(Retriever(tmp_path / "bundle").engine_query("Zange"))

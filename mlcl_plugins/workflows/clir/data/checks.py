@@ -41,7 +41,7 @@ def check_candidates(train: Split, batches: Iterable[Batch]) -> None:
     """Only warnings, since the data can still be searched, and a lexicon can be grown from it."""
     relevant = (each.relevant for each in train.judged)
     matches = (batch.matches([next(relevant) for _ in range(len(batch))]) for batch in batches)
-    if not any(len(found.values) for found in matches):
+    if not any(len(found.slots) for found in matches):
         warn(
             "no translation of a train query has a word of its relevant documents, so tuning "
             "cannot improve them. Check that they are in the documents' language, and in order."

@@ -1,4 +1,4 @@
-"""Label the gathered queries that nobody judged, or make queries where there are none."""
+"""Label the gathered queries that nobody judged, and make queries where people judged none."""
 
 import functools
 import tempfile
@@ -11,7 +11,7 @@ import numpy as np
 from mlcl_plugins.clir.candidates.reading import write_packed
 from mlcl_plugins.clir.forest.packed import Names
 from mlcl_plugins.clir.labels.gathering import digest
-from mlcl_plugins.clir.labels.labelled import MADE, TEACHER, LabelledQueries
+from mlcl_plugins.clir.labels.labelled import MADE, TEACHER, LabelledQueries, made_id
 from mlcl_plugins.clir.labels.made import make_queries
 from mlcl_plugins.clir.labels.teacher import cosines, passages, soft_labels
 from mlcl_plugins.clir.labels.vectors import VectorStore, text_key
@@ -36,7 +36,7 @@ from mlcl_plugins.workflows.clir.data.queries import documents_of
 _KIND = "labelled queries"
 _MADE_QUERIES = 4000
 _MAX_MADE_DEV = 500
-_BESIDE_PEOPLE = 0.5  # the weight of a query that the teacher judged, where a person's has 1
+_BESIDE_OTHERS = 0.5  # the weight of a query that the teacher judged, where any other has 1
 
 
 def judge_queries(
@@ -66,20 +66,34 @@ def judge_queries(
     labelled = LabelledQueries.load(queries, made_by="mlcl clir gather")
     corpus = find_corpus(documents or documents_of(queries))
     with whole_folder(out, kind=_KIND, version=1) as (folder, _):
-        if not labelled.splits["train"]:
+        if not labelled.splits["train"] or _takes_made_queries(labelled, candidates):
             _add_made_queries(labelled, corpus, candidates / "translator", folder)
         if any(labelled.judged_by(TEACHER, split) for split in SPLITS):
             labelled.teacher = teacher or DEFAULT_ENCODER
             with tempfile.TemporaryDirectory(dir=folder) as scratch:
                 if not index:
                     index = Path(scratch, "index")
-                    write_index(corpus, index, doc_lang=doc_lang, pretokenized=pretokenized)
+                    is_mixed = kind_of(candidates / "translator") == stored.KIND
+                    write_index(
+                        corpus,
+                        index,
+                        doc_lang=doc_lang,
+                        pretokenized=pretokenized,
+                        structured=is_mixed,
+                    )
                 indexed = Index(index)
                 translations = CandidateFolder.open(candidates, weights, format, plf_probabilities)
                 untuned = _untuned_queries(labelled, translations, indexed)
                 dense = _Dense(labelled.teacher, vectors, corpus, max_passages)
                 _teach(labelled, untuned, dense, indexed, retrieved, drop_self_matches)
         labelled.save(folder)
+
+
+def _takes_made_queries(labelled: LabelledQueries, candidates: Path) -> bool:
+    """A teacher may know less than the sources do, so its labels do not tune alone."""
+    translator = candidates / "translator"
+    can_make = kind_of(translator) == stored.KIND and not stored.Mixture.load(translator).outside
+    return can_make and set(labelled.counts()["train"]) == {TEACHER}
 
 
 class _Dense:
@@ -156,7 +170,7 @@ def _teach(
         best, shares = soft_labels(near[allowed], lexical[allowed])
         ids = index.ids(documents[allowed][best])
         homes[query][query] = {ids[0]: 1}
-        weights = shares if is_alone else _BESIDE_PEOPLE * shares
+        weights = shares if is_alone else _BESIDE_OTHERS * shares
         labelled.weights[query] = dict(zip(ids, weights.astype(float).round(4), strict=True))
     note(f"{labelled.teacher} judged {len(untuned):,} queries on {len(documents):,} documents.")
 
@@ -177,7 +191,7 @@ def _to_encode(untuned: dict[str, Query], index: Index, retrieved: int | None) -
 def _add_made_queries(
     labelled: LabelledQueries, corpus: Path, translator: Path, folder: Path
 ) -> None:
-    """They fill train, and dev if it is empty. Their lattices go into `folder`."""
+    """They join train, and dev unless people judged it. Those splits' lattices go into `folder`."""
     if kind_of(translator) != stored.KIND:
         raise InputError(
             "there are no queries to tune on, and only a mixture of sources can make some. Give "
@@ -187,18 +201,19 @@ def _add_made_queries(
     documents = ((key, text) for _, key, text in read_texts(corpus, titles=True, quiet=True))
     by_text: dict[str, dict[str, int]] = {}
     for document, text in make_queries(documents, mixture, _MADE_QUERIES):
-        query = f"made-{digest(text)[:12]}"
+        query = made_id(digest(text))
         labelled.texts[query], labelled.origins[query] = text, MADE
         by_text.setdefault(query, {})[document] = 1
-    if len(by_text) < 2:
+    if len(by_text) < 2 and not labelled.splits["train"]:
         raise InputError(f"{corpus} has too little text to make queries from. Give more documents.")
     ids = sorted(by_text)
-    held_out = 0 if labelled.splits["dev"] else min(max(len(ids) // 5, 1), _MAX_MADE_DEV)
+    has_true_dev = labelled.counts().get("dev", {}).keys() - {TEACHER}
+    held_out = 0 if has_true_dev else min(max(len(ids) // 5, 1), _MAX_MADE_DEV)
     decoder = MixtureDecoder(mixture, names)
     for split, own in (("train", ids[held_out:]), ("dev", ids[:held_out])):
         if own:
-            labelled.splits[split] = {query: by_text[query] for query in own}
-            rows, sentences = as_sentences({query: labelled.texts[query] for query in own})
+            labelled.splits[split] |= {query: by_text[query] for query in own}
+            rows, sentences = as_sentences({q: labelled.texts[q] for q in labelled.splits[split]})
             write_sentences(folder, split, rows, sentences)
             write_packed(folder / f"{split}.candidates", map(decoder.lattice, sentences), names)
-    note(f"There are no queries to tune on, so {len(ids):,} were made from the documents.")
+    note(f"No query to tune on has people's labels, so {len(ids):,} were made from the documents.")

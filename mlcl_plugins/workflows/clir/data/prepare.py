@@ -14,7 +14,7 @@ from mlcl_plugins.clir.candidates.weights import Weights
 from mlcl_plugins.clir.forest.packed import Forest, Names, by_query, chain, empty_forest
 from mlcl_plugins.clir.forest.programme import edge_scores
 from mlcl_plugins.clir.forest.store import StoredForests, save_forests, save_names, save_values
-from mlcl_plugins.clir.labels.labelled import MADE, LabelledQueries, read_finished_labels
+from mlcl_plugins.clir.labels.labelled import MADE, TEACHER, LabelledQueries, read_finished_labels
 from mlcl_plugins.clir.labels.privacy import QueryPrivacy
 from mlcl_plugins.clir.search.collection import (
     SPLITS,
@@ -26,6 +26,9 @@ from mlcl_plugins.clir.search.collection import (
 )
 from mlcl_plugins.clir.search.index import Index
 from mlcl_plugins.clir.translators.lexicon import Lexicon
+from mlcl_plugins.clir.translators.mixture.choices import Interpolator
+from mlcl_plugins.clir.translators.mixture.stored import KIND as MIXTURE
+from mlcl_plugins.clir.translators.mixture.stored import Mixture
 from mlcl_plugins.clir.tuning.data import (
     BATCH_SIZE,
     KIND,
@@ -40,7 +43,7 @@ from mlcl_plugins.clir.tuning.pairs import Pairing
 from mlcl_plugins.clir.tuning.proxy import Proxy, choose_omega, relevance_levels
 from mlcl_plugins.clir.tuning.queries import Batch, Batcher, Judgements
 from mlcl_plugins.files.errors import note, warn
-from mlcl_plugins.files.writing import protect_inputs, whole_folder, write_lines
+from mlcl_plugins.files.writing import kind_of, protect_inputs, whole_folder, write_lines
 from mlcl_plugins.text.analyser import Analyser, split_sentences
 from mlcl_plugins.workflows.clir.data.candidates import CandidateFolder
 from mlcl_plugins.workflows.clir.data.checks import (
@@ -62,6 +65,7 @@ class _Settings:
     weights: Weights
     pairs: bool
     grow: bool
+    origins: dict[str, str]  # of the queries' labels, where they were gathered
     drop_self_matches: bool
     privacy: QueryPrivacy | None
 
@@ -105,8 +109,8 @@ def prepare_data(
         privacy=QueryPrivacy.of(labelled, query_analyser) if labelled else None,
         weights=given.weights,
         pairs=not no_pairs,
-        # A lexicon grown from made queries wins on more of them, and loses on real ones.
-        grow=not (no_grow or made),
+        grow=not (no_grow or (labelled and set(labelled.counts()["train"]) == {MADE})),
+        origins=labelled.origins if labelled else {},
         drop_self_matches=drop_self_matches,
     )
     if labelled:
@@ -129,6 +133,7 @@ def prepare_data(
                 no_stopwords=no_stopwords,
                 bm25_k1=bm25_k1,
                 bm25_b=bm25_b,
+                structured=kind_of(candidates / "translator") == MIXTURE,
             )
         if (candidates / "translator").is_dir():
             shutil.copytree(candidates / "translator", folder / "translator")
@@ -227,7 +232,7 @@ class _Writer:
         save_values(stem.with_suffix(".json"), rows)
         write_lines(stem.with_suffix(".source"), queries)
         if settings.grow and split == "train":
-            self._grow(queries, [judged[query] for query in sentences])
+            self._grow(queries, {query: judged[query] for query in sentences})
         elif self._lexicon:
             save_forests(stem.with_suffix(".grown"), self._alternatives(self._lexicon, queries))
 
@@ -281,13 +286,33 @@ class _Writer:
         forests = map(alternatives.forest, queries)
         return map(self._grown_pairing.add, forests, queries) if self._settings.pairs else forests
 
-    def _grow(self, queries: list[str], judged: list[Judgements]) -> None:
+    def _translated_terms(self, queries: list[str]) -> set[str]:
+        """Those whose entry in a source leads to a word of the documents."""
+        if not isinstance(mixture := load_translator(self._folder / "translator"), Mixture):
+            return set()
+        analyser, interpolator = self._settings.query_analyser, Interpolator(mixture)
+        return {
+            analyser.term(word)
+            for word in {word for query in queries for word in analyser.words(query)}
+            if mixture.has_entry(analyser.term(word))
+            if any(option.documents for option in interpolator.choice((word,)).options)
+        }
+
+    def _grow(self, queries: list[str], judged: dict[str, Judgements]) -> None:
+        origins = [self._settings.origins.get(query) for query in judged]
+        # A lexicon grown from made queries wins on more of them, and loses on real ones.
+        nothing = Judgements.of({}, self.index)
+        labels = [
+            nothing if o == MADE else own for o, own in zip(origins, judged.values(), strict=True)
+        ]
+        is_guessed = 2 * origins.count(TEACHER) > len(origins) - origins.count(MADE)
         growth = LexiconLearner(
             queries,
-            judged,
+            labels,
             self.index,
             self._settings.query_analyser,
             self._may_store,
+            translated=self._translated_terms(queries) if is_guessed else None,
         )
         scratch = self._folder / "folds"
         folds = []

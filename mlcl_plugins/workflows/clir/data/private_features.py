@@ -11,6 +11,7 @@ import numpy as np
 from mlcl_plugins.clir.candidates.features import HIDDEN, PAIR, pair_terms
 from mlcl_plugins.clir.candidates.weights import Weights
 from mlcl_plugins.clir.forest.packed import Names, Vocabulary
+from mlcl_plugins.clir.labels.labelled import is_made
 from mlcl_plugins.clir.labels.privacy import PUBLIC_ORIGINS, QueryPrivacy
 from mlcl_plugins.clir.search.index import Index
 from mlcl_plugins.clir.translators.embedded import Translator
@@ -23,7 +24,7 @@ MayStore = Callable[[str], bool]
 
 
 def privacy_of(data: PreparedData) -> QueryPrivacy:
-    """Gathered queries are private, unless their whole split is known to be public."""
+    """Gathered queries are private, unless they were made or their whole split is public."""
     splits = {name: data.split(name) for name in data.sizes}
     texts = {
         key: "\n".join(sentences)
@@ -35,6 +36,7 @@ def privacy_of(data: PreparedData) -> QueryPrivacy:
         for name, counts in data.labels.items()
         if sum(counts.get(origin, 0) for origin in PUBLIC_ORIGINS) < data.sizes[name]
         for key in splits[name].ids
+        if not is_made(key)
     ]
     return QueryPrivacy(texts, private, data.query_analyser)
 

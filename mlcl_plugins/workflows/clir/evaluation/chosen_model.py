@@ -38,6 +38,7 @@ def _undo_tuning(state: dict[str, Any], data: PreparedData, *, posterior: bool) 
         "vectors": data.weights.vectors,
         "query_analyser": data.query_analyser.settings(),
         "posterior": posterior,
+        "scoring": data.index.scoring._asdict(),
         "grown": None,
     }
     state["cfg"]["task"]["grown_lexicon"] = False

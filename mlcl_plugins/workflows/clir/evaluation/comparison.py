@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from mlcl_plugins.clir.labels.labelled import GIVEN, MADE, TEACHER
-from mlcl_plugins.clir.search.index import Query
+from mlcl_plugins.clir.search.index import Index, Query
 from mlcl_plugins.clir.search.measures import MEASURES, compare, randomisation_test
 from mlcl_plugins.clir.search.runs import DEPTH
+from mlcl_plugins.clir.search.scoring import Scoring
 from mlcl_plugins.clir.serving.translation import QueryTranslator
 from mlcl_plugins.clir.translators.glossary import Rule
 from mlcl_plugins.clir.tuning.data import PreparedData, Split
@@ -42,6 +43,7 @@ class System:
     name: str
     checkpoint: str | None
     outcomes: dict[str, Outcome]  # by split
+    scoring: Scoring
     redecoded: bool = False
 
     @property
@@ -93,7 +95,8 @@ class Comparison:
             choose, rivals = _best_if_clear, untuned[::-1]
         self.best_untuned = choose(rivals) if any_posterior else self.baseline
         self.chosen = choose([self.best_untuned, self.best_tuned])
-        self.systems = [*untuned, *tuned, System(ORACLE, None, self._outcomes(self._oracle))]
+        oracle = System(ORACLE, None, self._outcomes(self._oracle, data.index), data.index.scoring)
+        self.systems = [*untuned, *tuned, oracle]
 
     def untuned_model(self, *, posterior: bool = False) -> Model:
         return Model.untuned(self.data, posterior=posterior).with_glossary(self.glossary)
@@ -138,6 +141,7 @@ class Comparison:
             },
             "model_labelled": self.model_labelled,
             "teacher": self.data.teacher,
+            "scoring": self.chosen.scoring._asdict(),
             "omega": list(self.data.proxy.omega),
             "ms_from_text": self._time_from_text() if self.data.has_translator else None,
             "systems": rows,
@@ -164,7 +168,10 @@ class Comparison:
         def queries(split: Split) -> Iterator[Query]:
             return (own.query for _, own in translator.translate_split(split, self.data.names))
 
-        return System(name, checkpoint, self._outcomes(queries), model.redecode)
+        index = self.data.index.scored_by(model.scoring)
+        return System(
+            name, checkpoint, self._outcomes(queries, index), model.scoring, model.redecode
+        )
 
     def _oracle(self, split: Split) -> Iterator[Query]:
         rescorer = Rescorer(Model.untuned(self.data), self.data.index, self.data.names)
@@ -173,13 +180,15 @@ class Comparison:
             own = list(itertools.islice(judged, len(batch)))
             yield from oracle_queries(batch, rescorer.scores(batch.forest), self.data.proxy, own)
 
-    def _outcomes(self, translate: Callable[[Split], Iterator[Query]]) -> dict[str, Outcome]:
+    def _outcomes(
+        self, translate: Callable[[Split], Iterator[Query]], index: Index
+    ) -> dict[str, Outcome]:
         outcomes = {}
         for split_name, split in self.splits.items():
             start = time.process_time()
             queries = list(translate(split))
             rankings = [
-                self.data.index.search(query, DEPTH, without=judged.itself)
+                index.search(query, DEPTH, without=judged.itself)
                 for query, judged in zip(queries, split.judged, strict=True)
             ]
             milliseconds = 1000 * (time.process_time() - start) / len(split)

@@ -40,9 +40,16 @@ _KIND = "retrieval reports"
 
 
 def write_report(
-    data: Path, checkpoints: Sequence[Path], out: Path, glossary: Path | None = None
+    data: Path,
+    checkpoints: Sequence[Path],
+    out: Path,
+    glossary: Path | None = None,
+    documents: Path | None = None,
 ) -> dict[str, Any]:
-    """Write OUTPUTS into a folder of their own or a recipe's, and return the metrics."""
+    """Write OUTPUTS into a folder of their own or a recipe's, and return the metrics.
+
+    With `documents`, the page shows hits by their titles.
+    """
     protect_data([out / name for name in OUTPUTS], data, [*checkpoints, glossary])
     kind = RUN_KIND if kind_of(out) == RUN_KIND else _KIND
     require_own_folder(out, kind=kind)
@@ -55,7 +62,7 @@ def write_report(
         write_chosen_model(comparison, out / "model.pt")
         metrics = comparison.metrics()
         write_json(out / "metrics.json", metrics)
-        write_report_page(out / "report.html", comparison, metrics)
+        write_report_page(out / "report.html", comparison, metrics, documents)
     return metrics
 
 
@@ -66,6 +73,10 @@ def summary(metrics: dict[str, Any], out: Path) -> str:
         for name, system in metrics["systems"].items()
     }
     lines = [table(rows)]
+    if metrics["measured_on"] in metrics["model_labelled"]:
+        lines.insert(
+            0, "Whether search got better is not known, since no test query has people's labels."
+        )
     if marked := [split for split in metrics["model_labelled"] if split != "train"]:
         lines.append(f"The {' and '.join(marked)} figures rest on a model's labels, not people's.")
     return "\n".join([*lines, f"Chosen on dev: {metrics['chosen']}. See {out / 'report.html'}."])
@@ -80,12 +91,13 @@ def _named(checkpoints: Sequence[Path]) -> dict[str, str]:
 
 
 def _write_runs(comparison: Comparison, out: Path) -> None:
-    index, drop = comparison.data.index, comparison.data.drop_self_matches
+    drop = comparison.data.drop_self_matches
     for name, system, split in (
         ("baseline.trec", comparison.baseline, comparison.searched),
         ("tuned.trec", comparison.chosen, comparison.searched),
         ("tuned.dev.trec", comparison.chosen, "dev"),
     ):
+        index = comparison.data.index.scored_by(system.scoring)
         translated = (Translation(index, query) for query in system.outcomes[split].queries)
         queries: Translations = zip(comparison.splits[split].ids, translated, strict=True)
         if name == "tuned.trec":

@@ -1,6 +1,7 @@
 """The HTML page that says whether search got better, and shows where."""
 
 import itertools
+import textwrap
 from collections import Counter
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,8 +11,9 @@ import numpy as np
 from mlcl_plugins.clir.candidates.features import PAIR, pair_terms
 from mlcl_plugins.clir.forest.packed import starts
 from mlcl_plugins.clir.forest.programme import feature_totals
-from mlcl_plugins.clir.labels.labelled import MADE
+from mlcl_plugins.clir.labels.labelled import is_made
 from mlcl_plugins.clir.labels.privacy import MIN_QUERIES, QueryPrivacy
+from mlcl_plugins.clir.search.collection import find_corpus, read_documents
 from mlcl_plugins.clir.search.engines import Words, surface_words
 from mlcl_plugins.clir.translators.embedded import Translator
 from mlcl_plugins.clir.translators.mixture.stored import Mixture
@@ -21,6 +23,7 @@ from mlcl_plugins.workflows.clir.data.private_features import privacy_of
 from mlcl_plugins.workflows.clir.evaluation.comparison import Comparison, System
 
 _PAIRS, _EXAMPLES, _SHOWN_TERMS, _UNTRANSLATED = 12, 5, 16, 30
+_SAMPLES, _SAMPLE_HITS, _TITLE_CHARACTERS = 10, 3, 80
 _SURVEYED_QUERIES = 3000
 
 
@@ -47,17 +50,30 @@ class _Example(NamedTuple):
     after: float
 
 
-def write_report_page(path: Path, comparison: Comparison, metrics: dict[str, Any]) -> None:
+class _Sample(NamedTuple):
+    source: str
+    before: list[str]  # the ids of its first hits
+    after: list[str]
+
+
+def write_report_page(
+    path: Path, comparison: Comparison, metrics: dict[str, Any], documents: Path | None
+) -> None:
     shown = comparison.best_tuned if comparison.chosen is comparison.baseline else comparison.chosen
     before, after = (
         system.outcomes[comparison.measured].values["map"]
         for system in (comparison.baseline, shown)
     )
     privacy = privacy_of(comparison.data)
+    is_known = comparison.measured not in comparison.model_labelled
+    samples = [] if is_known else _samples(comparison, privacy)
     write_page(
         path,
         "clir_report.html",
         metrics=metrics,
+        is_known=is_known,
+        samples=samples,
+        titles=_titles(samples, documents) if documents and samples else {},
         shown=shown.name,
         best_tuned=comparison.best_tuned.name,
         bars=_bars(after - before),
@@ -65,23 +81,58 @@ def write_report_page(path: Path, comparison: Comparison, metrics: dict[str, Any
         losses=int((after < before).sum()),
         ties=int((after == before).sum()),
         pairs=_moved_pairs(comparison, privacy),
-        examples=_examples(comparison, shown, before, after, privacy),
+        examples=_examples(comparison, shown, before, after, privacy) if is_known else [],
         untranslated=_untranslated(comparison, privacy),
         min_queries=MIN_QUERIES if privacy.private else None,
         has_encoder_alone=_has_encoder_alone(comparison.sources),
     )
 
 
+def _samples(comparison: Comparison, privacy: QueryPrivacy) -> list[_Sample]:
+    """The first that may be shown, and real ones before made ones. No label has a say in it."""
+    places = [
+        (name, number)
+        for made in (False, True)
+        for name, split in reversed(comparison.splits.items())
+        for number, key in enumerate(split.ids)
+        if is_made(key) == made and privacy.may_show(key)
+    ]
+    before, after = comparison.baseline, comparison.chosen
+    indexes = {s.name: comparison.data.index.scored_by(s.scoring) for s in (before, after)}
+
+    def sample(name: str, number: int) -> _Sample:
+        split, hits = comparison.splits[name], []
+        for system in (before, after):
+            index, query = indexes[system.name], system.outcomes[name].queries[number]
+            ranking = index.search(query, _SAMPLE_HITS, without=split.judged[number].itself)
+            hits.append(index.ids(ranking.documents))
+        return _Sample(" ".join(split.sentences[number]), *hits)
+
+    return [sample(*place) for place in places[:_SAMPLES]]
+
+
+def _titles(samples: list[_Sample], documents: Path) -> dict[str, str]:
+    """Of their hits. A document without a title shows its first words."""
+    wanted = {key for sample in samples for key in (*sample.before, *sample.after)}
+    return {
+        key: textwrap.shorten((title or text)[:1000], _TITLE_CHARACTERS, placeholder=" …")
+        for _, key, title, text in read_documents(find_corpus(documents), quiet=True)
+        if key in wanted
+    }
+
+
 def _untranslated(comparison: Comparison, privacy: QueryPrivacy) -> _Untranslated | None:
     """None where the words' translator is not ours, or the queries are not the user's."""
     data = comparison.data
-    real = [name for name in reversed(data.sizes) if MADE not in data.labels.get(name, {})]
-    if not data.has_translator or not real:
+    splits = map(data.split, reversed(data.sizes))
+    queries = (
+        own for s in splits for key, own in zip(s.ids, s.sentences, strict=True) if not is_made(key)
+    )
+    surveyed = list(itertools.islice(queries, _SURVEYED_QUERIES))
+    if not data.has_translator or not surveyed:
         return None
     # Untuned, since a grown lexicon has a guess for nearly every word, right or wrong.
     untuned = comparison.translator(comparison.untuned_model())
-    queries = (sentences for name in real for sentences in data.split(name).sentences)
-    surveyed = itertools.islice(queries, _SURVEYED_QUERIES)
     lost = [untuned.untranslated("\n".join(sentences)) for sentences in surveyed]
     counts = Counter(word for words in lost for word in words if word in privacy.common_words)
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from mlcl_plugins.clir.candidates.weights import cdec_lines, moses_lines
-from mlcl_plugins.clir.search.engines import elasticsearch_query, lucene_query
+from mlcl_plugins.clir.search.engines import engine_query, lucene_query
 from mlcl_plugins.clir.serving.answers import SearchBox
 from mlcl_plugins.clir.serving.mapping import index_definition
 from mlcl_plugins.clir.tuning.decoders import CDEC_PAIR, decoder_weights
@@ -50,10 +50,18 @@ def export_queries(
     box: SearchBox, source: QuerySource, *, format: str, field: str | None
 ) -> Iterable[str]:
     """A line for each query, for `lucene` or `elasticsearch`."""
-    queries = ((key, own.words()) for key, own in announce_empty(source.translations(box)))
-    if format == "lucene":
-        return (f"{key}\t{lucene_query(words, field)}" for key, words in queries)
-    return (elasticsearch_query(key, words, field or "text") for key, words in queries)
+    scoring = box.model.scoring
+    if format == "lucene" and (scoring.tie_breaker < 1 or any(scoring.field_weights)):
+        warn(
+            "Lucene's syntax gets a flat sum over one field, which ranks worse than this model. "
+            "--format elasticsearch keeps its fields, and counts a word's translations as one."
+        )
+    for key, own in announce_empty(source.translations(box)):
+        if format == "lucene":
+            yield f"{key}\t{lucene_query(own.words(), field)}"
+        else:
+            query = engine_query(own.words(), field or "text", own.structure())
+            yield json.dumps({"id": key, "query": query}, ensure_ascii=False)
 
 
 def export_mapping(data: Path, *, field: str | None, out: Path | None) -> Iterable[str]:
