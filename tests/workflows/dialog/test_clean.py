@@ -317,7 +317,8 @@ def test_faults_are_found_before_any_scoring_and_leave_nothing(tmp_path, judge):
 
 def test_the_ready_calibrator_drops_an_answer_to_another_question(tmp_path, pretrained):
     pretrained("default")
-    answers = ["Open Settings, choose Security, and click Reset.", "Negative"]
+    answers = ["Open Settings, choose Security, and click Reset."]
+    answers += ["Bake the cake for forty minutes, and let it cool before you add the icing."]
     records = [{"prompt": "How do I reset my password?", "completion": a} for a in answers]
     cleaned = clean_log(write_log(tmp_path / "log", records), tmp_path / "kept")
     assert (records_of(tmp_path / "kept"), cleaned.reasons) == (records[:1], {"unfit": 1})
