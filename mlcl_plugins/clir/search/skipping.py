@@ -53,8 +53,7 @@ def contenders(
     # Summed again in the query's order, so that the last digit is that of a full search.
     scores, cursors = np.zeros(len(found), np.float32), start[terms]
     for group in range(groups):
-        for place, document in enumerate(found):
-            scores[place] = _with_group(by_term, query, group, cursors, document, scores[place])
+        _look_up(by_term, query, group, cursors, found, scores)
     return found, scores
 
 
@@ -86,15 +85,19 @@ def _skim(
                 firsts[k] = cursors[k]
                 cursors[k] = _seek(documents, firsts[k], start[terms[k] + 1], begin + width)
             add_group(by_term, query, group, firsts, cursors, begin, sums, strongest)
-        for place in places[: _places_above(sums[:width], np.float32(bar - rest[major]), places)]:
-            document, score, k = begin + place, sums[place], major
-            while k < len(order) and score + rest[k] >= bar:
-                score = _with_group(by_term, query, order[k], cursors, document, score)
-                k += 1
+        hopeful = places[: _places_above(sums[:width], np.float32(bar - rest[major]), places)]
+        left, scores = begin + hopeful, sums[hopeful]
+        for k in range(major, len(order)):
+            if len(left):
+                _look_up(by_term, query, order[k], cursors, left, scores)
+                may_win = scores + rest[k + 1] >= bar
+                left, scores = left[may_win], scores[may_win]
+        for place, document in enumerate(left):
+            score = np.float64(scores[place])
             if score >= bar and document != without:
-                found.append((document, np.float64(score)))
+                found.append((document, score))
                 if score > best[0]:
-                    heapq.heapreplace(best, np.float64(score))
+                    heapq.heapreplace(best, score)
                     bar = best[0] * (1 - _ROUNDING * (2 * len(terms) + 4))
         sums[:width] = 0
         begin, width = begin + width, min(2 * width, _WIDEST_WINDOW)
@@ -137,24 +140,25 @@ def add_group(
 
 
 @compiled()
-def _with_group(
+def _look_up(
     by_term: Postings,
     query: GroupedQuery,
     group: int,
     cursors: np.ndarray,
-    document: int,
-    score: np.float32,
-) -> np.float32:
-    """`score` plus the group's in this document, to which its terms' cursors move on."""
+    wanted: np.ndarray,
+    scores: np.ndarray,
+) -> None:
+    """Add a group's scores to those of some rising documents. Its terms' cursors move along."""
     (start, documents, values), (terms, weights, group_start, tie_breaker) = by_term, query
-    best = np.float32(0)
+    best = np.zeros(len(wanted), np.float32)
     for k in range(group_start[group], group_start[group + 1]):
-        end = start[terms[k] + 1]
-        at = cursors[k] = _seek(documents, cursors[k], end, document)
-        if at < end and documents[at] == document:
-            score += _gain(weights[k] * values[at], best, tie_breaker)
-            best = max(best, weights[k] * values[at])
-    return score
+        at, end = cursors[k], start[terms[k] + 1]
+        for place, document in enumerate(wanted):
+            at = _seek(documents, at, end, document)
+            if at < end and documents[at] == document:
+                scores[place] += _gain(weights[k] * values[at], best[place], tie_breaker)
+                best[place] = max(best[place], weights[k] * values[at])
+        cursors[k] = at
 
 
 @compiled()
