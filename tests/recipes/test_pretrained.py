@@ -36,8 +36,13 @@ def run(name, options):
 
 def test_the_recipe_compares_untuned_plain_and_calibrated(tmp_path):
     base = Reference(save_tiny_model(tmp_path / "base"))
-    run("dialog", f"{QUICK} --teacher none --tune-queries 2 -- --top-layers 1")
+    Path("check.py").write_text("score = lambda chats: [len(c[-1]['content']) for c in chats]")
+    options = "--teacher none --judge check.py:score --tune-queries 2 -- --top-layers 1"
+    run("dialog", f"{QUICK} {options}")
     metrics = json.loads(Path("run/metrics.json").read_text())["systems"]
+    written = list(map(json.loads, read_lines("run/responses/untuned.jsonl")))
+    assert metrics["untuned"]["score"] == pytest.approx(sum(map(len, written)) / len(written))
+    assert Path("run/responses/valid-untuned.txt").exists()
     assert list(metrics) == ["untuned", "plain", "model", "plain-mmi", "model-mmi"]
     assert len({found["perplexity"] for found in metrics.values()}) == 3
     assert "how much likelier the context" in Path("run/report.html").read_text()
@@ -56,7 +61,8 @@ def test_without_mmi_and_the_lstm_their_stages_are_left_out():
     responses = [f"respond-{name}" for name in ("untuned", "plain", "model")]
     assert list(found)[3:] == ["plain", "weights", "model", *responses, "report"]
     assert found["weights"].args[0] == Path("run/plain/checkpoint_best.pt")
-    assert found["report"].keywords["policy"] == "plain" and found["report"].keywords["no_mmi"]
+    assert found["report"].keywords["policy"] == "plain"
+    assert found["report"].args[1] == ["untuned", "plain", "model"]
 
 
 @pytest.mark.parametrize(

@@ -29,6 +29,8 @@ DIALOG = DialogSettings(
     max_length=30,
     train_options=("--embed-dim", "8", "--hidden-dim", "8", "--num-keywords", "4"),
 )
+# The first step that is redone, when every model stays. It now keeps a response's line breaks.
+ONLY_ANSWERS = "[respond-plain] again, since this version of mlcl does it differently"
 CLIR = SearchSettings(
     Path("shop/collection"),
     query_lang="de",
@@ -77,8 +79,8 @@ def as_of_the_first_release(run):
     Path(run, "mlcl.json").write_text(json.dumps(manifest))
 
 
-def test_nothing_is_redone_and_the_models_open(first_redone):
-    assert first_redone(DIALOG) is None and first_redone(CLIR) is None
+def test_nothing_is_trained_again_and_the_models_open(first_redone):
+    assert first_redone(DIALOG) == ONLY_ANSWERS and first_redone(CLIR) is None
     query = Path("dialog/data/test.raw.query").read_text().splitlines()[0]
     ((best,),) = Responder("dialog/model/checkpoint_best.pt").nbest([query], 1)
     assert best.text == Path("dialog/responses/model.txt").read_text().splitlines()[0]
@@ -90,7 +92,7 @@ def test_nothing_is_redone_and_the_models_open(first_redone):
 def test_run_and_its_inputs_may_have_moved(first_redone):
     for name in ("dialog", "pairs.tsv"):
         Path(name).rename(f"my {name}")
-    assert first_redone(replace(DIALOG, pairs=Path("my pairs.tsv")), "my dialog") is None
+    assert first_redone(replace(DIALOG, pairs=Path("my pairs.tsv")), "my dialog") == ONLY_ANSWERS
 
 
 @pytest.mark.parametrize(
@@ -121,7 +123,8 @@ def test_what_is_redone_keeps_the_earlier_result_and_later_steps_follow(capsys):
     answers = Path("dialog/responses/model.txt").read_text()
     run_recipe(replace(DIALOG, rollouts=1), Path("dialog"))
     told = capsys.readouterr().err
-    assert re.findall(r"\[(\S+)\] took", told) == ["weights", "model", "respond-model", "report"]
+    redone = ["weights", "model", "respond-plain", "respond-model", "report"]
+    assert re.findall(r"\[(\S+)\] took", told) == redone
     assert "[model] again, since the result of weights has changed" in told
     assert {"1-weights", "1-model", "1-report.html"} < set(os.listdir("dialog/replaced"))
     assert Path("dialog/replaced/1-model.txt").read_text() == answers
@@ -150,7 +153,8 @@ def test_without_inventories_a_file_that_is_cut_still_shows(first_redone, name, 
     as_of_the_first_release("dialog")
     if name:
         os.truncate(Path("dialog", name), Path("dialog", name).stat().st_size - 2)
-    assert first_redone(DIALOG) == (name and f"[{step}] again, since {name} is damaged")
+    told = f"[{step}] again, since {name} is damaged" if name else ONLY_ANSWERS
+    assert first_redone(DIALOG) == told
 
 
 def test_retrieval_with_the_first_text_version_starts_again(first_redone):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mlcl_plugins.dialog.evaluation.metrics import Statistics
+from mlcl_plugins.dialog.evaluation.metrics import SCORE, Statistics
 
 Changes = dict[str, dict[str, float]]
 _RESAMPLES = 500
@@ -33,9 +33,12 @@ def relative_changes(
     for key in ours[0]:
         values = np.array([metrics[key] for metrics in ours])
         baselines = np.array([metrics[key] for metrics in theirs])
-        if key in IN_POINTS or (baselines > 0).all():
-            whole, *parts = values - baselines if key in IN_POINTS else values / baselines - 1
+        is_difference = key in (SCORE, *IN_POINTS)  # a score may be 0 or negative
+        if is_difference or (baselines > 0).all():
+            whole, *parts = values - baselines if is_difference else values / baselines - 1
             low, high = whole + np.percentile(parts - np.mean(parts), [2.5, 97.5])
+            if key == SCORE:  # Uncentred, so that a gain on a few queries has an interval from 0.
+                low, high = np.percentile(parts, [2.5, 97.5])
             changes[key] = {"change": float(whole), "low": float(low), "high": float(high)}
     return changes
 
@@ -48,7 +51,13 @@ def direction(metric: str, found: dict[str, float]) -> int:
 
 
 def shown_change(metric: str, change: float) -> str:
+    if metric == SCORE:
+        return f"{change:+.3f}"
     return f"{100 * change:+.1f}{' points' if metric in IN_POINTS else '%'}"
+
+
+def shown_score(found: dict[str, float]) -> str:
+    return "{change:+.3f} (95% interval {low:+.3f} to {high:+.3f})".format_map(found)
 
 
 def _random_halves(queries: Sequence[str]) -> list[np.ndarray]:

@@ -26,7 +26,9 @@ from mlcl_plugins.text.tokenizer import join_subwords
 
 ORDERS = 3
 EMBEDDING_METRICS = ("average", "extrema", "greedy")
+SCORE = "score"  # from a checker, a reward model or a calibrator, on its own scale
 LABELS = {
+    SCORE: "Judge's score",
     "bleu1": "BLEU-1",
     "bleu2": "BLEU-2",
     "bleu3": "BLEU-3",

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from mlcl_plugins.dialog.evaluation.intervals import Changes, direction, shown_change
-from mlcl_plugins.dialog.evaluation.metrics import LABELS, Statistics
+from mlcl_plugins.dialog.evaluation.intervals import Changes, direction, shown_change, shown_score
+from mlcl_plugins.dialog.evaluation.metrics import LABELS, SCORE, Statistics
 from mlcl_plugins.files.errors import excerpt
 
 FEWEST_QUERIES = 30  # below this, resampling them says little
@@ -49,9 +49,12 @@ def verdict(changes: Changes, queries: Sequence[str]) -> Verdict:
     length = changes.get("length")
     if length and abs(length["change"]) > _LENGTH_TOLERANCE:
         reasons.append(f"{_figure('length', changes)}, which moves the other metrics too.")
-    if _RELEVANCE not in changes:
+    if score := changes.get(SCORE):  # it decides alone, and the rest is only told
+        reasons.insert(0, f"It changed the judge's score by {shown_score(score)}.")
+        gains, losses = ([SCORE] if direction(SCORE, score) == sign else [] for sign in (1, -1))
+    elif _RELEVANCE not in changes:
         reasons.append("Relevance is not compared: that takes --judge, and a baseline above 0.")
-    return Verdict(*_outcome(gains, losses), " ".join(reasons))
+    return Verdict(*_outcome(gains, losses, is_graded=bool(score)), " ".join(reasons))
 
 
 def cautions(name: str, responses: Sequence[str], found: Statistics) -> Iterator[str]:
@@ -71,15 +74,17 @@ def commonest(responses: Sequence[str], found: Statistics) -> tuple[str, int]:
     return responses[found.kinds.tolist().index(kind)], count
 
 
-def _outcome(gains: list[str], losses: list[str]) -> tuple[str, str]:
+def _outcome(gains: list[str], losses: list[str], *, is_graded: bool) -> tuple[str, str]:
     if gains and losses:
         return "mixed", "Calibration brought gains and losses."
     if losses:
         return "harmed", "Calibration did harm."
-    if _RELEVANCE in gains:
+    if _RELEVANCE in gains or SCORE in gains:
         return "helped", "Calibration helped."
     if gains:
         return "unproven", "Calibration changed the responses, with no proof that they fit better."
+    if is_graded:
+        return "undecided", "The judge finds no difference beyond chance."
     return "undecided", "Calibration changed nothing beyond chance."
 
 

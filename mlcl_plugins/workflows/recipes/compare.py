@@ -14,7 +14,6 @@ from mlcl_plugins.workflows.dialog.evaluation.systems import CONTROLS, OURS, SYS
 from mlcl_plugins.workflows.dialog.weighting.reweigh import Reweighing
 from mlcl_plugins.workflows.recipes.generators import PLAIN_LOSS, GeneratorSteps
 from mlcl_plugins.workflows.recipes.settings import CompareSettings
-from mlcl_plugins.workflows.runner.run_folder import keep_other_report
 from mlcl_plugins.workflows.runner.step import Step, given
 
 
@@ -42,18 +41,7 @@ def steps(settings: CompareSettings, run: Path) -> Iterator[Step]:
             yield from (*needed, answers)
             responses.append(answers)
 
-    keep_other_report(run, "compare")
-    report = partial(
-        write_comparison,
-        run,
-        [step.name.removeprefix("respond-") for step in responses],
-        split=settings.split,
-        vectors=settings.vectors,
-        judge=settings.judge,
-        teacher=make.teacher,
-    )
-    makes = ["report.html", "metrics.json"]
-    yield Step("report", report, makes=makes, after=responses, reads=given(settings.vectors))
+    yield make.report(write_comparison, responses, split=settings.split, teacher=make.teacher)
 
 
 class _SystemSteps(GeneratorSteps):

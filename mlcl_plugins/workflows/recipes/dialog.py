@@ -1,14 +1,12 @@
 """Train a response generator with and without calibration, and report what changed."""
 
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 
 from mlcl_plugins.workflows.dialog.evaluation.report import write_report
 from mlcl_plugins.workflows.recipes.generators import PLAIN_LOSS, GeneratorSteps
 from mlcl_plugins.workflows.recipes.settings import DialogSettings
-from mlcl_plugins.workflows.runner.run_folder import keep_other_report
-from mlcl_plugins.workflows.runner.step import Step, given
+from mlcl_plugins.workflows.runner.step import Step
 
 
 def steps(settings: DialogSettings, run: Path) -> Iterator[Step]:
@@ -27,10 +25,16 @@ def steps(settings: DialogSettings, run: Path) -> Iterator[Step]:
     plain = make.fine_tune("plain", warm, PLAIN_LOSS)
     yield from (*scoring, *([] if settings.pretrained else [warm]), model, plain)
 
-    queries, responses = make.queries_of("test"), []
-    if settings.pretrained:
-        responses.append(make.respond("untuned", plain, [make.prepare], queries, untuned=True))
-    responses += [make.respond(each.name, each, [make.prepare], queries) for each in (plain, model)]
+    def respond(name: str, split: str, prefix: str = "") -> Step:
+        generator, asked = model if name == "model" else plain, make.queries_of(split)
+        untuned = name == "untuned"
+        return make.respond(prefix + name, generator, [make.prepare], asked, untuned=untuned)
+
+    names = ["untuned", "plain", "model"] if settings.pretrained else ["plain", "model"]
+    queries, responses = make.queries_of("test"), [respond(name, "test") for name in names]
+    # Only a judge can choose a model, and only one that grades can prefer the untuned one.
+    candidates = (names if make.judge.grades else names[-2:]) if make.judge else []
+    responses += [respond(name, "valid", "valid-") for name in candidates]
     if settings.mmi == "tuned":
         yield (reverse := make.reverse())
         for generator, name in ((plain, "mmi-plain"), (model, "mmi")):
@@ -39,19 +43,8 @@ def steps(settings: DialogSettings, run: Path) -> Iterator[Step]:
             responses.append(make.respond(label, generator, [tuned], queries, mmi_path=path))
     yield from responses
 
-    keep_other_report(run, "dialog")
-    report = partial(
-        write_report,
-        run,
-        vectors=settings.vectors,
-        rollout=settings.rollout,
-        judge=settings.judge,
-        policy=_shown_policy(settings),
-        scorer=make.scorer,
-        no_mmi=settings.mmi == "none",
-    )
-    makes = ["report.html", "metrics.json", "summary.txt"]
-    yield Step("report", report, makes=makes, after=responses, reads=given(settings.vectors))
+    shown = {"rollout": settings.rollout, "policy": _shown_policy(settings), "scorer": make.scorer}
+    yield make.report(write_report, responses, ["summary.txt"], **shown)
 
 
 def _shown_policy(settings: DialogSettings) -> str | None:

@@ -1,8 +1,9 @@
 """The steps that the two dialogue recipes share."""
 
 import itertools
+import json
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -16,6 +17,7 @@ from mlcl_plugins.files.errors import InputError, note
 from mlcl_plugins.files.reading import read_json
 from mlcl_plugins.files.writing import MANIFEST, write_lines
 from mlcl_plugins.workflows.dialog import prepare
+from mlcl_plugins.workflows.dialog.evaluation.report_judge import ReportJudge
 from mlcl_plugins.workflows.dialog.generation.respond import respond_to_file
 from mlcl_plugins.workflows.dialog.generation.tune_mmi import tune_mmi
 from mlcl_plugins.workflows.dialog.scoring.teach import teach
@@ -24,6 +26,7 @@ from mlcl_plugins.workflows.dialog.weighting.weigh_context import weigh_by_conte
 from mlcl_plugins.workflows.recipes.settings import GeneratorSettings
 from mlcl_plugins.workflows.recipes.training import Schedule, fairseq_train
 from mlcl_plugins.workflows.runner.resuming import BEST
+from mlcl_plugins.workflows.runner.run_folder import keep_other_report
 from mlcl_plugins.workflows.runner.step import Command, Step, given
 
 
@@ -71,6 +74,8 @@ class GeneratorSteps:
         self.scorer = self.teacher if settings.weighs_by_context() else None
         self._teacher_file = judge_files(self.teacher) if self.teacher else []
         self._teacher_version = 2 if self.teacher == DEFAULT else 1  # it stands for no file
+        teachers = [self.teacher, run / "calibrator" / BEST]
+        self.judge = ReportJudge(settings.judge, teachers) if settings.judge else None
         base = settings.pretrained
         self._base_folder = [Path(base)] if base and Path(base).is_dir() else []
         self._precision: dict[str, Any] = {"precision": settings.precision} if base else {}
@@ -245,7 +250,19 @@ class GeneratorSteps:
         out = f"responses/{name}.txt"
         options |= self._precision
         job = partial(_respond, self.best(model), input=queries, out=self._run / out, **options)
-        return Step(f"respond-{name}", job, makes=[out], after=[model, *after])
+        makes = [out, f"responses/{name}.jsonl"]
+        return Step(f"respond-{name}", job, makes=makes, after=[model, *after], version=2)
+
+    def report(
+        self, write: Callable, after: list[Step], more: Sequence[str] = (), **options: Any
+    ) -> Step:
+        """On the responses of the steps that it comes after. It may make `more` files."""
+        keep_other_report(self._run, self._settings.recipe)
+        names, vectors = [s.name.removeprefix("respond-") for s in after], self._settings.vectors
+        job = partial(write, self._run, names, vectors=vectors, judge=self.judge, **options)
+        makes = ["report.html", "metrics.json", *more]
+        reads = [*given(vectors), *(self.judge.files if self.judge else [])]
+        return Step("report", job, makes=makes, after=after, reads=reads, version=2)
 
 
 def _prepare(pairs: Path, **options: Any) -> None:
@@ -260,7 +277,9 @@ def _respond(
     model: Path, *, input: Path, out: Path, beam: int | None = None, **options: Any
 ) -> None:
     answers = respond_to_file(model, input, nbest=1, beam=beam, **options)
-    write_lines(out, (" ".join(responses[0].text.splitlines()) for _, responses in answers))
+    texts = [responses[0].text for _, responses in answers]
+    write_lines(out.with_suffix(".jsonl"), map(json.dumps, texts))
+    write_lines(out, (" ".join(text.splitlines()) for text in texts))
 
 
 def schedules(settings: GeneratorSettings) -> dict[str, Schedule]:

@@ -3,7 +3,7 @@
 A field without `help` is an option of the half's `prepare` command, which describes it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Literal
@@ -71,7 +71,11 @@ class GeneratorSettings(RecipeSettings):
     )
     words: int | None = _option(None, "Vocabulary size. [default: by preset; unlimited with --bpe]")
     vectors: Path | None = _option(None, "Word vectors for the report's embedding metrics.")
-    judge: str | None = _option(None, "A sentence encoder that scores relevance in the report.")
+    judge: str | Callable[[Any], Any] | None = _option(
+        None,
+        "What scores the answers in the report: a checker (FILE.py:FUNCTION), a reward model, "
+        "`default` or a calibrator's file. A sentence encoder scores only their relevance.",
+    )
     word_vectors: Path | None = _option(None, "Pretrained word vectors for the calibrator.")
     teacher: str | None = _option(
         None,
@@ -127,7 +131,7 @@ class GeneratorSettings(RecipeSettings):
                 "`mlcl dialog calibrate` wrote, a reward model or FILE.py:FUNCTION."
             )
         # A model goes by its name's last part, which a folder with a copy of it has too.
-        judge = self.judge and Path(self.judge).name
+        judge = self.judge and Path(str(self.judge)).name
         if teacher == DEFAULT and judge in [Path(name).name for name in ENCODERS]:
             raise InputError("the judge taught the calibrator. Choose another.")
         if self.pretrained and judge == Path(self.pretrained).name:

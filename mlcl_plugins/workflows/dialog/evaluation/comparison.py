@@ -14,6 +14,7 @@ from mlcl_plugins.files.html import write_page
 from mlcl_plugins.files.reading import read_lines
 from mlcl_plugins.files.writing import write_json
 from mlcl_plugins.tasks.dialog_folder import DialogFolder
+from mlcl_plugins.workflows.dialog.evaluation.report_judge import ReportJudge, judge_cautions
 from mlcl_plugins.workflows.dialog.evaluation.report_parts import (
     TABLE_TOOLS,
     evenly,
@@ -37,15 +38,14 @@ def write_comparison(
     *,
     split: str,
     vectors: Path | None,
-    judge: str | None,
+    judge: ReportJudge | None,
     teacher: str | None,
 ) -> None:
     """Each name is SYSTEM.SEED or SYSTEM.SEED.mmi, with its responses in RUN/responses."""
     data = DialogFolder(run / "data")
     queries, references = data.raw_text(split, 0), data.raw_text(split, 1)
     responses = {name: read_lines(run / "responses" / f"{name}.txt") for name in names}
-    texts = list(responses.values())
-    statistics, signature = measure(texts, data, split, vectors=vectors, judge=judge)
+    statistics, signature = measure(run, names, data, split, vectors=vectors, judge=judge)
 
     runs: dict[str, list[Statistics]] = defaultdict(list)  # each system's seeds
     mmi_runs: dict[str, list[Statistics]] = defaultdict(list)
@@ -72,7 +72,8 @@ def write_comparison(
         "train_pairs": len(data.pairs("train")),
         "queries": len(queries),
         "mmi_queries": max((len(responses[n]) for n in names if n.endswith(".mmi")), default=0),
-        "judge": judge,
+        "judge": judge and judge.name,
+        "judge_kind": judge and judge.kind,
         "teacher": teacher,
         "signature": signature,
         "not_applicable": not_applicable,
@@ -94,7 +95,7 @@ def write_comparison(
     ]
     examples = [s for s in ("s2s", "plain", "eq12", "default") if s in systems]
     ours = systems.get("default")
-    warnings = [
+    warnings = list(judge_cautions(judge)) + [
         warning
         for system in examples
         for warning in cautions(SYSTEMS[system].label, responses[f"{system}.1"], runs[system][0])

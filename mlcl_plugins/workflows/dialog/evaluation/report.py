@@ -1,17 +1,23 @@
 """The report of recipes/dialog.sh: plain against calibrated, with and without MMI."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from mlcl_plugins.dialog.evaluation.intervals import Changes, direction, relative_changes
-from mlcl_plugins.dialog.evaluation.metrics import Statistics
+from mlcl_plugins.dialog.evaluation.intervals import (
+    Changes,
+    direction,
+    relative_changes,
+    shown_score,
+)
+from mlcl_plugins.dialog.evaluation.metrics import SCORE, Statistics
 from mlcl_plugins.dialog.evaluation.verdict import FEWEST_QUERIES, cautions, commonest, verdict
 from mlcl_plugins.files.checkpoints import read_checkpoint
 from mlcl_plugins.files.html import write_page
 from mlcl_plugins.files.reading import read_parallel
 from mlcl_plugins.files.writing import write_json, write_lines
 from mlcl_plugins.tasks.dialog_folder import DialogFolder
+from mlcl_plugins.workflows.dialog.evaluation.report_judge import ReportJudge, judge_cautions
 from mlcl_plugins.workflows.dialog.evaluation.report_parts import (
     TABLE_TOOLS,
     assess_calibrator,
@@ -36,30 +42,27 @@ _SHADED_PAIRS = 8
 
 def write_report(
     run: Path,
+    names: Sequence[str],
     *,
     vectors: Path | None,
     rollout: str,
-    judge: str | None = None,
+    judge: ReportJudge | None = None,
     policy: str | None = None,
     scorer: str | None = None,
-    no_mmi: bool = False,
 ) -> None:
     """Write RUN/metrics.json, RUN/report.html, and RUN/summary.txt for the terminal.
 
+    `names` are those of the files in RUN/responses; valid-NAME answers the validation queries.
     With a pretrained model, `policy` names the generator in RUN whose rollouts the page shows,
     or is `context`. `scorer` names a calibrator that stood in for RUN's own.
     """
-    systems = {
-        name: label
-        for name, label in _SYSTEMS.items()
-        if not (no_mmi and name.endswith("-mmi")) and (policy or name != "untuned")
-    }
+    systems = {name: label for name, label in _SYSTEMS.items() if name in names}
     data = DialogFolder(run / "data")
     queries, references = data.raw_text("test", 0), data.raw_text("test", 1)
     files = (run / "responses" / f"{name}.txt" for name in systems)
     responses = dict(zip(systems, read_parallel(*files), strict=True))
     texts = [*responses.values(), references]
-    measured, signature = measure(texts, data, "test", vectors=vectors, judge=judge)
+    measured, signature = measure(run, [*systems, None], data, "test", vectors=vectors, judge=judge)
     statistics = dict(zip(systems, measured[:-1], strict=True))
 
     perplexities = _perplexities(run, data, untuned=bool(policy))
@@ -77,10 +80,19 @@ def write_report(
         against_untuned = relative_changes([statistics["model"]], [statistics["untuned"]], queries)
     verdicts = {name: verdict(found, queries) for name, found in changes.items()}
     mmi = {name: _mmi_weights(run / file) for name, file in _MMI_FILES.items() if name in systems}
-    warnings = list(_warnings(responses, statistics, mmi, against_untuned))
+    warnings = [*judge_cautions(judge), *_warnings(responses, statistics, mmi, against_untuned)]
+    scores = {
+        name: {"mean": found.metrics()[SCORE]}
+        | relative_changes([found], [statistics["plain"]], queries)[SCORE]
+        for name, found in zip([*systems, "references"], measured, strict=True)
+        if SCORE in found.means
+    }
+    choice = _choice(run, data, [name for name in systems if f"valid-{name}" in names], judge)
     tested = data.chat_pairs("test"), data.quality("test")
     assessed = None if scorer else assess_calibrator(run / "calibrator" / _BEST, *tested)
     results = {
+        "scores": scores,
+        "choice": choice,
         "systems": metrics,
         "changes": changes,
         "calibrator": assessed,
@@ -88,7 +100,8 @@ def write_report(
         "references": measured[-1].metrics_without_references(),
         "against_untuned": against_untuned,
         "mmi": mmi,
-        "judge": judge,
+        "judge": judge and judge.name,
+        "judge_kind": judge and judge.kind,
         "verdicts": {name: found._asdict() for name, found in verdicts.items()},
         "warnings": warnings,
     }
@@ -111,12 +124,39 @@ def write_report(
         **TABLE_TOOLS,
     )
 
-    summary = []
+    summary = [f"The mean score from {results['judge']}, on the test queries:"] if scores else []
+    for name, score in scores.items():
+        change = "" if name == "plain" else f"  against plain {shown_score(score)}"
+        summary.append(f"  {systems.get(name, 'References'):18}{score['mean']:7.3f}{change}")
+    summary += [f"{_COMPARED[name]}: {found}" for name, found in verdicts.items()]
+    summary += ["", f"{choice['headline']} {choice['reasons']}"]
+    summary += [*(f"Beware: {warning}" for warning in warnings), ""]
     for query, *answers in evenly([queries, *responses.values()], 6):
         labelled = zip(systems.values(), answers, strict=True)
         summary += [f"> {query}", *(f"  {label:18}{answer}" for label, answer in labelled)]
-    summary += ["", *(f"{_COMPARED[name]}: {found}" for name, found in verdicts.items())]
-    write_lines(run / "summary.txt", summary + [f"Beware: {warning}" for warning in warnings])
+    write_lines(run / "summary.txt", summary)
+
+
+def _choice(
+    run: Path, data: DialogFolder, names: Sequence[str], judge: ReportJudge | None
+) -> dict[str, str]:
+    """Which model to use. No test data takes part, so the test figures stay a fair estimate."""
+    best, reasons = "plain", "Without --judge, validation data cannot show that calibration helps."
+    if judge:
+        queries, files = data.raw_text("valid", 0), [f"valid-{name}" for name in names]
+        measured, _ = measure(run, files, data, "valid", vectors=None, judge=judge)
+        systems = {name: [found] for name, found in zip(names, measured, strict=True)}
+        found = verdict(relative_changes(systems["model"], systems["plain"], queries), queries)
+        best, shows = ("model", "shows") if found.outcome == "helped" else ("plain", "cannot show")
+        reasons = f"Validation data {shows} that calibration helps. On that data: {found.reasons}"
+        if "untuned" in systems and len(set(queries)) >= FEWEST_QUERIES:
+            lead = relative_changes(systems["untuned"], systems[best], queries)[SCORE]
+            if direction(SCORE, lead) > 0:
+                reasons = f"On validation data it beats the {_SYSTEMS[best].lower()} one"
+                best, reasons = "untuned", f"{reasons} by {shown_score(lead)}."
+    where = "as it came" if best == "untuned" else f"RUN/{best}/{_BEST}"
+    headline = f"Use the {_SYSTEMS[best].lower()} model, {where}."
+    return {"system": best, "headline": headline, "reasons": reasons}
 
 
 def _perplexities(run: Path, data: DialogFolder, *, untuned: bool) -> dict[str, float]:
@@ -151,7 +191,7 @@ def _warnings(
     for name, weights in mmi.items():
         if not weights["backward"]:
             yield f"{_SYSTEMS[name]} does not use the reverse model: tuning chose λ = 0."
-    relevance = against_untuned.get("relevance_no_echo")
     has_enough = len(responses["model"]) >= FEWEST_QUERIES
-    if relevance and has_enough and direction("relevance_no_echo", relevance) < 0:
-        yield "The judge finds the untuned model more relevant than the calibrated one."
+    for key, better in {SCORE: "better", "relevance_no_echo": "more relevant"}.items():
+        if has_enough and key in against_untuned and direction(key, against_untuned[key]) < 0:
+            yield f"The judge finds the untuned model {better} than the calibrated one."

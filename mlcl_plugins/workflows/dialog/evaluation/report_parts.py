@@ -15,13 +15,15 @@ from mlcl_plugins.dialog.data.batches import on_device
 from mlcl_plugins.dialog.data.turns import ChatPair
 from mlcl_plugins.dialog.evaluation.correlation import spearman
 from mlcl_plugins.dialog.evaluation.intervals import direction, shown_change
-from mlcl_plugins.dialog.evaluation.metrics import Evaluator, Statistics, columns_of, shown
+from mlcl_plugins.dialog.evaluation.metrics import SCORE, Evaluator, Statistics, columns_of, shown
 from mlcl_plugins.dialog.evaluation.relevance import add_relevance
+from mlcl_plugins.files.reading import read_lines
 from mlcl_plugins.models.likelihood import log_likelihoods
 from mlcl_plugins.models.loading import load_generator
 from mlcl_plugins.tasks.dialog_folder import DialogFolder
 from mlcl_plugins.text.devices import best_device
 from mlcl_plugins.text.encoder import SentenceEncoder
+from mlcl_plugins.workflows.dialog.evaluation.report_judge import ReportJudge
 from mlcl_plugins.workflows.dialog.scoring.score import SCORE_COLUMNS, Calibrator
 
 # What the macros of dialog_tables.html call.
@@ -36,19 +38,25 @@ class Assessment(TypedDict):
 
 
 def measure(
-    systems: list[list[str]],
+    run: Path,
+    names: Sequence[str | None],
     data: DialogFolder,
     split: str,
     *,
     vectors: Path | None,
-    judge: str | None,
+    judge: ReportJudge | None,
 ) -> tuple[list[Statistics], str]:
-    """The statistics of each system's responses to the split, and the metrics' signature."""
-    queries = data.raw_text(split, 0)
-    evaluator = Evaluator([data.raw_text(split, 1)], lang=data.tokenizer.lang)
+    """The statistics of these responses in RUN, and the signature. None names the references."""
+    queries, references = data.raw_text(split, 0), data.raw_text(split, 1)
+    systems = [read_lines(run / "responses" / f"{n}.txt") if n else references for n in names]
+    evaluator = Evaluator([references], lang=data.tokenizer.lang)
     statistics = evaluator.statistics(systems, queries=queries, vectors=vectors)
-    if judge:
-        add_relevance(statistics, systems, queries, SentenceEncoder(judge))
+    if judge and judge.grades:
+        scored = judge.score(run, data.chat_pairs(split), names)
+        for found, scores in zip(statistics, scored, strict=True):
+            found.means[SCORE] = scores
+    elif judge:
+        add_relevance(statistics, systems, queries, SentenceEncoder(judge.name))
     return statistics, evaluator.signature(vectors)
 
 
