@@ -103,7 +103,10 @@ def test_run_and_its_inputs_may_have_moved(first_redone):
         (replace(DIALOG, keep_case=True), "[prepare] again, since --keep-case was not set"),
         (replace(DIALOG, subset=None), "[weights] again, since --subset was 8"),
         (replace(DIALOG, train_options=()), "[warm] again, since --num-keywords was 4"),
-        (replace(CLIR, mix=None), "[lattices] again, since --mix was not set"),
+        (
+            replace(CLIR, mix=None),
+            "[lattices] again, since this version of mlcl does it differently",
+        ),
         (replace(CLIR, bm25_b=0.5), "[prepare] again, since --bm25-b was 0.75"),
         (replace(CLIR, epochs=3), "[svm-frozen] again, since --max-epoch was 2"),
     ],

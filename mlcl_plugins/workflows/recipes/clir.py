@@ -13,7 +13,7 @@ from typing import Any
 
 from xopen import xopen
 
-from mlcl_plugins.clir.search.collection import has_judgements, has_tuning_judgements
+from mlcl_plugins.clir.search.collection import find_queries, has_judgements, has_tuning_judgements
 from mlcl_plugins.files.errors import InputError, note
 from mlcl_plugins.files.options import ReadOptions
 from mlcl_plugins.workflows.clir.data.documents import write_index
@@ -43,7 +43,6 @@ _MIXED_SVM = (
 _MIXED_LISTWISE = "--negatives 400 --dense-rate 2 --importance-rate 0.5 --average-updates 300"
 _BATCH_SIZE = 32  # over all workers
 _PASSAGES = 8
-_VERSION = 2  # of the steps that split text into terms, score documents or store a log's words
 _REPORT_FILES = "baseline.trec tuned.trec tuned.dev.trec model.pt metrics.json report.html"
 
 
@@ -80,14 +79,15 @@ def steps(settings: SearchSettings, run: Path) -> Iterator[Step]:
     yield from trainings
 
     checkpoints = [run / name / BEST for name in names]
+    titled = {"documents": s.collection} if gathers else {}  # for the report's sample hits
     report = Step(
         "report",
-        partial(_report, run / "data", checkpoints, run, s.glossary, s.collection),
+        partial(_report, run / "data", checkpoints, out=run, glossary=s.glossary, **titled),
         makes=_REPORT_FILES.split(),
         after=trainings,
-        reads=given(s.glossary, s.collection),
-        reading=s.reading,
-        version=_VERSION,
+        reads=given(s.glossary, *titled.values()),
+        reading=s.reading if s.glossary or titled else None,
+        version=make.version,
     )
     bundle = partial(write_bundle, run, out=run / "bundle", documents=s.collection)
     yield from (report, _translations(run, report))
@@ -109,6 +109,9 @@ class _DataSteps:
         self._decoder: dict[str, Any] = {"weights": s.weights, "format": s.format}
         self._decoder |= {"plf_probabilities": s.plf_probabilities}
         self._files = given(s.collection, s.stopwords, *_weight_files(s.weights))
+        # Since version 2, a mixture scores fields, and a log's rare words are not stored.
+        has_own_log = find_queries(s.collection) and not has_tuning_judgements(s.collection)
+        self.version = 2 if s.is_mixed() or s.log or s.clicks or has_own_log else 1
 
     def glossary(self, path: Path) -> Step:
         """Only the report uses it, which is too late to hear of a fault."""
@@ -118,7 +121,7 @@ class _DataSteps:
         s, out = self._settings, self._run / "index"
         job = partial(write_index, s.collection, out=out, **self._analysis, **self._indexing)
         job, reads = partial(job, structured=s.is_mixed()), given(s.collection, s.stopwords)
-        return self._step("index", job, makes=["index"], reads=reads, version=_VERSION)
+        return self._step("index", job, makes=["index"], reads=reads, version=self.version)
 
     def queries(self, *, gathers: bool) -> Step:
         s = self._settings
@@ -138,9 +141,7 @@ class _DataSteps:
                 partial(job, parallel=s.parallel, mix=False),
                 ReadOptions(s.reading.encoding),
             )
-            return step(
-                job, after=[queries], reads=given(*s.parallel), reading=reading, version=_VERSION
-            )
+            return step(job, after=[queries], reads=given(*s.parallel), reading=reading)
         job = partial(
             job,
             mix=True,
@@ -154,7 +155,7 @@ class _DataSteps:
             **(self._decoder if s.candidates else {}),
         )
         reads = given(*s.parallel, *s.dictionary, *s.memory, s.candidates, *self._files)
-        return step(job, after=[queries, index], reads=reads, version=_VERSION)
+        return step(job, after=[queries, index], reads=reads, version=self.version)
 
     def judge(self, after: Sequence[Step]) -> Step:
         """RUN/vectors is no result, so it outlasts a change of the input."""
@@ -184,7 +185,7 @@ class _DataSteps:
             **self._languages | self._indexing | translations,
         )
         return self._step(
-            "prepare", job, makes=["data"], after=after, reads=reads, version=_VERSION
+            "prepare", job, makes=["data"], after=after, reads=reads, version=self.version
         )
 
     def _translations(self) -> tuple[dict[str, Any], list[Path]]:
@@ -230,7 +231,12 @@ def _tuning(name: str, s: SearchSettings, run: Path, is_judged: bool) -> list[ob
 
 
 def _report(
-    data: Path, checkpoints: list[Path], out: Path, glossary: Path | None, documents: Path
+    data: Path,
+    checkpoints: list[Path],
+    *,
+    out: Path,
+    glossary: Path | None,
+    documents: Path | None = None,
 ) -> None:
     from mlcl_plugins.workflows.clir.evaluation.report import summary, write_report  # loads torch
 
