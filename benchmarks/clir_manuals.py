@@ -8,6 +8,7 @@ Defaults are chosen on the first half of the German ones, so each half gets its 
 import argparse
 import random
 import re
+import string
 import time
 import uuid
 from collections.abc import Iterator
@@ -25,8 +26,8 @@ from mlcl_plugins.workflows.clir.search.export import export_mapping
 from mlcl_plugins.workflows.clir.translation.mixing import Sources
 
 
-def with_typo(text: str) -> str:
-    """Two neighbouring letters change places, inside one of the words of five letters or more."""
+def with_typo(text: str, *, swap: bool) -> str:
+    """Inside a word of five letters or more, two letters swap, or one is lost, added or wrong."""
     chance = random.Random(text)
     places = [
         at
@@ -37,7 +38,10 @@ def with_typo(text: str) -> str:
     if not places:
         return text
     at = chance.choice(places)
-    return text[:at] + text[at + 1] + text[at] + text[at + 2 :]
+    if swap:
+        return text[:at] + text[at + 1] + text[at] + text[at + 2 :]
+    letter = chance.choice(string.ascii_lowercase)
+    return text[:at] + chance.choice(["", letter + text[at], letter]) + text[at + 1 :]
 
 
 def print_mrr(name: str, search: Search, queries: dict[str, str], qrels: Qrels) -> None:
@@ -90,8 +94,11 @@ def main(given: argparse.Namespace) -> None:
         search = searching(Retriever(work / "bundle"))
     queries, qrels = read_queries(own / "test.jsonl"), read_qrels(own / "test.qrels")
     print_mrr(work.name, search, queries, qrels)
-    if given.typos:
-        print_mrr("With typos", search, {k: with_typo(text) for k, text in queries.items()}, qrels)
+    for name, swap in (
+        (("With a swap", True), ("With a wrong letter", False)) if given.typos else ()
+    ):
+        mistyped = {key: with_typo(text, swap=swap) for key, text in queries.items()}
+        print_mrr(name, search, mistyped, qrels)
     if given.engine and not given.untuned:
         with in_engine(given.engine, work / "bundle", corpus) as exported:
             print_mrr("In the engine", exported, queries, qrels)

@@ -73,6 +73,8 @@ class QueryTranslator:
         meant, corrections = self.corrected(text) if translation is None else (text, {})
         source, is_long = self._split_compounds(meant), _is_long(text + (translation or ""))
         session = self._session(is_long)
+        if not source.isascii():
+            self._model.query_analyser.words(source)  # which may have to load a segmenter
         session.look_up(source)  # before the lock, so that a slow word delays no other query
         with session.lock:
             translated = self._weigh(meant, session, *session.forests(source, translation))

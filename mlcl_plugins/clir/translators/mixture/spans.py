@@ -53,7 +53,7 @@ class SpanFinder:
         self._listed = functools.lru_cache(_CACHED_SPANS)(self._cuts_without_encoder)
         self._part = functools.lru_cache(_CACHED_SPANS)(self._choice_of_part)
         self._is_foreign = functools.lru_cache(_CACHED_SPANS)(self._only_documents_have)
-        self._is_in_documents = functools.lru_cache(_CACHED_SPANS)(self._documents_have)
+        self.is_in_documents = functools.lru_cache(_CACHED_SPANS)(self._documents_have)
 
     def spans(self, sentence: str) -> list[Span]:
         """Every word and every known phrase, in the order of their ends."""
@@ -96,7 +96,7 @@ class SpanFinder:
         """Whether the documents or a source have the word whole, or it is a function word."""
         choices = self._listed((word,))[0].choices
         is_whole = all(choice.source == word and choice.weight for choice in choices)
-        return is_whole or self._is_in_documents(word)
+        return is_whole or self.is_in_documents(word)
 
     def part_weight(self, part: str) -> float:
         return choice.weight if (choice := self._part(part)) else 0
@@ -116,11 +116,11 @@ class SpanFinder:
             return tuple(sentence.split()), [Reading.USUAL] * len(sentence.split())
         # A dot belongs to a word only where the documents have it so.
         words = [
-            word if word[0] != "." or self._is_in_documents(word) else word[1:]
+            word if word[0] != "." or self.is_in_documents(word) else word[1:]
             for word in analyser.words(sentence)
         ]
         readings = []
-        for are_in_documents, group in itertools.groupby(words, self._is_in_documents):
+        for are_in_documents, group in itertools.groupby(words, self.is_in_documents):
             run = list(group)
             is_whole = len(run) == len(words)
             readings += (
@@ -130,7 +130,7 @@ class SpanFinder:
             readings[-1] = Reading.MEANT
         for quotation in QUOTATION.finditer(sentence):
             begin, end = (len(analyser.words(sentence[:at])) for at in quotation.span())
-            if quotation[0][0] == '"' or all(map(self._is_in_documents, words[begin:end])):
+            if quotation[0][0] == '"' or all(map(self.is_in_documents, words[begin:end])):
                 readings[begin:end] = [Reading.VERBATIM] * len(words[begin:end])
         return tuple(words), readings
 

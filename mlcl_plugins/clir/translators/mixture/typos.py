@@ -42,6 +42,7 @@ class Speller:
         as_name = PART_COST + _NAME_COST_PER_LETTER * len(word)
         as_name -= _ENCODER_DISCOUNT * bool(self._mixture.neighbours)
         bar, best = min(as_name, best_split(word, self._spans.part_weight)[0]), None
+        function_words = self._mixture.headwords.function_words
         slips = (
             (_ACCENT_COST, self._accents),
             (_SWAP_COST, _swaps),
@@ -50,10 +51,13 @@ class Speller:
         )
         for (slip_cost, slip), (head, part, tail) in itertools.product(slips, self._frames(word)):
             least = slip_cost + PART_COST + self._part_cost(head) + self._part_cost(tail)
-            spellings = [each for each in slip(part) if each != part] if least < bar else []
-            for cost, meant in self._known(spellings, is_whole=part == word) if spellings else ():
-                if least + cost < bar:
-                    meant = self._as_listed(meant) if slip_cost >= _LETTER_COST else meant
+            if least >= bar or self._spans.is_in_documents(part):
+                continue
+            is_far = slip_cost >= _LETTER_COST  # as klein is from kein, which would be dropped
+            spellings = [each for each in slip(part) if each != part]
+            for cost, meant in self._known(spellings, is_whole=part == word):
+                if least + cost < bar and not (is_far and meant in function_words):
+                    meant = self._as_listed(meant) if is_far else meant
                     if _likeness(part, meant) >= _LEAST_LIKENESS:
                         bar, best = least + cost, head + meant + tail
         return best if best != word else None
