@@ -18,6 +18,7 @@ from mlcl_plugins.text.languages import LANGUAGE_TAG, UNSPACED, language_code
 from mlcl_plugins.text.punctuation import (
     PLAIN_WORD,
     SECOND_SPELLINGS,
+    STRAIGHT_QUOTATION,
     WORD,
     number_rewrites,
     rewritten,
@@ -29,7 +30,10 @@ _WORD, _PLAIN_WORD = regex.compile(WORD), regex.compile(PLAIN_WORD)
 _SEPARATED_DIGITS = regex.compile(r"[0-9][., '][0-9]")
 # コンピューター is also spelled コンピュータ. Short words keep the sign, as in Lucene.
 _FINAL_LONG_VOWEL = regex.compile(r"(?<=^[\p{Katakana}ー]{3,})ー$")
-_SENTENCE_END = regex.compile(r"[\n\r]|(?<=\w{3}[.!?])\s+(?=\p{Lu})|(?<=[。！？])(?=\w)")
+_SENTENCE_END = regex.compile(
+    f"{STRAIGHT_QUOTATION.pattern}(*SKIP)(*FAIL)|"  # never inside a quotation
+    r"[\n\r]|(?<=\w{3}[.!?])\s+(?=\p{Lu})|(?<=[。！？])(?=\w)"
+)
 STOP_LISTS = {
     "da": "DANISH",
     "de": "GERMAN",

@@ -18,7 +18,7 @@ WORD = (
     rf"(?:\+\+(?!\p{{L}})|#(?<=(?<!{_LETTERS})[A-Za-z]#))?"
 )
 # Straight marks ask for the text as it is. The others are also a language's ordinary punctuation.
-STRAIGHT_QUOTATION = regex.compile(r'"[^"]+"')
+STRAIGHT_QUOTATION = regex.compile(r'(?<![0-9])"[^"\n]+"')  # 24" is a size
 QUOTATION = regex.compile(rf"{STRAIGHT_QUOTATION.pattern}|[„“”][^„“”]+[“”]|«[^«»]+»|»[^«»]+«")
 
 

@@ -38,11 +38,13 @@ from mlcl_plugins.files.reading import PathLike
 from mlcl_plugins.text.analyser import split_sentences
 from mlcl_plugins.text.function_words import function_words
 from mlcl_plugins.text.punctuation import QUOTATION, STRAIGHT_QUOTATION
+from mlcl_plugins.text.segmenters import UNSPACED_LETTER
 
 Translations = Iterator[tuple[str, Translation]]  # by the query's id
 
-_CACHED_COMPOUNDS = 10_000
-_TYPED_COUNT = 0.5
+_CACHED_WORDS = 10_000
+_TYPED_COUNT = 0.5  # of a corrected word as it was typed
+_UNSPACED = regex.compile(UNSPACED_LETTER)
 _LONG_CHARACTERS = 200  # longer queries have their own session, so that short ones need not wait
 # A quotation, or a word that has no digit, in a script that is spelt with an alphabet.
 _ALPHABETIC = r"[\p{Ll}\p{Lu}\p{Arabic}\p{Hebrew}\p{M}]"
@@ -65,7 +67,8 @@ class QueryTranslator:
         self._outside = translator.outside if isinstance(translator, Mixture) else None
         analysers = model.query_analyser, model.document_analyser
         self._glossary = GlossaryFilter(model.glossary, *analysers) if model.glossary else None
-        self._parts = functools.lru_cache(_CACHED_COMPOUNDS)(self._compound_parts)
+        self._parts = functools.lru_cache(_CACHED_WORDS)(self._compound_parts)
+        self._typo = functools.lru_cache(_CACHED_WORDS)(self._word_and_correction)
         self._sessions: dict[bool, _Session] = {}  # by whether their queries are long
 
     def translate(self, text: str, translation: str | None = None) -> Translation:
@@ -73,7 +76,7 @@ class QueryTranslator:
         meant, corrections = self.corrected(text) if translation is None else (text, {})
         source, is_long = self._split_compounds(meant), _is_long(text + (translation or ""))
         session = self._session(is_long)
-        if not source.isascii():
+        if _UNSPACED.search(source):
             self._model.query_analyser.words(source)  # which may have to load a segmenter
         session.look_up(source)  # before the lock, so that a slow word delays no other query
         with session.lock:
@@ -89,22 +92,15 @@ class QueryTranslator:
 
     def corrected(self, text: str) -> tuple[str, dict[str, str]]:
         """The text without its typos, and what each became. A long text was not typed."""
-        analyser, corrections = self._model.query_analyser, {}
-        if analyser.pretokenized or _is_long(text) or not (speller := self._session(False).speller):
+        typos = [] if _is_long(text) else list(filter(self._typo, _SPELT.findall(text)))
+        if not typos:
             return text, {}
         pinned = self._glossary.pinned_words(text) if self._glossary else ()
-
-        def correct(found: regex.Match[str]) -> str:
-            word = "".join(analyser.words(found[1] or ""))
-            is_grown = self._grown and analyser.term(word) in self._grown.entries
-            if not word or word in pinned or is_grown or not (meant := speller.correction(word)):
-                return found[0]
-            if self._parts(word):  # a glossary knows a part of it
-                return found[0]
-            corrections[word] = meant
-            return meant
-
-        return _SPELT.sub(correct, text), corrections
+        found = {
+            each: typo for each in typos if (typo := self._typo(each)) and typo[0] not in pinned
+        }
+        meant = _SPELT.sub(lambda word: found[word[1]][1] if word[1] in found else word[0], text)
+        return meant, dict(found.values())
 
     def untranslated(self, text: str) -> list[str]:
         """The words that no source, grown lexicon or glossary translates, and no document has."""
@@ -230,6 +226,16 @@ class QueryTranslator:
         counts = infer(forest, scores, goals, viterbi=not self._model.posterior).counts
         uses = [use for use in zip(links, counts[edges].tolist(), strict=True) if use[1]]
         return self._weighter.weigh(text, uses, pins)
+
+    def _word_and_correction(self, written: str) -> tuple[str, str] | None:
+        """None for a word that is right, or that the grown lexicon or the glossary knows."""
+        analyser, speller = self._model.query_analyser, self._session(False).speller
+        if not written or not speller or analyser.pretokenized:
+            return None
+        word = "".join(analyser.words(written))
+        if (self._grown and analyser.term(word) in self._grown.entries) or self._parts(word):
+            return None
+        return (word, meant) if (meant := speller.correction(word)) else None
 
     def _split_compounds(self, text: str) -> str:
         if not self._glossary or STRAIGHT_QUOTATION.search(text):  # splitting loses the marks

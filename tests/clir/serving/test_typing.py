@@ -144,7 +144,8 @@ def test_english_and_quotations_stay_as_they_are(german):
     assert words('Seite "no such file"').keys() == {"page", "no", "file"}
     assert words("„not“").keys() == {"not"} and words('"Rock"').keys() == {"rock"}
     assert "skirt" in words("„Rock“") and "skirt" in words("Adidas Rock")
-    assert "need" in words("Mann in Not")
+    assert "need" in words("Mann in Not") and "man" in words('24" Mann 27"')
+    assert words('"Rock. Mann"').keys() == {"rock", "mann"}
 
 
 def test_a_guessed_part_counts_for_less_than_an_entry(german):

@@ -47,7 +47,7 @@ def mixed(shop, tools, tmp_path_factory):
         ("Kette\tladder\tpin", "kleine Kette", {"small", "ladder"}),
         ("Stahlkette\tladder\tpin", "Stahlkette", {"ladder"}),
         ("Stahlkette\tladder\tpin", "Stahlkette Stahl", {"ladder", "steel"}),
-        ("Stahlkette\tchain\tban", "Stahlkette", {"steel", "necklace"}),
+        ("Stahlkette\tchain\tban", "Stahlkette", {"steel"}),
         ("Kette\tlight lock\tban", "kleine Kette, leicht", {"small", "chain", "light"}),
         ("Holz\tsteel\tban", "Holz Stahl", {"wood", "steel"}),
     ],

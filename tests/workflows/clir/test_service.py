@@ -15,7 +15,7 @@ import pytest
 import uvicorn
 from commands import mlcl, mlcl_error
 from fastapi import FastAPI
-from serving_fixtures import serving
+from serving_fixtures import serving, untuned_bundle
 
 from mlcl_plugins.api import Retriever
 from mlcl_plugins.workflows.clir.service import server
@@ -355,6 +355,18 @@ def test_a_word_that_is_not_found_is_explained_legibly(page):
         page.emulate_media(color_scheme=scheme)
         for text, ground in grounds.items():
             assert page.evaluate(CONTRAST, [text, f"var(--{ground})"]) >= 4.5
+
+
+def test_a_correction_is_shown_without_opening_anything(browser, shop, tmp_path, write):
+    bundle = untuned_bundle(
+        shop.collection, tmp_path, "--dictionary", write("d.tsv", "Zange\tpliers")
+    )
+    with serving(bundle) as service, browser.new_page() as page:
+        page.goto(service.url)
+        search(page, "Zagne")
+        assert page.get_by_text("Searched for zange instead of zagne.").is_visible()
+        search(page, '"Zagne"', "No document")
+        assert not page.locator("#corrected").is_visible()
 
 
 def test_markup_stays_text_and_a_phone_needs_no_scrolling_sideways(page):

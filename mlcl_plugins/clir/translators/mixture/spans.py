@@ -20,7 +20,7 @@ _FOREIGN_ODDS = 0.5  # of the documents' language, for a word that may be in eit
 _DOUBT = 0.5  # that a guessed part means nothing, against its likeliest translation
 
 
-class Reading(enum.Enum):
+class Reading(enum.IntEnum):
     """What the words around a word say of it."""
 
     USUAL = enum.auto()
@@ -52,7 +52,7 @@ class SpanFinder:
         self.cuts = functools.lru_cache(_CACHED_SPANS)(self._cuts)
         self._listed = functools.lru_cache(_CACHED_SPANS)(self._cuts_without_encoder)
         self._part = functools.lru_cache(_CACHED_SPANS)(self._choice_of_part)
-        self._is_foreign = functools.lru_cache(_CACHED_SPANS)(self._only_documents_have)
+        self._run_readings = functools.lru_cache(_CACHED_SPANS)(self._read_run)
         self.is_in_documents = functools.lru_cache(_CACHED_SPANS)(self._documents_have)
 
     def spans(self, sentence: str) -> list[Span]:
@@ -106,7 +106,7 @@ class SpanFinder:
         terms = self._mixture.target.terms(word)
         return all(map(self._mixture.vocabulary.documents, terms))
 
-    def _only_documents_have(self, word: str) -> bool:
+    def _is_unlisted(self, word: str) -> bool:
         is_own = word in self._mixture.headwords.function_words or word in self._mixture.forms(word)
         return word.isalpha() and not is_own
 
@@ -121,11 +121,11 @@ class SpanFinder:
         ]
         readings = []
         for are_in_documents, group in itertools.groupby(words, self.is_in_documents):
-            run = list(group)
-            is_whole = len(run) == len(words)
-            readings += (
-                self._read_run(run, is_whole) if are_in_documents else [Reading.USUAL] * len(run)
-            )
+            run = tuple(group)
+            if are_in_documents:
+                readings += self._run_readings(run, len(run) == len(words))
+            else:
+                readings += [Reading.USUAL] * len(run)
         if words and self._mixture.headwords.function_words.issuperset(words):
             readings[-1] = Reading.MEANT
         for quotation in QUOTATION.finditer(sentence):
@@ -134,7 +134,7 @@ class SpanFinder:
                 readings[begin:end] = [Reading.VERBATIM] * len(words[begin:end])
         return tuple(words), readings
 
-    def _read_run(self, run: list[str], is_whole: bool) -> list[Reading]:
+    def _read_run(self, run: tuple[str, ...], is_whole: bool) -> list[Reading]:
         """Of neighbouring words that the documents all have.
 
         One that no source lists may be a mere name, as in "Adidas Rock". With a function word of
@@ -142,10 +142,11 @@ class SpanFinder:
         """
         own = self._mixture.headwords.function_words
         their = stop_list(self._mixture.target.language) - own
-        signs = [word for word in run if word in their or self._is_foreign(word)]
+        signs = [word for word in run if word in their or self._is_unlisted(word)]
         if len(signs) > 1 and not their.isdisjoint(signs):
             return [Reading.VERBATIM if is_whole or w not in own else Reading.USUAL for w in run]
-        return [Reading.EITHER if signs and w not in own else Reading.USUAL for w in run]
+        findable = set(filter(self._mixture.target.term, run)) - own if signs else ()
+        return [Reading.EITHER if word in findable else Reading.USUAL for word in run]
 
     def _encode_ahead(self, words: Iterable[str]) -> None:
         if neighbours := self._mixture.neighbours:

@@ -26,7 +26,7 @@ _NAME_COST_PER_LETTER = 0.75  # a short word is more often a name than a slip
 _ENCODER_DISCOUNT = 1.5  # where an encoder translates it, an unknown word is nothing unusual
 _SHORTEST_PART, _LONGEST_WORD, _MAX_ACCENTS, _MAX_ACCENTED = 4, 40, 3, 200
 _LEAST_LIKENESS = 0.7  # of a word and its correction, since a stem may have far-off forms
-_SAMPLE, _CACHED_WORDS = 2000, 10_000
+_SAMPLE = 2000  # words of each language
 
 
 class Speller:
@@ -34,10 +34,9 @@ class Speller:
 
     def __init__(self, mixture: Mixture, index: Index, spans: SpanFinder) -> None:
         self._mixture, self._index, self._spans = mixture, index, spans
-        self.correction = functools.lru_cache(_CACHED_WORDS)(self._correction)
 
-    def _correction(self, word: str) -> str | None:
-        if len(word) > _LONGEST_WORD or self._spans.knows(word):
+    def correction(self, word: str) -> str | None:
+        if not 0 < len(word) <= _LONGEST_WORD or self._spans.knows(word):
             return None
         as_name = PART_COST + _NAME_COST_PER_LETTER * len(word)
         as_name -= _ENCODER_DISCOUNT * bool(self._mixture.neighbours)
