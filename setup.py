@@ -101,6 +101,7 @@ setup(
             "setuptools>=70",
             "shellcheck-py==0.12.0.1",
             "tantivy",
+            "trl>=1.20",  # its trainer, and the chat templates that it ships
             "types-tabulate==0.10.0.20261223",
         ],
         "serve": ["anyio>=4", "fastapi>=0.115", "h11>=0.14", "opensearch-py>=2.6", "uvicorn>=0.30"],

@@ -1,5 +1,7 @@
 """Tiny random language models in transformers' format, and what transformers makes of a chat."""
 
+import json
+
 import torch
 from toy_dialog import GENERATOR, toy_pairs
 
@@ -8,6 +10,28 @@ CHATML = (
     "{% for m in messages %}<|start|>{{ m.role }}\n{{ m.content }}<|end|>\n{% endfor %}"
     "{% if add_generation_prompt %}<|start|>assistant\n{% endif %}"
 )
+TOOL = {"type": "function", "function": {"name": "brew"}}
+
+
+def order(number, words=60):
+    """A model-written record with three targets: a call, indented code and a long answer."""
+    call = {"type": "function", "function": {"name": "brew", "arguments": {"cups": number}}}
+    messages = [
+        {"role": "user", "content": f"Tea for {number}?"},
+        {"role": "assistant", "content": "", "tool_calls": [call]},
+        {"role": "tool", "content": "ok"},
+        {"role": "assistant", "content": f"    x = {number}\n"},
+        {"role": "user", "content": "yes"},
+        {"role": "assistant", "content": "Bad.", "weight": 0},
+        {"role": "user", "content": "more"},
+        {"role": "assistant", "content": " ".join(["tea"] * words)},
+    ]
+    return {"messages": messages, "tools": [TOOL]}
+
+
+def log_of(folder, records):
+    (folder / "log.jsonl").write_text("\n".join(map(json.dumps, records)))
+    return folder / "log.jsonl"
 
 
 def save_tiny_model(folder, kind="llama", template=CHATML, **settings):

@@ -19,7 +19,7 @@ from torch import Tensor
 from mlcl_plugins.criterions.means import Log, log_mean
 from mlcl_plugins.dialog.data.batches import on_device
 from mlcl_plugins.dialog.data.tokens import PAD
-from mlcl_plugins.dialog.weighting.echo_loss import echo_loss, echoing
+from mlcl_plugins.dialog.weighting.echo_loss import echo_loss, echoing, latest
 from mlcl_plugins.dialog.weighting.losses import (
     contrast_weights,
     is_word,
@@ -121,7 +121,7 @@ class TokenCalibratedNll(FairseqCriterion):
         if alignments is not None and "keywords" in sample and self.cfg.keyword_weight:
             terms["ki_loss"] = keyword_loss(alignments, sample["keywords"], keep=target != PAD)
         if copies is not None:
-            contexts, forms = sample["net_input"]["src_tokens"], self.task.chat.codec.forms
+            contexts, forms = latest(sample["net_input"]["src_tokens"]), self.task.chat.codec.forms
             echoes = echoing(contexts, target, forms.to(target.device))
             terms["echo_loss"] = echo_loss(copies, echoes)
         factors = {
@@ -160,7 +160,7 @@ class TokenCalibratedNll(FairseqCriterion):
         """Its logits would not fit, so it is asked for just the log-probabilities that count."""
         asked, smoothing = target[:, :, None], self.cfg.label_smoothing
         if self.cfg.echo_weight:
-            context = inputs["src_tokens"][:, None].expand(-1, target.size(1), -1)
+            context = latest(inputs["src_tokens"])[:, None].expand(-1, target.size(1), -1)
             asked = torch.cat([asked, context], dim=2)
         found, _ = model(**inputs, target=target, asked=asked, with_mean=bool(smoothing))
         nll = smoothed = -found[..., 0]
@@ -179,11 +179,10 @@ class TokenCalibratedNll(FairseqCriterion):
         rows, chat = sample["id"].cpu().numpy(), self.task.chat
         queries, responses = on_device(self._pairs, rows, target.device)
         weights = self._word_weights(model, rows, queries, responses)
-        weights = scaled_at_end(weights, responses, self.cfg.end_weight)
-        if not chat:
-            return weights
-        counts = is_word(responses).sum(1).tolist()
-        return chat.token_weights(sample["split"], rows, weights, counts)
+        if chat:
+            counts = is_word(responses).sum(1).tolist()
+            weights = chat.token_weights(sample["split"], rows, weights, counts)
+        return scaled_at_end(weights, target if chat else responses, self.cfg.end_weight)
 
     def _word_weights(
         self, model: BaseFairseqModel, rows: np.ndarray, queries: Tensor, target: Tensor

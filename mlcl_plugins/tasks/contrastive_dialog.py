@@ -1,6 +1,7 @@
 """Train a response generator, and generate with or without MMI."""
 
 import functools
+import sys
 from argparse import Namespace
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -41,6 +42,7 @@ from mlcl_plugins.text.pretrained import Pretrained
 from mlcl_plugins.text.tokenizer import Tokenizer
 
 MAX_POSITIONS = 1024
+_RELEASED_LIMIT = 2048  # of a pretrained model's checkpoint that names none
 _DEFAULT_MAX_LEN_B = 200  # fairseq's
 
 
@@ -107,6 +109,11 @@ class ContrastiveDialogTask(DialogTask):
         """Between text and the dictionaries' symbols. `tokenizer` is always that of DATA."""
         return self.chat.codec if self.chat else self.tokenizer
 
+    @property
+    def reads_whole(self) -> bool:
+        """Whether the model reads calls, reasoning and the exact text."""
+        return bool(self.chat and self.chat.is_whole)
+
     def model_pairs(self, split: str) -> Pairs:
         """In the dictionaries' ids."""
         return self.chat.pairs(split) if self.chat else self.pairs(split)
@@ -144,13 +151,17 @@ class ContrastiveDialogTask(DialogTask):
             raise InputError("--path is a reverse model with two dictionaries. Add --reverse.")
         super().load_state_dict(state_dict)
         if base := state_dict.get("pretrained"):
-            self._use_tokens_of(Pretrained(**base))
+            self._use_tokens_of(Pretrained(**base), state_dict)
 
-    def _use_tokens_of(self, base: Pretrained) -> None:
+    def _use_tokens_of(self, base: Pretrained, state: dict[str, Any]) -> None:
+        """With the limit of a checkpoint's `state` or, if that is empty, of DATA."""
         if self.chat and self.chat.base != base:
             raise InputError("these checkpoints have different base models. Give one to --path.")
         self.stored["pretrained"] = base._asdict()
-        self.chat = ChatText(self, base)
+        limit = state.get("max_context_tokens") if state else self.folder.max_context_tokens
+        is_whole = bool(limit or not state)
+        self.chat = ChatText(self, base, limit if is_whole else _RELEASED_LIMIT, is_whole=is_whole)
+        self.stored["max_context_tokens"] = self.chat.codec.limit if is_whole else None
         # fairseq-generate takes the dictionaries before it opens the checkpoint.
         for name in vars(self).keys() & {"source_dictionary", "target_dictionary"}:
             vars(getattr(self, name)).update(vars(dictionary_of(self.chat.codec.symbols)))
@@ -168,7 +179,7 @@ class ContrastiveDialogTask(DialogTask):
                 "or a new --save-dir."
             )
         if base:
-            self._use_tokens_of(Pretrained(**begun) if begun else base)
+            self._use_tokens_of(Pretrained(**begun) if begun else base, start)
 
     def build_model(
         self, cfg: Namespace | DictConfig, from_checkpoint: bool = False
@@ -205,11 +216,7 @@ class ContrastiveDialogTask(DialogTask):
         self, split: str, task_cfg: DictConfig | None = None, **unused: object
     ) -> None:
         if self.chat:
-            pairs = self.chat.pairs(split)
-            by_length = split != self.train_split  # its batches have no padding to spare
-            self.datasets[split] = DialogDataset(
-                pairs.queries, pairs.responses, split=split, by_length=by_length
-            )
+            self.datasets[split] = self.chat.dataset(split, is_training=task_cfg is None)
             return
         if not self.reverse and self.folder.has(split) and not self.folder.has_responses(split):
             self.datasets[split] = DialogDataset(
@@ -240,6 +247,12 @@ class ContrastiveDialogTask(DialogTask):
         ignore_invalid_inputs: bool = False,
     ) -> np.ndarray:
         _, too_long = dataset.filter_indices_by_size(indices, max_positions)
+        if too_long and self.chat and dataset.split == self.train_split:
+            raise InputError(
+                f"{len(too_long):,} training conversations have more tokens than a batch may hold. "
+                f"Raise --max-tokens to {dataset.sizes.max()}, or prepare the data with a lower "
+                "--max-context-tokens."
+            )
         if too_long and not ignore_invalid_inputs:
             raise InputError(
                 f"{self.cfg.data}: line {min(too_long) + 1} is longer than the model's limit of "
@@ -291,7 +304,8 @@ class ContrastiveDialogTask(DialogTask):
     def get_interactive_tokens_and_lengths(
         self, lines: list[str], encode_fn: Callable[[str], str]
     ) -> tuple[list[torch.Tensor], list[int]]:
-        return self.encode_contexts([asked_in_line(line, "--input") for line in lines], encode_fn)
+        contexts = [asked_in_line(line, "--input", whole=self.reads_whole) for line in lines]
+        return self.encode_contexts(contexts, encode_fn)
 
     def encode_contexts(
         self, contexts: Sequence[Context], encode: Callable[[str], str]
@@ -314,7 +328,7 @@ class ContrastiveDialogTask(DialogTask):
     def text_of(self, tokens: torch.Tensor) -> str:
         """A generated response."""
         if self.chat:
-            return self.chat.codec.text(tokens.tolist()).strip()
+            return self.chat.response(tokens.tolist())
         return self.tokenizer.decode(self.target_dictionary.string(tokens.cpu()))
 
     def turns_of(self, source: torch.Tensor) -> list[str]:
@@ -334,4 +348,5 @@ class ContrastiveDialogTask(DialogTask):
         return DialogDataset(Ragged.of(query.tolist() for query in src_tokens), None)
 
     def max_positions(self) -> tuple[int, int]:
-        return MAX_POSITIONS, MAX_POSITIONS
+        """A pretrained model's pairs were fitted to its own limit."""
+        return (sys.maxsize, sys.maxsize) if self.chat else (MAX_POSITIONS, MAX_POSITIONS)

@@ -7,7 +7,7 @@ import torch
 from fairseq.data import FairseqDataset
 
 from mlcl_plugins.dialog.data.batches import padded
-from mlcl_plugins.dialog.data.tokens import Ragged
+from mlcl_plugins.dialog.data.tokens import Pairs, Ragged
 from mlcl_plugins.models.likelihood import decoder_input
 
 
@@ -63,8 +63,7 @@ class DialogDataset(SizedDataset):
     def collater(self, samples: list[int]) -> dict[str, Any]:
         if not samples:
             return {}
-        rows = np.array(samples)
-        rows = rows[np.argsort(-self.queries.sizes[rows], kind="stable")]  # for fairseq's LSTM
+        rows = self._rows(samples)
         net_input = {
             "src_tokens": padded(self.queries, rows),
             "src_lengths": torch.from_numpy(self.queries.sizes[rows]),
@@ -72,7 +71,7 @@ class DialogDataset(SizedDataset):
         batch: dict[str, Any] = {
             "id": torch.from_numpy(rows),
             "nsentences": len(rows),
-            "ntokens": int(self.sizes[rows, 1].sum()),
+            "ntokens": int((self.responses or self.queries).sizes[rows].sum()),
             "net_input": net_input,
             "target": None,
             "split": self.split,
@@ -83,3 +82,21 @@ class DialogDataset(SizedDataset):
         if self.keywords is not None:
             batch["keywords"] = torch.from_numpy(self.keywords.padded(rows, fill=-1))
         return batch
+
+    def _rows(self, samples: list[int]) -> np.ndarray:
+        rows = np.array(samples)
+        return rows[np.argsort(-self.queries.sizes[rows], kind="stable")]  # for fairseq's LSTM
+
+
+class ConversationDataset(DialogDataset):
+    """An item is a conversation. Its pairs stay together and in order, so it is read once."""
+
+    def __init__(
+        self, pairs: Pairs, conversations: list[list[int]], sizes: np.ndarray, **options: Any
+    ) -> None:
+        super().__init__(pairs.queries, pairs.responses, **options)
+        self._conversations = conversations
+        self.sizes = np.array([[sizes[rows].max()] * 2 for rows in conversations])
+
+    def _rows(self, samples: list[int]) -> np.ndarray:
+        return np.concatenate([self._conversations[sample] for sample in samples])

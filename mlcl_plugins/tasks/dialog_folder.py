@@ -41,11 +41,15 @@ class DialogFolder:
         self._quality: dict[str, np.ndarray] = {}
         self.query_symbols, self.response_symbols = map(self._symbols, self.languages)
         self.tokenizer, self.history = Tokenizer(), History()
+        self.pretrained: str | None = None  # the model that it was prepared for
+        self.max_context_tokens: int | None = None
         if (self.path / MANIFEST).exists():
             made_by = "mlcl dialog prepare"
             manifest = read_manifest(path, kind=DATA_KIND, version=DATA_VERSION, made_by=made_by)
             self.tokenizer = Tokenizer.from_settings(manifest["tokenizer"])
             self.history = History(**manifest.get("history", {}))
+            self.pretrained = manifest.get("pretrained")
+            self.max_context_tokens = manifest.get("max_context_tokens")
         elif self.languages == ("query", "response"):
             warn(
                 f"{path} has no {MANIFEST}, so models will expect tokenised text. If the text came "

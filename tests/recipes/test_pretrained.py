@@ -25,7 +25,15 @@ def pairs(tmp_path, monkeypatch):
 
 def jobs(options):
     """What the recipe would do, by the name of each step."""
-    mlcl("dialog", "prepare", "pairs.tsv", "--out", "run/data")
+    mlcl(
+        "dialog",
+        "prepare",
+        "pairs.tsv",
+        "--out",
+        "run/data",
+        "--pretrained",
+        save_tiny_model(Path("base")),
+    )
     return {s.name: s.job for s in dialog.steps(*parse("dialog", [*START, *options.split()]))}
 
 

@@ -1,6 +1,5 @@
 """`mlcl dialog clean`."""
 
-import dataclasses
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -44,5 +43,6 @@ def clean(log: Path, out: Path, reading: "Reading", **options: Any) -> None:
     """
     from mlcl_plugins.workflows.dialog.clean import clean_log
 
-    cleaned = clean_log(log, out, **options, **dataclasses.asdict(reading))
+    options |= {name: getattr(reading, name) for name in ("history", "responder", "skip_bad")}
+    cleaned = clean_log(log, out, **options)
     note("\n".join(cleaned.summary()))

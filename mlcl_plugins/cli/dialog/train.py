@@ -27,7 +27,17 @@ from mlcl_plugins.files.errors import note
 @click.option("--lang", help="Language code. By default guessed from the text, or else en.")
 @click.option("--keep-case", is_flag=True, help="Do not put the text in lower case.")
 @click.option("--bpe", type=COUNT, metavar="MERGES", help="Learn and apply subwords.")
-@click.option("--max-length", type=COUNT, default=50, help="Drop pairs with more words on a side.")
+@click.option(
+    "--max-length",
+    type=COUNT,
+    help="Drop pairs with more words on a side; by default 50, and none with --pretrained.",
+)
+@click.option("--pretrained", metavar="NAME", help="Keep conversations whole, for this model.")
+@click.option(
+    "--max-context-tokens",
+    type=COUNT,
+    help="With --pretrained: the most tokens of a conversation; by default, all the model reads.",
+)
 @click.option("--quality-range", type=(float, float), metavar="LOW HIGH", help="Your rating scale.")
 @click.option("--valid-size", type=COUNT, default=1000, help="Pairs to split off, up to a tenth.")
 @click.option("--test-size", type=COUNT, default=1000, help="Pairs to split off, up to a tenth.")

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from mlcl_plugins.dialog.data.exchanges import Exchange
-from mlcl_plugins.dialog.data.turns import ASSISTANT, ChatPair, alternating
+from mlcl_plugins.dialog.data.turns import ChatPair, alternating
 from mlcl_plugins.files.reading import PathLike
 
 Conversation = Sequence[Mapping[str, Any]]  # messages with a role and content; the answer is last
@@ -44,8 +44,9 @@ class Judge(ABC):
 
 
 def conversation_of(pair: ChatPair | Exchange) -> Conversation:
-    turns = alternating(pair.context) if isinstance(pair, Exchange) else pair.context
-    return [*(turn._asdict() for turn in turns), {"role": ASSISTANT, "content": pair.response}]
+    if isinstance(pair, Exchange):
+        pair = ChatPair(alternating(pair.context), pair.response)
+    return [turn.message() for turn in (*pair.context, pair.answer)]
 
 
 def exchange_of(conversation: Conversation) -> Exchange:

@@ -9,13 +9,14 @@ from mlcl_plugins.files.errors import InputError
 from mlcl_plugins.files.reading import PathLike, numbered_lines, read_parallel
 
 EXACT_SUFFIX = "exact.jsonl"
+TOKENS_SUFFIX = "tokens"  # how many a pretrained model reads for each pair
 
 
 def exact_line(pair: ChatPair) -> str:
     """A record that is a chat log too."""
     record = {
-        "prompt": [turn._asdict() for turn in pair.context],
-        "response": pair.response,
+        "prompt": [turn.message() for turn in pair.context],
+        "response": pair.answer.message() if pair.extras else pair.response,
         "rejected": pair.rejected,
         "dialogue": pair.dialogue,
     }
@@ -40,6 +41,8 @@ def exact_pairs(data: PathLike, split: str) -> Iterator[ChatPair]:
 def _parsed(line: str, place: str) -> ChatPair:
     try:
         record = json.loads(line)
-        return ChatPair(tuple(Turn(**turn) for turn in record.pop("prompt")), **record)
+        if isinstance(record["response"], dict):
+            _, record["response"], record["extras"] = Turn.of(record["response"])
+        return ChatPair(tuple(map(Turn.of, record.pop("prompt"))), **record)
     except (AttributeError, KeyError, TypeError, ValueError):
         raise InputError(f"{place}: the line is damaged. Prepare the data again.") from None

@@ -10,7 +10,8 @@ from mlcl_plugins.files.tables import Table
 from mlcl_plugins.files.tables.rows import OnFault, stop
 
 PAIR_COLUMNS = PAIRS.names
-DATA_KIND, DATA_VERSION = "dialogue data", 3  # of a prepared folder
+DATA_KIND, DATA_VERSION = "dialogue data", 4  # of a prepared folder
+WORDS_VERSION = 3  # is enough for one that was not prepared for a pretrained model
 UNRATED = "-"  # in a .quality file
 
 

@@ -3,7 +3,10 @@
 from mlcl_plugins.files.tables import Shape
 
 VERDICT_KEYS = ("label", "thumbs", "thumb", "feedback", "vote")
-NESTED = ("query", "response", "chosen", "rejected", "history", "messages", "label", "labels")
+NESTED = (
+    *("query", "response", "chosen", "rejected", "history", "messages", "label", "labels"),
+    *("system", "input", "tools"),
+)
 
 
 def _spelled(column: str, *names: str) -> dict[str, str]:
@@ -15,7 +18,9 @@ _DIALOGUE = _spelled("dialogue", "dialog", "dialogue_id", "dialog_id")
 _ANY_ID = _DIALOGUE | _spelled("dialogue", "conversation_id", "conv_id", "session_id", "thread_id")
 _PROMPT = _spelled("query", "prompt", "instruction")
 _COMPLETION = _spelled("response", "completion", "output")
-_BESIDE_A_PROMPT = ("history", "label", "system", "input")
+_PREFERENCE = {"preferred_output": "chosen", "non_preferred_output": "rejected"}  # OpenAI's
+_BESIDE_MESSAGES = ("label", "system", "tools", "kto_tag")
+_BESIDE_A_PROMPT = ("history", "input", *_BESIDE_MESSAGES)
 
 PAIRS = Shape(
     ("query", "response", "quality", "dialogue"),
@@ -27,14 +32,20 @@ OTHERS = (
     Shape(
         ("chosen", "rejected"),
         2,
-        _PROMPT | _spelled("query", "question") | _ANY_ID,
+        _PROMPT
+        | _spelled("query", "question", "conversations", "messages")
+        | _PREFERENCE
+        | _ANY_ID,
         by_name=("query", "quality", "dialogue", *_BESIDE_A_PROMPT),
     ),
     Shape(
         ("messages",),
         1,
-        _spelled("messages", "conversations", "conversation", "turns") | _ANY_ID | _LABEL,
-        by_name=("quality", "dialogue", "label", "system"),
+        _spelled("messages", "conversations", "conversation", "turns")
+        | {"functions": "tools"}
+        | _ANY_ID
+        | _LABEL,
+        by_name=("quality", "dialogue", *_BESIDE_MESSAGES),
         is_flat=False,
     ),
     Shape(

@@ -56,9 +56,9 @@ def word_scores(
     """As `rollout.token_scores`. `queries` and `responses` are the `pairs` in DATA's words."""
     codec, device, present = network.codec, responses.device, is_word(responses)
     starts = Ragged.of(
-        codec.ids(start)[:-1]
+        codec.ids(codec.opening + start)[:-1]
         for pair, count in zip(pairs, present.sum(1).tolist(), strict=True)
-        for start in _starts(pair.response, words, rollouts.mode)[:count]
+        for start in _starts(pair.answer.text, words, rollouts.mode)[:count]
     )
     contexts = padded(Ragged.of(codec.context_ids(pair.context) for pair in pairs), device=device)
     owners, drawn = present.nonzero()[:, 0], []
@@ -68,7 +68,8 @@ def word_scores(
         begun = padded(starts, np.arange(part.start, part.stop), device=device)
         drawn += sample_after(network, contexts[owners[part]], begun, rollouts, generator).tolist()
 
-    samples = padded(Ragged.of(words.encode(codec.text(ids)) for ids in drawn), device=device)
+    texts = (codec.text(ids).removeprefix(codec.opening) for ids in drawn)
+    samples = padded(Ragged.of(map(words.encode, texts)), device=device)
     scores = score_by_length(scorer(queries), owners.repeat_interleave(rollouts.samples), samples)
     table = scores.new_zeros(*responses.shape, scores.size(1))
     table[present] = scores.unflatten(0, (len(starts), rollouts.samples)).mean(1)

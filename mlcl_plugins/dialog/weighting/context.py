@@ -12,7 +12,8 @@ import torch
 
 from mlcl_plugins.dialog.data.batches import padded
 from mlcl_plugins.dialog.data.tokens import Ragged
-from mlcl_plugins.dialog.data.turns import SYSTEM, USER, ChatPair, Context, Turn
+from mlcl_plugins.dialog.data.turns import SYSTEM, USER, Context, Turn
+from mlcl_plugins.dialog.generator.pretrained.codec import Example
 from mlcl_plugins.dialog.generator.pretrained.network import ChatNetwork
 from mlcl_plugins.dialog.weighting.rollout import chunks
 
@@ -20,17 +21,19 @@ LEAST_GAIN, MOST_GAIN = -4.0, 6.0  # in nats; these have the scores 0 and 1
 _TOKENS = 1536  # of contexts and responses, at a time
 
 
-def token_gains(network: ChatNetwork, pairs: Sequence[ChatPair]) -> list[np.ndarray]:
-    """log p(y_t | y_<t, context) - log p(y_t | y_<t, an empty query), for each token but EOS."""
-    answers = [network.codec.ids(pair.response) for pair in pairs]
-    informed = _nll(network, [pair.context for pair in pairs], answers)
-    blind = _nll(network, [_emptied(pair.context) for pair in pairs], answers)
-    return [(without - given)[:-1] for given, without in zip(informed, blind, strict=True)]
+def token_gains(network: ChatNetwork, examples: Sequence[Example]) -> list[np.ndarray]:
+    """log p(y_t | y_<t, context) - log p(y_t | y_<t, an empty query), for each answer's tokens."""
+    ids, answers = network.codec.context_ids, [example.answer for example in examples]
+    informed = _nll(network, [ids(e.context, e.unshared) for e in examples], answers)
+    blind = _nll(network, [ids(_emptied(e.context), e.unshared) for e in examples], answers)
+    return [without - given for given, without in zip(informed, blind, strict=True)]
 
 
 def word_gains(gains: np.ndarray, spans: np.ndarray, ends: np.ndarray) -> np.ndarray:
     """Each word's sum over the tokens that end in it. `spans` and `ends` are as for `carried`."""
-    return np.bincount(np.searchsorted(ends, spans[:, 1]), gains, minlength=len(ends))
+    in_text = spans[:, 0] >= 0
+    words = np.searchsorted(ends[:-1], spans[in_text, 1])
+    return np.bincount(words, gains[in_text], minlength=len(ends)).astype(np.float64)
 
 
 def context_scores(
@@ -60,13 +63,10 @@ def _emptied(context: Context) -> Context:
 
 @torch.no_grad()
 def _nll(
-    network: ChatNetwork, contexts: Sequence[Context], answers: Sequence[list[int]]
+    network: ChatNetwork, contexts: Sequence[list[int]], answers: Sequence[list[int]]
 ) -> list[np.ndarray]:
     """Sorted, so that neighbours share the most."""
-    codec, device = network.codec, network.lm.device
-    rows = [
-        (codec.context_ids(c)[-codec.limit :], a) for c, a in zip(contexts, answers, strict=True)
-    ]
+    device, rows = network.lm.device, list(zip(contexts, answers, strict=True))
     order = sorted(range(len(rows)), key=rows.__getitem__)
     found: dict[int, np.ndarray] = {}
     for part in chunks(torch.tensor([sum(map(len, rows[row])) for row in order]), _TOKENS):

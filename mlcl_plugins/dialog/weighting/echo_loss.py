@@ -12,6 +12,14 @@ from mlcl_plugins.dialog.data.tokens import EOS, NO_WORD, PAD
 
 _START = -2
 _MOST_PROBABLE = 1 - 1e-4
+_LATEST = 1024
+
+
+def latest(contexts: Tensor) -> Tensor:
+    """The tokens that an echo may repeat. Memory grows with their number times an answer's."""
+    starts = ((contexts != PAD).sum(1, keepdim=True) - _LATEST).clamp(min=0)
+    columns = torch.arange(min(contexts.size(1), _LATEST), device=contexts.device)
+    return contexts.gather(1, starts + columns)
 
 
 def echoing(contexts: Tensor, answers: Tensor, forms: Tensor) -> Tensor:

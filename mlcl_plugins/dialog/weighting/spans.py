@@ -45,6 +45,20 @@ def carried(weights: np.ndarray, ends: np.ndarray, spans: np.ndarray) -> np.ndar
     return (sums[stops] - sums[starts]) / (stops - starts)
 
 
+def token_weights(
+    by_word: np.ndarray, text: str, tokenizer: Tokenizer, spans: np.ndarray
+) -> np.ndarray:
+    """From the weights of a prepared response's words and its end, those of a model's tokens.
+
+    A token that is no part of the text, and has the span -1, is weighed as the end is.
+    """
+    weights, in_text = np.full(len(spans), by_word[-1], np.float32), spans[:, 0] >= 0
+    if in_text.any():
+        ends = ends_in_response(text, tokenizer, len(by_word) - 1)
+        weights[in_text] = carried(by_word[:-1], ends, spans[in_text].clip(max=len(text)))
+    return weights
+
+
 def _folded(character: str) -> str:
     return "".join(unicodedata.normalize("NFKD", character).casefold().split())
 

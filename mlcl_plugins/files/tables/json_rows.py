@@ -34,8 +34,15 @@ def json_rows(
         warnings.name_unused(keys, shape, line)
         return {column: keys[index] for column, index in shape.take(keys).items()}
 
+    @functools.lru_cache(64)
+    def telling_keys(keys: tuple[str, ...], filled: tuple[str, ...]) -> tuple[str, ...]:
+        """A dataset that mixes shapes gives each record the others' keys too, as nulls."""
+        is_other = columns.fit(filled) and columns.fitting(filled) is not columns.fitting(keys)
+        return filled if is_other else keys
+
     def row_of(raw: str, record: dict[str, object]) -> Row:
-        keys = keys_of_columns(tuple(record))
+        filled = tuple(key for key, value in record.items() if value is not None)
+        keys = keys_of_columns(telling_keys(tuple(record), filled))
         values = {column: record[key] for column, key in keys.items()}
         for column, value in values.items():
             if isinstance(value, list | dict) and column not in nested:

@@ -87,8 +87,8 @@ class GeneratorSteps:
 
     def queries_of(self, split: str) -> Path:
         """The file to answer. It has the earlier turns, if the data does."""
-        has_history = "history" in read_json(self.data / MANIFEST)
-        return self.data / (f"{split}.exact.jsonl" if has_history else f"{split}.raw.query")
+        is_exact = self._settings.pretrained or "history" in read_json(self.data / MANIFEST)
+        return self.data / (f"{split}.exact.jsonl" if is_exact else f"{split}.raw.query")
 
     def _prepare(self) -> Step:
         s = self._settings
@@ -96,7 +96,9 @@ class GeneratorSteps:
             lang=s.lang,
             keep_case=s.keep_case,
             bpe=s.bpe,
-            max_length=s.max_length,
+            max_length=s.max_length or (None if s.pretrained else prepare.MAX_LENGTH),
+            pretrained=s.pretrained,
+            max_context_tokens=s.max_context_tokens,
             quality_range=s.quality_range,
             valid_size=s.valid_size,
             test_size=s.test_size,
@@ -106,8 +108,9 @@ class GeneratorSteps:
         job = partial(
             _prepare, s.pairs, out=self.data, valid=s.valid, test=s.test, settings=options
         )
-        reads = given(s.pairs, s.valid, s.test)
-        return Step("prepare", job, makes=["data"], reads=reads, reading=s.reading)
+        reads = [*given(s.pairs, s.valid, s.test), *self._base_folder]
+        version = 2 if s.pretrained else 1
+        return Step("prepare", job, makes=["data"], reads=reads, reading=s.reading, version=version)
 
     def _binarize(self) -> Step:
         # Subwords bound the vocabulary already.
@@ -174,6 +177,8 @@ class GeneratorSteps:
         return self._lstm("reverse", "reverse", ["--reverse", "--num-keywords", 0], [self.binarize])
 
     def _lstm(self, name: str, plan: str, options: Sequence[object], after: Sequence[Step]) -> Step:
+        if self._settings.pretrained:  # then it only rolls out, and need not read every long answer
+            options = [*options, "--skip-invalid-size-inputs-valid-test"]
         job = self._training(name, plan, self._preset.arch, options)
         return Step(name, job, makes=[name], after=after)
 
@@ -277,7 +282,7 @@ def _respond(
     model: Path, *, input: Path, out: Path, beam: int | None = None, **options: Any
 ) -> None:
     answers = respond_to_file(model, input, nbest=1, beam=beam, **options)
-    texts = [responses[0].text for _, responses in answers]
+    texts = [responses[0].text.replace("\0", " ") for _, responses in answers]
     write_lines(out.with_suffix(".jsonl"), map(json.dumps, texts))
     write_lines(out, (" ".join(text.splitlines()) for text in texts))
 
@@ -299,8 +304,8 @@ def schedules(settings: GeneratorSettings) -> dict[str, Schedule]:
         rate = _ALL_WEIGHTS_RATE if trains_all else _LORA_RATE
         size = s.batch_size or math.ceil(_PRETRAINED_BATCH_SIZE / s.workers)
         warm = schedule(warm_epochs, preset.warm_rate, stepped=True)
-        fine = generator(s.epochs or 1, rate, stepped=False, batch_size=size)
-        reverse = replace(fine, epochs=s.reverse_epochs or fine.epochs)
+        fine = generator(s.epochs or 1, rate, stepped=False, batch_size=size, by_conversation=True)
+        reverse = replace(fine, epochs=s.reverse_epochs or fine.epochs, by_conversation=False)
     else:
         warm = generator(warm_epochs, preset.warm_rate, stepped=True)
         fine = generator(s.epochs or preset.epochs, preset.fine_rate, as_paper)

@@ -95,14 +95,15 @@ class GeneratorSettings(RecipeSettings):
     )
     calibrator_epochs: float = _option(3, "Epochs of the calibrator.")
     batch_size: int | None = _option(
-        None, "Pairs on each worker. [default: 64 in all; 16 if pretrained]"
+        None, "Pairs on each worker. [default: 64 in all; 16 conversations if pretrained]"
     )
     valid: Path | None = None
     test: Path | None = None
     lang: str | None = None
     keep_case: bool = False
     bpe: int | None = None
-    max_length: int = 50
+    max_length: int | None = None
+    max_context_tokens: int | None = None
     quality_range: tuple[float, float] | None = None
     valid_size: int = 1000
     test_size: int = 1000

@@ -5,7 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from mlcl_plugins.dialog.data.exact import TOKENS_SUFFIX, exact_pairs
+from mlcl_plugins.dialog.data.turns import conversations
 from mlcl_plugins.files.errors import InputError
+from mlcl_plugins.files.reading import read_lines
 
 GENERATE_ALONE = ("--user-dir", "mlcl_plugins", "--num-workers", 0, "--distributed-world-size", 1)
 
@@ -42,6 +45,7 @@ class Schedule:
     workers: int
     update_freq: Sequence[int] = (1,)  # batches in an update, by epoch; the last one stays
     max_tokens: int | None = None  # in a batch, with padding
+    by_conversation: bool = False  # a batch counts these, and not pairs
 
     def updates(self, data: Path) -> int:
         batches = math.ceil(self._batches(data) / self.workers)
@@ -53,16 +57,23 @@ class Schedule:
         return math.ceil(updates + left * usual)
 
     def _batches(self, data: Path) -> int:
-        queries = _sizes(data / "train.query")
+        sizes = self._widths(data)
         if not self.max_tokens:
-            return math.ceil(len(queries) / self.batch_size)
+            return math.ceil(len(sizes) / self.batch_size)
         import numpy as np
         from fairseq.data.data_utils import batch_by_size  # slow to load
 
-        in_order = sorted(zip(_sizes(data / "train.response"), queries, strict=True))  # as trained
-        widths = np.max(in_order, axis=1).clip(max=self.max_tokens)
+        widths = np.array(sizes).clip(max=self.max_tokens)
         limits = {"max_tokens": self.max_tokens, "max_sentences": self.batch_size}
         return len(batch_by_size(np.arange(len(widths)), None, widths, **limits))
+
+    def _widths(self, data: Path) -> list[int]:
+        """The tokens of each item, in an order like that of training."""
+        if self.by_conversation:
+            tokens = list(map(int, read_lines(data / f"train.{TOKENS_SUFFIX}")))
+            return [tokens[rows[-1]] for rows in conversations(exact_pairs(data, "train"))]
+        sides = zip(_sizes(data / "train.response"), _sizes(data / "train.query"), strict=True)
+        return list(map(max, sorted(sides)))
 
     def train_options(self, data: Path) -> list[str]:
         updates = self.updates(data)

@@ -9,6 +9,7 @@ import pytest
 
 from mlcl_plugins.dialog.data.logs import ChatLog, Reading
 from mlcl_plugins.dialog.data.logs.queries import asked, asked_in_line
+from mlcl_plugins.dialog.data.turns import Turn
 from mlcl_plugins.files.errors import InputError
 from mlcl_plugins.files.options import ReadOptions, reading_with
 
@@ -54,6 +55,16 @@ PARTS = [{"type": "image_url", "image_url": {"url": "x"}}, {"type": "text", "tex
         ({"instruction": "u", "input": "", "output": "a"}, ["u > a"]),
         ({"instruction": "u", "input": "i", "output": "a"}, ["u\n\ni > a"]),
         ({"instruction": "u2", "output": "a2", "history": [["u1", "a1"]]}, ["u1 a1 u2 > a2"]),
+        ({"messages": None, "prompt": "u", "completion": "a"}, ["u > a"]),
+        ({"messages": said("u", "a"), "query": None, "response": None}, ["u > a"]),
+        ({"messages": said("u", "a"), "system": [{"type": "text", "text": "s"}]}, ["s u > a"]),
+        (
+            {
+                "prompt": "\n\nHuman: u1\n\nAssistant: a1\n\nHuman: u2\n\nAssistant:",
+                "completion": " a2",
+            },
+            ["u1 a1 u2 > a2"],
+        ),
     ],
 )
 def test_shapes(read, record, expected):
@@ -78,6 +89,13 @@ def test_system_and_tool_turns_are_context_and_never_targets(read):
         {"prompt": "u", "chosen": said("u", "a+"), "rejected": said("u", "a-"), "messages": []},
         {"chosen": said("u", "a+"), "rejected": said("u", "a-")},
         {"chosen": "\n\nHuman: u\n\nAssistant: a+", "rejected": "\n\nHuman: u\n\nAssistant: a-"},
+        {"chosen": "u a+", "rejected": "u a-"},
+        {"conversations": said("u"), "chosen": said("a+")[0], "rejected": said("a-")[0]},
+        {
+            "input": {"messages": said("u")},
+            "preferred_output": said("a+"),
+            "non_preferred_output": said("a-"),
+        },
     ],
 )
 def test_only_the_chosen_response_is_a_target(read, record):
@@ -163,6 +181,7 @@ def test_arrays_parquet_and_compression_give_the_same(read, tmp_path):
         ('{"messages": ["u", {"role": "agent", "content": "a"}]}', "the role 'agent'"),
         ('{"query": "u", "response": ["a", "b"]}', "several texts"),
         ('{"chosen": "a", "rejected": "b"}', "there is no prompt"),
+        ('{"ask": "u", "chosen": "I do", "rejected": "I don\'t"}', "there is no prompt"),
         (json.dumps({"chosen": said("u1", "a"), "rejected": said("u2", "a")}), "differ before"),
     ],
 )
@@ -180,12 +199,99 @@ def test_malformed_rows_of_a_table_can_be_skipped(read):
     assert told(read(table, "log.csv", skip_bad=True)) == ["a > b", "i > j"]
 
 
+def call(city, **identity):
+    function = {"name": "weather", "arguments": {"city": city}}
+    return {**identity, "type": "function", "function": function}
+
+
+def whole(answer):
+    return [turn.message() for turn in (*answer.pair.context, answer.pair.answer)]
+
+
+TOOL = {"name": "weather", "parameters": {"type": "object"}}
+CITIES = ("Oslo", "Rome")
+AS_TEXT = [json.dumps(call(city)["function"]) for city in CITIES]
+SPELLINGS = {
+    "openai": [
+        {
+            "role": "assistant",
+            "content": None,
+            "tool_calls": [
+                {"function": {"name": "weather", "arguments": json.dumps({"city": city})}}
+                for city in CITIES
+            ],
+        },
+        *said("t1", "t2"),
+    ],
+    "anthropic": [
+        {
+            "role": "assistant",
+            "content": [
+                {"type": "tool_use", "name": "weather", "input": {"city": c}} for c in CITIES
+            ],
+        },
+        {"role": "user", "content": [{"type": "tool_result", "content": t} for t in ("t1", "t2")]},
+    ],
+    "ms-swift": [
+        *({"role": "tool_call", "content": text} for text in AS_TEXT),
+        *({"role": "tool_response", "content": text} for text in ("t1", "t2")),
+    ],
+    "sharegpt": [
+        {"from": "function_call", "value": f"[{', '.join(AS_TEXT)}]"},
+        *({"from": "observation", "value": text} for text in ("t1", "t2")),
+    ],
+}
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+@pytest.mark.parametrize("history", [None, 0])
+def test_read_whole_calls_are_context_and_targets(read, spelling, history):
+    rest = [*SPELLINGS[spelling], *said("a")]
+    expected = [
+        {"role": "system", "content": "", "tools": [{"type": "function", "function": TOOL}]},
+        *said("u"),
+        {"role": "assistant", "content": "", "tool_calls": list(map(call, CITIES))},
+        *said("t1", "t2", "a"),
+    ]
+    for record in (
+        {"messages": [*said("u"), *rest], "tools": json.dumps([TOOL])},
+        {"prompt": said("u"), "completion": rest, "tools": [TOOL]},
+    ):
+        answers = read([record], whole=True, history=history)
+        assert list(map(whole, answers)) == [expected[:3], expected]
+        assert asked(answers[1].pair.context, whole=True) == answers[1].pair.context
+
+
+def test_read_whole_the_text_is_exact_and_reasoning_stays(read):
+    code = {"role": "assistant", "content": "    x = 0\n", "reasoning_content": "Hm."}
+    messages = [*said("s", "a0", "u1", "a1", "u2", "a2", "u3"), code]
+    answers = read([{"messages": messages}], whole=True)
+    assert list(map(whole, answers)) == [messages[:end] for end in (2, 4, 6, 8)]
+    (answer,) = read([{"prompt": "u", "completion": code["content"]}], whole=True)
+    assert answer.pair.response == code["content"]
+
+
+@pytest.mark.parametrize("mark", [{"weight": 0}, {"train": False}, {"loss": False}])
+@pytest.mark.parametrize("is_whole", [False, True])
+def test_a_message_that_is_marked_is_context_only(read, mark, is_whole):
+    messages = said("u1", "a1", "u2", "a2")
+    messages[1] |= mark
+    assert told(read([{"messages": messages}], whole=is_whole)) == ["u1 a1 u2 > a2"]
+
+
+@pytest.mark.parametrize("calls", [[{"id": "1"}], "weather(Oslo)", [3]])
+def test_read_whole_a_broken_call_gets_its_line(read, calls):
+    messages = [*said("u"), {"role": "assistant", "tool_calls": calls}]
+    with pytest.raises(InputError, match=r"log\.jsonl:1: the call in 'messages'"):
+        read([{"messages": messages}], whole=True)
+
+
 def test_what_a_generator_is_asked():
-    expected = [("user", "u1"), ("assistant", "a1"), ("user", "u2")]
+    expected = [Turn("user", "u1"), Turn("assistant", "a1"), Turn("user", "u2")]
     for query in (["u1", "a1", "u2"], said("u1", "a1", "u2"), asked(["u1", "a1", "u2"])):
         assert list(asked(query)) == expected
     answered = {"messages": said("u1", "a1", "u2", "a2")}
     for record in (answered, {"query": "u2", "history": ["u1", "a1"]}):
         assert list(asked_in_line(json.dumps(record), "")) == expected
     for text in ('{"a": 1}', "{ what", " a\tb "):
-        assert asked_in_line(text, "") == (("user", text),)
+        assert asked_in_line(text, "") == (Turn("user", text),)

@@ -2,11 +2,11 @@
 
 import pytest
 import torch
-from toy_pretrained import Reference, save_tiny_model
+from toy_pretrained import Reference, as_messages, save_tiny_model
 
 from mlcl_plugins.dialog.data.batches import padded
 from mlcl_plugins.dialog.data.tokens import EOS, PAD, Ragged
-from mlcl_plugins.dialog.data.turns import Turn, alternating
+from mlcl_plugins.dialog.data.turns import ChatPair, Turn, alternating
 from mlcl_plugins.dialog.generator.pretrained import network as chat_network
 from mlcl_plugins.dialog.generator.pretrained.loading import load_causal_lm, load_codec
 from mlcl_plugins.dialog.generator.pretrained.network import ChatNetwork
@@ -152,21 +152,42 @@ def test_a_typed_control_token_stays_text(llama):
     assert codec.to_model(torch.tensor(ids)).tolist().count(codec.end) == ids.count(EOS) == 1
 
 
-def test_the_oldest_turns_make_room(tmp_path):
+def test_the_oldest_rounds_make_room(tmp_path):
     codec = codec_of(save_tiny_model(tmp_path, max_position_embeddings=100))
-    system, query = Turn("system", "Hm."), Turn("user", "tea")
-    assert codec.prompt((system, Turn("user", "x" * 40), query)) == codec.prompt((system, query))
-    assert len(codec.prompt(alternating(["x" * 500]))) == 50
+    system, last = Turn("system", "Hm."), alternating(["a", "b", "tea"])
+    pair = ChatPair((system, *alternating(["x" * 60, "y", "z"])[:2], *last), "Yes.")
+    assert codec.fitted(pair).context == (system, *last)
+    assert codec.fitted(ChatPair((system, *last), "x" * 90)) is None
 
 
-def test_turns_that_the_template_refuses_are_left_out(tmp_path, capsys):
-    strict = (
-        "{% if messages[0].role != 'user' %}{{ raise_exception('user first') }}{% endif %}"
-        "{% for m in messages %}{{ m.content }}<|end|>{% endfor %}"
-    )
-    codec = codec_of(save_tiny_model(tmp_path, template=strict))
-    assert codec.prompt(alternating("abcd")) == codec.prompt(alternating("bcd"))
-    assert "user first" in capsys.readouterr().err
+@torch.no_grad()
+def test_an_answer_ends_at_the_models_last_position(tmp_path):
+    network = network_of(save_tiny_model(tmp_path, "gpt2", max_position_embeddings=60))
+    context = alternating(["tea"])
+    contexts = torch.tensor([network.codec.context_ids(context)])
+    rows, logits = network.begin(contexts, contexts[:, :0])
+    length = len(network.codec.prompt(context))
+    while logits[0, 50] > -1000:
+        logits, length = network.advance(rows, torch.tensor([50])), length + 1
+    assert (length + 1, logits.argmax()) == (60, EOS)
+    for _ in range(3):  # as a beam search does with its ended rows
+        assert network.advance(rows, torch.tensor([50])).argmax() == EOS
+
+
+def test_a_conversation_is_read_once_and_gives_each_answer_its_own_numbers(llama, monkeypatch):
+    network, reference, seen = network_of(llama), Reference(llama), []
+    turns = ["Hi", "Hello!", "Tea?", "Tea is great!", "Why?", "No."]
+    chats = [turns[:2], turns[:4], turns, ["so, jazz", "!"], turns[:2]]
+    contexts = Ragged.of(network.codec.context_ids(alternating(chat[:-1])) for chat in chats)
+    answers = padded(Ragged.of(network.codec.ids(chat[-1]) for chat in chats))
+    monkeypatch.setattr(chat_network, "TOKENS_AT_ONCE", 1)
+    network.lm.model.layers[0].register_forward_hook(lambda _, __, out: seen.append(out.size(1)))
+    nll = network.nll(padded(contexts), answers)
+    expected = -torch.cat([reference.log_probs(chat[:-1], chat[-1]) for chat in chats])
+    torch.testing.assert_close(nll[answers != PAD], expected, atol=1e-4, rtol=1e-4)
+    render = reference.tokenizer.apply_chat_template
+    ends = [len(render(as_messages([*chat, ""])[:-1])["input_ids"]) for chat in chats[2:]]
+    assert seen == [end - len(["<|end|>", "\n"]) for end in ends]
 
 
 @pytest.mark.parametrize(

@@ -54,11 +54,11 @@ def test_it_goes_on_after_a_kill(toy, adapted, tmp_path, monkeypatch):
         [],
     )
 
-    def killed_once(network, pairs):
-        blocks.append(pairs[0])
+    def killed_once(network, examples):
+        blocks.append(examples[0].prompt)
         if len(blocks) == 2:
             raise MemoryError
-        return real(network, pairs)
+        return real(network, examples)
 
     monkeypatch.setattr(weigh_context, "_BLOCK_PAIRS", 100)
     monkeypatch.setattr(weigh_context, "token_gains", killed_once)

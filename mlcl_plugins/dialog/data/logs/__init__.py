@@ -12,10 +12,10 @@ from mlcl_plugins.dialog.data.logs.conversations import (
     answers_in_rows,
     quality_in,
 )
-from mlcl_plugins.dialog.data.logs.messages import Malformed, calls_a_tool
+from mlcl_plugins.dialog.data.logs.messages import calls_a_tool
 from mlcl_plugins.dialog.data.logs.ratings import level_of
-from mlcl_plugins.dialog.data.logs.records import Answer, Reading, Record
-from mlcl_plugins.dialog.data.logs.single import Chain, pair_of
+from mlcl_plugins.dialog.data.logs.records import Answer, Malformed, Reading, Record
+from mlcl_plugins.dialog.data.logs.single import Chain, pairs_of
 from mlcl_plugins.dialog.data.pairs import open_pairs
 from mlcl_plugins.files.errors import InputError, excerpt, warn
 from mlcl_plugins.files.reading import PathLike
@@ -109,10 +109,11 @@ class ChatLog:
             return Record(rows, answers_in_rows(rows, reading), is_conversation=True)
         if "labels" in first.cells:
             return Record(rows, answers_in_episode(rows, reading), is_conversation=True)
-        pair = pair_of(first, reading.turns)
+        *earlier, pair = pairs_of(first, reading)
         if reading.history and len(pair.context) == 1 and "history" not in first.cells:
             pair = self._chain.link(pair)
-        return Record(rows, [Answer(pair, quality_in(first), first, 1)])
+        steps = (Answer(step, "", first, 1) for step in earlier)
+        return Record(rows, [*steps, Answer(pair, quality_in(first), first, 1)])
 
     def _require_new_dialogue(self, row: Row) -> None:
         dialogue = row.cells["dialogue"]

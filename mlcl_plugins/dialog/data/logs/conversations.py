@@ -5,12 +5,13 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from mlcl_plugins.dialog.data.logs.messages import Malformed, Message, messages_of, text_of
+from mlcl_plugins.dialog.data.logs.messages import Message, messages_of, text_of
 from mlcl_plugins.dialog.data.logs.ratings import quality_of
-from mlcl_plugins.dialog.data.logs.records import Answer, Reading
+from mlcl_plugins.dialog.data.logs.records import MOST_HISTORY, Answer, Malformed, Reading
 from mlcl_plugins.dialog.data.logs.single import made_up_id
+from mlcl_plugins.dialog.data.logs.whole import with_tools
 from mlcl_plugins.dialog.data.shapes import VERDICT_KEYS
-from mlcl_plugins.dialog.data.turns import ASSISTANT, SYSTEM, TOOL, USER, ChatPair, Turn, recent
+from mlcl_plugins.dialog.data.turns import ASSISTANT, SYSTEM, TOOL, USER, ChatPair, Turn
 from mlcl_plugins.files.errors import excerpt
 from mlcl_plugins.files.tables import Row
 
@@ -27,16 +28,16 @@ class _Spoken(NamedTuple):
 
 def answers_in_messages(row: Row, reading: Reading) -> list[Answer]:
     """A rating of the whole record goes to its last answer."""
-    messages = messages_of(row.values["messages"], "messages")
+    messages = messages_of(row.values["messages"], "messages", whole=reading.whole)
     targets = _targets(messages, reading.responder)
     spoken = [
         _Spoken(message, is_target and message.may_be_target, _own_quality(message), row, end)
         for end, (message, is_target) in enumerate(zip(messages, targets, strict=True), 1)
     ]
-    if system := row.cells.get("system"):
+    if system := text_of(row.values.get("system"), "'system'", exact=reading.whole):
         spoken.insert(0, _Spoken(Message(SYSTEM, system), False, "", row, 0))
     dialogue = row.cells.get("dialogue") or made_up_id(row.cells["messages"])
-    answers = list(_answers(spoken, dialogue, reading.turns))
+    answers = list(_answers(spoken, dialogue, reading))
     if answers and not answers[-1].quality:
         answers[-1] = answers[-1]._replace(quality=quality_in(row))
     return answers
@@ -53,7 +54,7 @@ def answers_in_rows(rows: Sequence[Row], reading: Reading) -> list[Answer]:
             quality = quality or begun.quality
         is_target = _is(message, reading.responder) if reading.responder else _is_a_party(message)
         spoken.append(_Spoken(message, is_target, quality, row, end))
-    return list(_answers(spoken, rows[0].cells["dialogue"], reading.turns))
+    return list(_answers(spoken, rows[0].cells["dialogue"], reading))
 
 
 def answers_in_episode(rows: Sequence[Row], reading: Reading) -> list[Answer]:
@@ -65,7 +66,7 @@ def answers_in_episode(rows: Sequence[Row], reading: Reading) -> list[Answer]:
         spoken.append(_Spoken(Message(USER, row.cells["text"]), False, "", row, end))
         spoken.append(_Spoken(Message(ASSISTANT, label), labels != [], quality_in(row), row, end))
     dialogue = made_up_id(repr([row.cells for row in rows])) if len(rows) > 1 else ""
-    return list(_answers(spoken, dialogue, reading.turns))
+    return list(_answers(spoken, dialogue, reading))
 
 
 def quality_in(row: Row) -> str:
@@ -108,23 +109,26 @@ def _is_a_party(message: Message) -> bool:
     return message.role not in (SYSTEM, TOOL)
 
 
-def _answers(spoken: Sequence[_Spoken], dialogue: str, history: int) -> Iterator[Answer]:
-    opening: list[Message] = []  # the first turn, which `recent` keeps if it is the system's
-    latest: deque[Message] = deque(maxlen=history + 1)
+def _answers(spoken: Sequence[_Spoken], dialogue: str, reading: Reading) -> Iterator[Answer]:
+    opening: list[Message] = []  # the first turn, which stays if it is the system's
+    latest: deque[Message] = deque(maxlen=(MOST_HISTORY if reading.whole else reading.turns) + 1)
     query = None
     for message, is_target, quality, row, end in spoken:
         if is_target and query:
-            earlier = [*opening, *latest] + ([] if query.text else [query])
-            context = [_as_heard_by(message.speaker, turn) for turn in earlier]
-            pair = ChatPair(recent(context, history), message.text, dialogue)
-            yield Answer(pair, quality, row, end)
-        if message.text:
+            earlier = [*opening, *latest]
+            earlier += [] if earlier and earlier[-1] is query else [query]
+            context = reading.recent([_as_heard_by(message.speaker, turn) for turn in earlier])
+            context = with_tools(context, row.values.get("tools")) if reading.whole else context
+            extras = message.turn(ASSISTANT).extras
+            yield Answer(ChatPair(context, message.text, dialogue, None, extras), quality, row, end)
+        is_a_turn = message.text or message.extras or (reading.whole and message.role == TOOL)
+        if is_a_turn:
             (latest if opening else opening).append(message)
-        if message.text or message.role != ASSISTANT:  # a call of a tool is no turn
+        if is_a_turn or message.role != ASSISTANT:  # unless it is read whole, a call is no turn
             query = message
 
 
 def _as_heard_by(responder: str, message: Message) -> Turn:
     if _is(message, responder):
-        return Turn(ASSISTANT, message.text)
-    return Turn(USER if _is_a_party(message) else message.role or USER, message.text)
+        return message.turn(ASSISTANT)
+    return message.turn(USER if _is_a_party(message) else message.role or USER)

@@ -1,12 +1,17 @@
 """What reading a chat log gives, whatever its shape."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from mlcl_plugins.dialog.data.turns import ChatPair
+from mlcl_plugins.dialog.data.turns import ChatPair, Context, Turn, recent, recent_rounds
 from mlcl_plugins.files.tables import Row
 
-DEFAULT_HISTORY = 3
+DEFAULT_HISTORY, MOST_HISTORY = 3, 1000
+
+
+class Malformed(ValueError):
+    """The cause and the remedy. Whoever reads the record adds its place."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,10 +21,15 @@ class Reading:
     history: int | None = None  # None gives consecutive rows of pairs no earlier turns
     responder: str | None = None
     skip_bad: bool = False
+    whole: bool = False  # for a chat template: all turns, calls, reasoning, and the exact text
 
     @property
     def turns(self) -> int:
-        return DEFAULT_HISTORY if self.history is None else self.history
+        default = MOST_HISTORY if self.whole else DEFAULT_HISTORY
+        return default if self.history is None else self.history
+
+    def recent(self, context: Sequence[Turn]) -> Context:
+        return (recent_rounds if self.whole else recent)(context, self.turns)
 
 
 class Answer(NamedTuple):

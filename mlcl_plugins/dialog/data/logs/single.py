@@ -2,15 +2,19 @@
 
 import dataclasses
 import json
+import os
+import re
 from collections.abc import Mapping
+from typing import Any
 
 from mlcl_plugins.dialog.data.logs.messages import (
-    Malformed,
     earlier_turns,
     text_of,
     transcript_turns,
     turns_of,
 )
+from mlcl_plugins.dialog.data.logs.records import Malformed, Reading
+from mlcl_plugins.dialog.data.logs.whole import with_tools
 from mlcl_plugins.dialog.data.tokens import key_of
 from mlcl_plugins.dialog.data.turns import (
     ASSISTANT,
@@ -22,48 +26,82 @@ from mlcl_plugins.dialog.data.turns import (
     alternating,
     recent,
 )
+from mlcl_plugins.files.errors import excerpt
 from mlcl_plugins.files.tables import Row
 
 
-def pair_of(row: Row, history: int) -> ChatPair:
-    values = row.values
-    prompt = context_of(values)
+def pairs_of(row: Row, reading: Reading) -> list[ChatPair]:
+    """One pair. Read whole, a completion of several messages gives one for each answer in it."""
+    values, whole = _with_prompt(row), reading.whole
+    prompt = context_of(values, whole=whole)
     column = "chosen" if "chosen" in values else "response"
-    context, response = _answered(prompt, values[column], column)
+    context, (_, response, extras) = _answered(prompt, values, column, whole)
     rejected = None
     if values.get("rejected"):
-        its_context, rejected = _answered(prompt, values["rejected"], "rejected")
+        its_context, (_, rejected, _) = _answered(prompt, values, "rejected", whole)
         if its_context not in (context, prompt):
             raise Malformed(
                 f"'{column}' and 'rejected' differ before their last turn. "
                 "Give two responses to one context."
             )
     dialogue = row.cells.get("dialogue", "")
-    if not dialogue and history and (len(context) > 1 or "history" in values):
+    if not dialogue and reading.turns and (len(context) > 1 or "history" in values):
         dialogue = opening_id(context, response)
-    context = (*(turn for turn in context[:-1] if turn.content), context[-1])
-    is_a_choice = rejected not in ("", response)
-    return ChatPair(recent(context, history), response, dialogue, rejected if is_a_choice else None)
+    goes_on = whole and prompt and context[: len(prompt)] == prompt
+    pairs = [
+        ChatPair(reading.recent(context[:place]), turn.content, dialogue, extras=turn.extras)
+        for place, turn in enumerate(context)
+        if goes_on and place >= len(prompt) and turn.role == ASSISTANT
+    ]
+    context = reading.recent([*(t for t in context[:-1] if t.content or t.extras), context[-1]])
+    rejected = rejected if rejected not in ("", response) else None
+    return [*pairs, ChatPair(context, response, dialogue, rejected, extras)]
 
 
-def context_of(values: Mapping[str, object]) -> Context:
+def _with_prompt(row: Row) -> Mapping[str, Any]:
+    """OpenAI nests a preference's prompt in `input`, and TRL may begin both responses with it."""
+    values = row.values
+    if "query" in values:
+        return values
+    if isinstance(nested := values.get("input"), dict):
+        return {**values, **nested, "query": nested.get("messages"), "input": None}
+    texts = [values["chosen"], values["rejected"]]
+    are_texts = all(isinstance(text, str) and not transcript_turns(text) for text in texts)
+    if are_texts and len(row.fields) == len(values):  # another column would be the prompt
+        shared = os.path.commonprefix(texts)  # noqa: RUF071 (these are no paths)
+        if words := re.match(r"(?s).*\S\s+", shared):
+            chosen, rejected = (text[words.end() :] for text in texts)
+            return {**values, "query": words[0].strip(), "chosen": chosen, "rejected": rejected}
+    return values
+
+
+def context_of(values: Mapping[str, object], *, whole: bool = False) -> Context:
     """The system turn, the history and the query. It is empty if there is no query."""
     if "query" not in values:
         return ()
-    *lead, query = turns_of(values["query"], "query") or alternating([""])
-    if more := text_of(values.get("input"), "'input'"):
-        query = Turn(query.role, f"{query.content}\n\n{more}".strip())
-    earlier = earlier_turns(values["history"]) if "history" in values else ()
-    system = text_of(values.get("system"), "'system'")
-    return *([Turn(SYSTEM, system)] if system else []), *earlier, *lead, query
+    *lead, query = turns_of(values["query"], "query", whole=whole) or alternating([""])
+    if query.content.rstrip().endswith("\n\nAssistant:") and not lead:
+        *lead, query = transcript_turns(query.content)[:-1] or [query]
+    if more := text_of(values.get("input"), "'input'", exact=whole):
+        query = query._replace(content=f"{query.content}\n\n{more}" if query.content else more)
+    earlier = earlier_turns(values["history"], whole=whole) if "history" in values else ()
+    system = text_of(values.get("system"), "'system'", exact=whole)
+    context = *([Turn(SYSTEM, system)] if system else []), *earlier, *lead, query
+    return with_tools(context, values.get("tools")) if whole else context
 
 
-def _answered(prompt: Context, value: object, column: str) -> tuple[Context, str]:
-    """A response's context and text. As messages, it may repeat the prompt or go on from it."""
-    if not prompt and isinstance(value, str):
-        turns = transcript_turns(text_of(value, column))
-    else:
-        turns = turns_of(value, column) or alternating([""])
+def _answered(
+    prompt: Context, values: Mapping[str, object], column: str, whole: bool
+) -> tuple[Context, Turn]:
+    """A response and its context. As messages, it may repeat the prompt or go on from it."""
+    value = values[column]
+    if prompt or not isinstance(value, str):
+        turns = turns_of(value, column, whole=whole) or alternating([""])
+    elif not (turns := transcript_turns(text_of(value, column))):
+        raise Malformed(
+            f"there is no prompt, and {excerpt(value)} is not a conversation. "
+            "Name the prompt's column with --column query=THEIRS."
+        )
     if isinstance(value, list) and len(value) > 1 and isinstance(value[0], str):
         raise Malformed(f"'{column}' is nested: it lists several texts. Give one, or messages.")
     lead = turns[:-1]
@@ -73,7 +111,7 @@ def _answered(prompt: Context, value: object, column: str) -> tuple[Context, str
     context = lead if repeats_the_prompt else prompt + lead
     if not context:
         raise Malformed(f"'{column}' answers nothing. Add a 'prompt'.")
-    return context, turns[-1].content
+    return with_tools(context, values.get("tools")) if whole else context, turns[-1]
 
 
 def opening_id(context: Context, response: str) -> str:

@@ -13,11 +13,12 @@ from mlcl_plugins.text.pretrained import Pretrained, imported
 if TYPE_CHECKING:
     from transformers import PretrainedConfig, PreTrainedModel
 
-_MOST_POSITIONS = 2048
+_USUAL_POSITIONS = 2048  # for a model that names no limit
 _ROUNDING = 0.02  # of bf16, over a model's layers
 
 
-def load_codec(base: Pretrained) -> ChatCodec:
+def load_codec(base: Pretrained, limit: int | None = None, *, with_start: bool = True) -> ChatCodec:
+    """By default, and at the most, the `limit` is the model's own."""
     config = base.config()
     _require_plain_attention(base.name, config)
     tokenizer = base.tokenizer()
@@ -25,8 +26,9 @@ def load_codec(base: Pretrained) -> ChatCodec:
         raise InputError(f"{base.name} has no tokenizer.json, which mlcl needs. Give another.")
     # Within its sliding window, a layer attends like any other.
     limits = (getattr(config, key, 0) for key in ("max_position_embeddings", "sliding_window"))
-    positions = min([_MOST_POSITIONS, *filter(None, limits)])
-    return ChatCodec(tokenizer, size=config.vocab_size, limit=positions // 2)
+    positions = min(filter(None, limits), default=limit or _USUAL_POSITIONS)
+    limit = min(limit or positions, positions)
+    return ChatCodec(tokenizer, size=config.vocab_size, limit=limit, with_start=with_start)
 
 
 def load_causal_lm(base: Pretrained, dtype: torch.dtype) -> "PreTrainedModel":

@@ -9,10 +9,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
-from mlcl_plugins.dialog.data.tokens import PAD
+from mlcl_plugins.dialog.data.tokens import EOS, PAD
 from mlcl_plugins.dialog.generator.pretrained.body import head_logits, hidden_states
-from mlcl_plugins.dialog.generator.pretrained.codec import ChatCodec
-from mlcl_plugins.dialog.generator.pretrained.packing import Continuations, Sequences
+from mlcl_plugins.dialog.generator.pretrained.codec import IMPOSSIBLE, UNSHARED, ChatCodec
+from mlcl_plugins.dialog.generator.pretrained.packing import Continuations, Sequences, hosts_of
 from mlcl_plugins.dialog.generator.softmax import in_slices
 
 if TYPE_CHECKING:
@@ -60,6 +60,7 @@ class ChatNetwork(nn.Module):
 
     def begin(self, contexts: Tensor, starts: Tensor) -> tuple[Continuations, Tensor]:
         """Answers that begin with `starts`, and the (rows, vocabulary) logits of what follows."""
+        contexts = contexts.masked_fill(contexts == UNSHARED, PAD)  # no answer is known here
         rows = Continuations(*self._joined(contexts, starts, (starts != PAD).sum(1)))
         return rows, self._next_logits(rows)
 
@@ -69,9 +70,15 @@ class ChatNetwork(nn.Module):
         return self._next_logits(rows)
 
     def _next_logits(self, rows: Continuations) -> Tensor:
+        """A row that reaches the limit must end."""
+        last = self.codec.limit - 2
+        rows.positions = rows.positions.clamp(max=last + 1)  # a search may keep an ended row
         with self._precision():
             states = hidden_states(self.lm, rows)
-        return self.codec.from_model(self._head(states[rows.newest]))
+        logits = self.codec.from_model(self._head(states[rows.newest]))
+        goes_on = torch.arange(logits.size(1), device=logits.device) != EOS
+        is_full = rows.positions[rows.newest] >= last
+        return logits.masked_fill_(is_full[:, None] & goes_on, IMPOSSIBLE)
 
     def _log_probs_at(self, states: Tensor, asked: Tensor, *, with_mean: bool) -> Tensor:
         log_probs = self._head(states).log_softmax(1, dtype=torch.float32)
@@ -84,6 +91,8 @@ class ChatNetwork(nn.Module):
         tokens, lengths = self._joined(contexts, starts, counts - 1)
         columns = torch.arange(tokens.size(1), device=tokens.device)
         predicts = (columns < lengths[:, None]) & (columns >= (lengths - counts)[:, None])
+        kept, hosts = hosts_of(tokens, lengths)
+        tokens, lengths = tokens[kept], lengths[kept]
         recompute = torch.is_grad_enabled() and self._is_large(lengths)
         states, step = [], max(TOKENS_AT_ONCE // tokens.size(1), 1)
         for first in range(0, len(tokens), step):
@@ -92,7 +101,9 @@ class ChatNetwork(nn.Module):
             sequences = Sequences(tokens[rows, :width], lengths[rows])
             with self._precision():
                 packed = hidden_states(self.lm, sequences, recompute=recompute)
-            states.append(packed[sequences.places[predicts[rows, :width]]])
+            hosted = (hosts >= first) & (hosts < first + step)
+            places = sequences.places[hosts[hosted] - first]
+            states.append(packed[places[predicts[hosted, :width]]])
         return torch.cat(states)
 
     def _is_large(self, lengths: Tensor) -> bool:
@@ -103,13 +114,18 @@ class ChatNetwork(nn.Module):
     def _joined(self, contexts: Tensor, starts: Tensor, counts: Tensor) -> tuple[Tensor, Tensor]:
         """Each prompt and then `counts` of its `starts`, in the model's ids; and the lengths."""
         distinct, owners = contexts.unique(dim=0, return_inverse=True)
-        prompts = [self.codec.prompt(self.codec.context(ids)) for ids in distinct.tolist()]
+        prompts = list(map(self._prompt, distinct.tolist()))
         parts = zip(
             owners.tolist(), self.codec.to_model(starts).tolist(), counts.tolist(), strict=True
         )
-        rows = [torch.tensor(prompts[owner] + start[:count]) for owner, start, count in parts]
+        joined = (prompts[owner] + start[:count] for owner, start, count in parts)
+        rows = [torch.tensor(row[-self.codec.limit :]) for row in joined]  # MMI's may be too long
         lengths = torch.tensor([len(row) for row in rows])
         return pad_sequence(rows, batch_first=True).to(contexts.device), lengths.to(contexts.device)
+
+    def _prompt(self, context: list[int]) -> list[int]:
+        prompt = self.codec.prompt(self.codec.context(context))
+        return prompt[: len(prompt) - context.count(UNSHARED)]
 
     def _head(self, states: Tensor) -> Tensor:
         with self._precision():

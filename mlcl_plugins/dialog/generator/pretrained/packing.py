@@ -67,6 +67,17 @@ class Sequences:
         return mixed.transpose(1, 2).flatten(0, 1).index_select(0, self._own_cells).to(value.dtype)
 
 
+def hosts_of(tokens: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+    """The rows that are not just the start of the next, and for each row which of these has it.
+
+    So the answers of a conversation, in order, are read as one sequence.
+    """
+    is_padding = torch.arange(tokens.size(1), device=tokens.device) >= lengths[:-1, None]
+    goes_on = ((tokens[:-1] == tokens[1:]) | is_padding).all(1) & (lengths[:-1] <= lengths[1:])
+    is_host = F.pad(~goes_on, (0, 1), value=True)
+    return is_host.nonzero().squeeze(1), is_host.cumsum(0) - is_host.long()
+
+
 class Continuations:
     """Sequences that grow. Each key and value is stored once, and a row is a list of places."""
 

@@ -112,7 +112,8 @@ class Responder:
         if isinstance(queries, str):
             raise TypeError("give a list of queries, not one string")
         task = self._task
-        tokens, lengths = task.encode_contexts(list(map(asked, queries)), task.tokenizer.encode)
+        contexts = [asked(query, whole=task.reads_whole) for query in queries]
+        tokens, lengths = task.encode_contexts(contexts, task.tokenizer.encode)
         dataset = task.build_dataset_for_inference(tokens, lengths)
         results: list[list[Response]] = [[] for _ in queries]
         for rows in self._batches(np.array(lengths, dtype=np.int64)):
@@ -167,9 +168,9 @@ def respond_to_file(
     responder = Responder(model, beam=beam, **options)
     if nbest > responder._beam:
         responder._search_with(nbest)
-    numbers = itertools.count(1)
+    numbers, whole = itertools.count(1), responder._task.reads_whole
     for lines in _query_batches(source):
-        contexts = [asked_in_line(line, f"{source}:{next(numbers)}") for line in lines]
+        contexts = [asked_in_line(line, f"{source}:{next(numbers)}", whole=whole) for line in lines]
         queries = (context[-1].content for context in contexts)
         yield from zip(queries, responder.nbest(contexts, nbest), strict=True)
 

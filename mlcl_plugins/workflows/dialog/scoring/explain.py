@@ -95,7 +95,7 @@ def heat_map(
     rows, device = next(pairs.batches(len(pairs))), best_device()
     batch = on_device(pairs, rows, device)
     as_text = [ChatPair(alternating(exchanges[r].context), exchanges[r].response) for r in rows]
-    as_read = list(map(task.chat.as_read, as_text)) if task.chat else []
+    as_read = list(map(task.chat.as_asked, as_text)) if task.chat else []
     by_scorer = engine(model.to(device), *batch, seed=seed, texts=as_read)
     scores = by_scorer.mean(-1).cpu().numpy()[rows.argsort()]  # back in the order of `texts`
 
@@ -107,8 +107,9 @@ def context_heat_map(weights: Path, data: DialogFolder, count: int) -> HeatMap:
     """What `weigh-context` stored for some training pairs, at even intervals."""
     pairs, texts = data.pairs("train"), data.chat_pairs("train")
     rows = np.arange(0, len(pairs), math.ceil(len(pairs) / count))
+    answers = (" ".join(texts[row].answer.text.split()) for row in rows)
     (scores,) = read_scores(weights, pairs).by_response()
-    responses = [data.tokenizer.encode(texts[r].response).split()[:_SHOWN_TOKENS] for r in rows]
+    responses = [data.tokenizer.encode(text).split()[:_SHOWN_TOKENS] for text in answers]
     asked = [texts[row].query for row in rows]
     return HeatMap(*_shaded(asked, responses, scores.padded(rows)), mode="context", samples=0)
 
