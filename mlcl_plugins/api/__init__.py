@@ -8,6 +8,7 @@ from mlcl_plugins.files.extras import naming_missing_extras
 from mlcl_plugins.files.guest import as_guest
 
 if TYPE_CHECKING:
+    from mlcl_plugins.dialog.weighting.trainers import weighted_loss
     from mlcl_plugins.workflows.clir.evaluation.evaluate import evaluate_runs
     from mlcl_plugins.workflows.clir.search.retriever import Retriever
     from mlcl_plugins.workflows.clir.translation.forests import ScoredForest, read_forests
@@ -16,8 +17,11 @@ if TYPE_CHECKING:
     from mlcl_plugins.workflows.dialog.evaluation.evaluate import evaluate_responses
     from mlcl_plugins.workflows.dialog.generation.respond import Responder, Response
     from mlcl_plugins.workflows.dialog.scoring.score import Calibrator, PairScore
+    from mlcl_plugins.workflows.recipes.fine_tune import fine_tune
 
 _HOMES = {
+    "dialog.weighting.trainers": ("weighted_loss",),
+    "workflows.recipes.fine_tune": ("fine_tune",),
     "workflows.clir.evaluation.evaluate": ("evaluate_runs",),
     "workflows.clir.translation.forests": ("ScoredForest", "read_forests"),
     "workflows.clir.search.retriever": ("Retriever",),
@@ -41,7 +45,9 @@ __all__ = [
     "clean_records",
     "evaluate_responses",
     "evaluate_runs",
+    "fine_tune",
     "read_forests",
+    "weighted_loss",
 ]
 
 

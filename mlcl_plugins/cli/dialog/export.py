@@ -6,7 +6,6 @@ from typing import Any
 import click
 
 from mlcl_plugins.cli.dialog.options import out, paths
-from mlcl_plugins.dialog import CONTRAST_TEMPERATURE, PAIR_CONTRAST
 from mlcl_plugins.files.errors import note
 
 
@@ -25,25 +24,31 @@ def export(model: Path, out: Path) -> None:
 @paths("weights", "data")
 @out("The JSON lines to write.")
 @click.option(
+    "--format",
+    type=click.Choice(["spans", "tokens", "ms-swift"]),
+    default="spans",
+    help="By characters; in the model's tokens, for `weighted_loss`; or as ms-swift's loss_scale.",
+)
+@click.option(
+    "--model", type=Path, help="The checkpoint whose weights these are; by default the RUN's."
+)
+@click.option(
     "--token-weights",
     type=click.Choice(["contrast", "paper"]),
-    default="contrast",
-    help="How scores become weights, as in training.",
+    help="How scores become weights. This and the next two are by default as in training.",
 )
 @click.option(
     "--contrast-temperature",
     type=click.FloatRange(0, min_open=True),
-    default=CONTRAST_TEMPERATURE,
     help="Lower makes the weights sharper.",
 )
 @click.option(
     "--pair-contrast",
     type=click.FloatRange(0, 10),
-    default=PAIR_CONTRAST,
     help="How much a whole pair's score counts too.",
 )
 def export_weights(weights: Path, data: Path, out: Path, **options: Any) -> None:
-    """Write each training pair with the weights of its response's characters, for any trainer."""
-    from mlcl_plugins.workflows.dialog.export import export_weights
+    """Write each training pair with the weights that it is trained with, for another trainer."""
+    from mlcl_plugins.workflows.dialog.export_weights import export_weights
 
     note(f"wrote {export_weights(weights, data, out, **options):,} pairs to {out}")

@@ -11,9 +11,9 @@ import pytest
 import torch
 from commands import blocks, mlcl, mlcl_error
 from toy_dialog import GENERATOR, SIZES, train, weighed
-from toy_pretrained import Reference, causal
+from toy_pretrained import Reference, causal, log_of, order
 
-from mlcl_plugins.api import InputError
+from mlcl_plugins.api import InputError, Responder, fine_tune
 from mlcl_plugins.criterions.token_calibrated_nll import (
     TokenCalibratedNll,
     TokenCalibratedNllConfig,
@@ -23,6 +23,7 @@ from mlcl_plugins.dialog.data.tokens import PAD
 from mlcl_plugins.dialog.data.turns import alternating
 from mlcl_plugins.dialog.weighting import chat_rollouts
 from mlcl_plugins.dialog.weighting.rollout import Rollouts
+from mlcl_plugins.files.checkpoints import read_checkpoint
 from mlcl_plugins.files.reading import read_lines
 from mlcl_plugins.models.loading import load_generator
 
@@ -125,20 +126,81 @@ def test_an_exported_span_is_a_word_with_its_own_score(toy, scores, tmp_path):
     np.testing.assert_allclose(weights, 1 + np.load(scores / "scores.npy").mean(1), atol=1e-5)
 
 
-def test_the_guides_trainer_has_mlcls_loss(toy, adapted, untuned, scores, tmp_path, monkeypatch):
+@pytest.fixture(scope="module")
+def run(adapted, tmp_path_factory):
+    """The recipe on conversations with tools, with a loss of the user's own."""
+    root = tmp_path_factory.mktemp("tools")
+    log = log_of(root, (order(number, words=3) for number in range(10)))
+    (root / "check.py").write_text("def score(chats):\n    return [len(str(c)) % 7 for c in chats]")
+    checkpoint = fine_tune(
+        log,
+        root / "run",
+        pretrained=adapted.base,
+        teacher=f"{root}/check.py:score",
+        mmi="none",
+        precision="fp32",
+        train_options=["--contrast-temperature", 2, "--end-weight", 3, "--nll-weight", 0.25],
+    )
+    assert Responder(checkpoint).respond(["tea?"]) and (root / "run/report.html").exists()
+    return root / "run"
+
+
+def test_trl_trains_with_the_loss_that_the_recipe_trained_with(run, adapted, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    exported(scores, toy.data, tmp_path / "weighted.jsonl")
-    (code,) = [text for text in blocks("docs/guides/pretrained.md", "python") if "Trainer" in text]
+    records = exported(run / "weights", run / "data", tmp_path / "weighted.jsonl", format="tokens")
+    assert len(records) == 8  # one for each conversation
+
+    checkpoint = run / "model/checkpoint_best.pt"
+    task, model = load_generator(checkpoint, data=str(run / "data"), untuned=True)
+    options = read_checkpoint(checkpoint, task=task.name)["cfg"]["criterion"] | {"echo_weight": 0}
+    task.load_dataset("train")
+    batch = task.dataset("train").collater(list(range(8)))
+    model.requires_grad_(True)
+    ours = (
+        TokenCalibratedNll(Namespace(**options), task)(model.train(), batch)[0] / batch["ntokens"]
+    )
+    (gradient,) = torch.autograd.grad(ours, model.network.lm.lm_head.weight)
+
+    (code,) = [text for text in blocks("docs/guides/pretrained.md", "python") if "trl" in text]
     code = code.replace("HuggingFaceTB/SmolLM2-135M-Instruct", str(adapted.base))
-    setup, _, last_line = code.replace("<|im_end|>", "<|end|>").rstrip().rpartition("\n")
+    one_step = (
+        "max_steps=1, per_device_train_batch_size=4, gradient_accumulation_steps=2, optim='sgd', "
+        "learning_rate=1, max_grad_norm=0, use_cpu=True, bf16=False, max_length=None"
+    )
     names = {}
-    exec(setup, names)
-    trainer, batch = names["trainer"], names["collate"]([names["examples"][row] for row in ROWS])
-    before = trainer.compute_loss(trainer.model, dict(batch)).item()
-    ours = loss_of(untuned, weights_path=str(scores), **CONTRAST).item()
-    assert before == pytest.approx(ours / len(ROWS), rel=1e-4)
-    exec(last_line, names)
-    assert trainer.compute_loss(trainer.model, dict(batch)).item() < before
+    monkeypatch.setattr("datasets.config.HF_DATASETS_CACHE", tmp_path / "cache")
+    exec(code.replace("max_length=None", one_step), names)
+    trainer = names["trainer"]
+    assert trainer.state.log_history[-1]["train_loss"] == pytest.approx(ours.item(), rel=1e-4)
+    step = model.network.lm.lm_head.weight - trainer.model.lm_head.weight
+    torch.testing.assert_close(step, gradient, atol=1e-5, rtol=1e-3)
+
+    with pytest.raises(InputError, match="max_length=None"):  # which cuts all but the weights
+        exec(code.replace("max_length=None", one_step.replace("None", "220")), {})
+
+
+def test_ms_swift_gets_the_answer_as_messages_with_the_weights_of_its_spans(run, tmp_path):
+    spans, swift = (
+        exported(run / "weights", run / "data", tmp_path / name, format=name)
+        for name in ("spans", "ms-swift")
+    )
+    for by_span, record in zip(spans, swift, strict=True):
+        answer = by_span["messages"][-1]
+        expected = [(answer["content"][a:b], weight) for a, b, weight in by_span["weights"]]
+        for call in answer.get("tool_calls", ()):
+            expected.append((json.dumps(call["function"]), by_span["other_weight"]))
+        before, learned = record["messages"][: -len(expected)], record["messages"][-len(expected) :]
+        assert [(message["content"], message["loss_scale"]) for message in learned] == expected
+        assert len(before) == len(by_span["messages"]) - 1
+        assert all(m["loss"] is False for m in before if m["role"] in ("assistant", "tool_call"))
+        assert json.loads(record["tools"]) == by_span["tools"]
+
+
+def test_tokens_need_a_pretrained_model(toy, scores, tmp_path):
+    command = ("dialog", "export-weights", scores, toy.data, "--out", tmp_path / "out")
+    assert "as --model" in mlcl_error(*command, "--format", "tokens")
+    assert "--weights-path" in mlcl_error(*command, "--model", toy.model)
+    assert not (tmp_path / "out").exists()
 
 
 def test_dft_scales_each_gradient_by_its_tokens_probability(untuned):
@@ -170,7 +232,7 @@ def test_samples_follow_the_models_distribution(toy, adapted):
 
 @pytest.mark.parametrize("mode", ["token", "prefix"])
 def test_each_word_is_scored_by_samples_that_start_there(toy, adapted, mode, monkeypatch):
-    monkeypatch.setattr(chat_rollouts, "_CPU_SAMPLES", 10)
+    monkeypatch.setattr(chat_rollouts, "_SAMPLES", 10)
     task, model = load_generator(adapted.model, data=str(toy.data))
     rows = np.array(ROWS)
     queries, responses = on_device(task.pairs("train"), rows, "cpu")
