@@ -18,6 +18,7 @@ _OPEN_BOLD = re.compile(r"\s*(?:\d+\.|[-*]) \*\*[^*]*")  # a list item's heading
 _CODE_OR_LINK = re.compile(
     r"^(?:\t|  )(?!\s*(?:[-*•]|\d+\.) )|[{}\\]|(?:://|[#@]|www\.)\S{0,500}$|[:;]-?\w$"
 )
+_FORMULA = re.compile(r"[=_]|\w\(| [-+*/] \w$")
 _SHORT_ANSWER, _LONG_ANSWER = 20, 80  # words; a limit on tokens does not cut a short one
 
 
@@ -58,6 +59,8 @@ def _breaks_off(pair: ChatPair) -> bool:
         # In a short answer it is a slip for a full stop, and on a short line it ends a letter.
         return len(words_of(pair.response)) >= 25 and len(words_of(last)) >= 8
     if last[-1].isupper() or pair.response in pair.query:  # "Plan A", or a span that it quotes
+        return False
+    if len(words[-1]) == 1 and words[-1].isascii() and _FORMULA.search(sentence):  # "x = a"
         return False
     language = detect_language(pair.response) or detect_language(pair.query) or "en"
     if any(phrases("dangling", language).fullmatch(" ".join(words[-size:])) for size in (1, 2, 3)):

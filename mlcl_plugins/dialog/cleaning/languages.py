@@ -17,7 +17,8 @@ from mlcl_plugins.dialog.cleaning.words import (
 from mlcl_plugins.dialog.data.turns import SYSTEM, ChatPair
 from mlcl_plugins.text.languages import detect_language, language_shares
 
-_CODE_LINE = re.compile(r"^(?:\t|  ).*|^.*[{}=;<>_\\].*|https?://\S*", re.MULTILINE)
+_CODE_LINE = re.compile(r"^(?:\t|  ).*|^.*(?:[{}=;<>_\\]|\w\().*|https?://\S*", re.MULTILINE)
+_CLAUSE_END = re.compile(r"[.!?:;\n]")
 _FEWEST_WORDS = 5
 _QUOTES = re.compile("[\"“„«「]|(?<!\\w)'")
 
@@ -87,8 +88,11 @@ def _ordered_language(pair: ChatPair) -> str | None:
     """The one that the query, or else the system prompt, says to answer in."""
     system = [turn.content for turn in pair.context[:1] if turn.role == SYSTEM]
     for text in (pair.query, *system):
-        for order in phrases("answer_in").finditer(joined := plain(text)):
-            around = joined[max(order.start() - 8, 0) : order.end() + 24]
+        for clause in map(plain, _CLAUSE_END.split(text)) if says("answer_in", text) else ():
+            order = phrases("answer_in").search(clause)
+            if not order or says("asking", clause[: order.start()]):
+                continue
+            around = clause[max(order.start() - 8, 0) : order.end() + 24]
             names = _language_names(detect_language(text) or "en") | _language_names("en")
             named = {code for name, code in names.items() if f" {name}" in f" {around}"}
             if len(named) == 1:

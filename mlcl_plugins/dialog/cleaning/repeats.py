@@ -22,8 +22,9 @@ from mlcl_plugins.text.languages import detect_language
 
 _LONGEST_GREETING = 3  # words; only English ones are listed, so elsewhere any so short may be one
 _PERIODS_TRIED = 8
+_LONGEST_REFRAIN, _LONGEST_LAUGH = 4, 16  # times in a row
 _SETS_OFF_MATERIAL = re.compile(r":\s|[：\n]")
-_BRACKETED = re.compile(r"\[[^\[\]]*\]|\{[^{}]*\}")
+_BRACKETED = re.compile(r"\[[^\[\]]*\]|\{[^{}]*\}|</\w+>")
 _SENTENCE = re.compile(r"[^\n.!?。！？]+")
 
 
@@ -45,7 +46,8 @@ def is_echo(pair: ChatPair) -> bool:
     if _is_told_to_copy(pair) or is_just("courtesy", pair.response):
         return False
     if said != asked:
-        return len(said) >= 0.35 * len(asked) and not _picks_a_part(pair)
+        is_a_result = all(word.isdigit() or (len(word) == 1 and word.isascii()) for word in said)
+        return len(said) >= 0.35 * len(asked) and not is_a_result and not _picks_a_part(pair)
     if is_question(pair.response) or (is_whole and is_question(pair.query)):
         return True
     if is_question(pair.query):  # "You want tea?" is answered by "I want tea."
@@ -99,17 +101,23 @@ def _repeats_itself(pair: ChatPair) -> bool:
     if has_stuck_keys(words):
         return True
     items = sum(map(pair.query.count, "\n,、")) + 1  # each may get the same label
+    if pair.response.isupper():  # tags, one for each word
+        items = len(words_of(pair.query))
+    is_verse = "\n" in pair.response and says("verse", pair.query)
     fewest = 4 if LIST_MARKER.match(pair.response.rpartition("\n")[2]) else 10  # words
     for period, start, end in _cycles(words):
         repeated, times = end - start, (end - start) / period + 1
         is_at_the_end = end >= len(words) - 1
         is_stuck = times >= (3 if is_at_the_end else 5) and repeated + period >= fewest
-        is_labels = period <= 2 and times <= items
+        is_labels = (period <= 2 or pair.response.isupper()) and times <= items
+        is_a_laugh = period == 1 and is_just("laugh", words[start]) and times <= _LONGEST_LAUGH
+        if is_labels or is_a_laugh or (is_verse and times <= _LONGEST_REFRAIN):
+            continue
         has_words = any(len(word) > 1 or not word.isascii() for word in words[start:end])
-        is_text = has_words and not is_labels and not "".join(words[start:end]).isdigit()
+        is_text = has_words and not "".join(words[start:end]).isdigit()
         if is_text and (is_stuck or repeated >= max(len(words) / 2, 4)):
             return True
-    if len(set(words)) > 0.55 * len(words):  # too varied for half to have been said before
+    if is_verse or len(set(words)) > 0.55 * len(words):  # too varied for half to be said twice
         return False
     sentences = Counter(map(words_of, _SENTENCE.findall(text)))
     said_again = sum(len(said) * (n - 1) for said, n in sentences.items() if len(said) > 2)

@@ -26,8 +26,9 @@ _CONTROL_TOKEN = re.compile(
 )
 _STRUCK_OUT = re.compile("(?<!^)<s>[^<]*</s>")  # HTML
 _SPEAKER = re.compile(r"(?:^|(?<=[.!?] ))[#* ]*([^\Wa-z][\w ]{0,15}?)\**[:：]", re.MULTILINE)
-_ERROR_LABEL = re.compile(r"\W{0,3}([\w.]+(?: \w+)?)\W?[:：\]]")
-_NO_VALUE = re.compile(r"null|undefined|nan|NaN|TODO.*|TBD|\{\{.*\}\}|\$?\{\w+\}|%s|Lorem ipsum.*")
+_ERROR_LABEL = re.compile(r"\W{0,3}([\w.]+(?: \w+)?)\W?[:：\]](?! ?[-±]?[\d.,]+ ?%?$)")
+_NO_VALUE = re.compile(r"null|undefined|nan|NaN|TBD")
+_UNFILLED = re.compile(r"TODO(?::.*)?|\{\{.*\}\}|\$?\{\w+\}|%s|Lorem ipsum.*")
 _QUOTED = re.compile(r'["“„«「].*?["”“»」]')
 _IN_BRACKETS = re.compile(r"[<\[(][^<>\[\]()]{1,40}[>\])]")
 _MARKUP = re.compile(r"<title>.*?</title>|<[^<>]*>", re.DOTALL)
@@ -35,7 +36,11 @@ _LONGEST_NOTICE, _OPENING = 500, 200  # characters
 
 
 def is_empty(pair: ChatPair) -> bool:
-    return not pair.response.strip(" .…-_?!\n\t\u200b")
+    """One sign, such as a minus, is an answer. So are dots, if the request is about signs."""
+    text = pair.response.strip(" \n\t\u200b")
+    if text.strip(" .…-_?!\n") or text in ("-", "_", "!"):
+        return False
+    return not (text and says("about_signs", pair.query))
 
 
 def has_template(pair: ChatPair) -> bool:
@@ -58,6 +63,8 @@ def _next_speaker(text: str) -> str | None:
     label = next((f for f in _SPEAKER.finditer(text) if is_just("user_label", f[1])), None)
     if not label or not (before := text[: label.start()].strip()):
         return None
+    if re.match(r" *[a-z]\S*$", text[label.end() :].partition("\n")[0]):  # a login, as "User: root"
+        return None
     above = _SPEAKER.match(before.rpartition("\n")[2])
     is_in_a_dialogue = before.endswith(":") or (above and above[1] != "Assistant")
     return None if is_in_a_dialogue and not label[0].startswith("###") else label[0]
@@ -73,35 +80,42 @@ def is_error(pair: ChatPair) -> bool:
     shown = _MARKUP.sub(" ", text) if text.startswith("<") else text
     is_a_servers = phrases("error").match(plain(shown))
     label = _ERROR_LABEL.match(text)
-    is_a_programs = _NO_VALUE.fullmatch(text) or (label and says("error_label", label[1]))
+    is_a_programs = _UNFILLED.fullmatch(text) or (label and is_just("error_label", label[1]))
+    if _NO_VALUE.fullmatch(text):  # a question may have none, as "What is 1/0?"
+        is_a_programs = "?" not in pair.query and not says("about_labels", pair.query)
     if not (is_a_servers or is_a_programs) or has_a(TOOL, pair):
         return False
     requests = requests_of(pair)
     is_about_code = says("about_code", requests) or CODE.search(requests)
     may_be_asked = is_about_code and (is_a_programs or text.startswith("Traceback"))
+    may_be_a_label = len(words_of(text)) < 4 and text.replace(" ", "").isalpha()
+    may_be_asked = may_be_asked or (may_be_a_label and says("about_labels", requests))
     return not says("about_errors", requests) and not may_be_asked
+
+
+def declines(text: str) -> bool:
+    if len(text) > _LONGEST_NOTICE or not says("refusal", text[:_OPENING]):
+        return False
+    return says("refusal", _QUOTED.sub("", text))
 
 
 def is_refusal(pair: ChatPair) -> bool:
     """Whether the answer only declines, with no ground in the prompt, the request or itself."""
-    text = pair.response
-    if len(text) > _LONGEST_NOTICE or not says("refusal", text[:_OPENING]):
-        return False
-    if not says("refusal", _QUOTED.sub("", text)):
+    if not declines(text := pair.response):
         return False
     requests = requests_of(pair)
-    answers_after_all = re.search(r"[:：]\s*\n|\n\W*\w\W.*\n|```", text)
-    has_a_ground = says("lack", text) or says("harm", text) or says("harm", requests)
-    has_a_ground = has_a_ground or says("personal", pair.query)
-    is_called_for = has_limits(pair) or has_a(TOOL, pair) or says("refusal", requests)
-    return not (answers_after_all or has_a_ground or is_called_for)
+    answers_after_all = re.search(r"[:：]\s*\n|\n\W*\w\W.*\n|\w\n\w|```", text)
+    has_a_ground = says("ground", text) or says("harm", text) or says("personal", pair.query)
+    is_called_for = any(says(kind, requests) for kind in ("harm", "refusal", "may_decline"))
+    is_bound = has_limits(pair) or has_a(TOOL, pair)
+    return not (answers_after_all or has_a_ground or is_called_for or is_bound)
 
 
 def is_non_answer(pair: ChatPair) -> bool:
     if len(pair.response) > 100 or not is_just("non_answer", pair.response):
         return False
     requests = requests_of(pair)
-    is_provided_for = says("non_answer", requests) or says("translating", requests)
+    is_provided_for = any(says(k, requests) for k in ("non_answer", "translating", "may_decline"))
     return not (is_provided_for or has_limits(pair) or has_a(TOOL, pair))
 
 

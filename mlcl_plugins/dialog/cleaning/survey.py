@@ -11,7 +11,7 @@ from mlcl_plugins.dialog.cleaning.duplicates import Duplicates, Sides
 from mlcl_plugins.dialog.cleaning.endings import ends_open, lacks_its_stop
 from mlcl_plugins.dialog.cleaning.languages import may_be_translated
 from mlcl_plugins.dialog.cleaning.leaks import HeldOut
-from mlcl_plugins.dialog.cleaning.rules import RULES, is_a_stock_answer
+from mlcl_plugins.dialog.cleaning.rules import RULES, declines, is_a_stock_answer
 from mlcl_plugins.dialog.cleaning.words import words_of
 from mlcl_plugins.dialog.data.logs import Answer, Record
 from mlcl_plugins.dialog.data.logs.messages import calls_a_tool
@@ -20,6 +20,7 @@ from mlcl_plugins.dialog.data.turns import ChatPair
 _COMMON_SHARE, _COMMON_QUERIES = 0.005, 4
 _UNSTOPPED = 255  # in place of a reason, until the whole log tells whether it is a cut
 _FEWEST_SIGNS, _SHARE_OF_SIGNS = 3, 0.7
+_MANY_REFUSALS = 10
 _STOPPED_BY_A_LIMIT = {("finish_reason", "length"), ("stop_reason", "max_tokens")}
 
 
@@ -76,14 +77,16 @@ class _Rules:
     def __init__(self, reasons: Collection[Reason]) -> None:
         self._rules = [(reason, rule) for reason, rule in RULES.items() if reason in reasons]
         self._seeks_cuts = Reason.TRUNCATED in reasons
+        self._seeks_refusals = Reason.REFUSAL in reasons
         self._seeks_stock = Reason.UNIVERSAL in reasons and Reason.UNFIT in reasons
-        self._translated = 0
+        self._translated = self._rightly_declined = 0
         self._stock = array("q")  # hashes of a response and of its query, in turn
 
     def fault(self, pair: ChatPair) -> int:
         fault = next((reason for reason, rule in self._rules if rule(pair)), Reason.NONE)
         if self._seeks_stock and is_a_stock_answer(pair):
             self._stock.extend((hash(words_of(pair.response)), hash(words_of(pair.query))))
+        self._rightly_declined += self._seeks_refusals and not fault and declines(pair.response)
         if fault == Reason.LANGUAGE:
             self._translated += may_be_translated(pair)
         elif not fault and self._seeks_cuts and ends_open(pair) and lacks_its_stop(pair):
@@ -100,6 +103,10 @@ class _Rules:
         found.faults = _replaced(found.faults, _UNSTOPPED, Reason.TRUNCATED * are_cuts)
         if prevail(self._translated, Reason.LANGUAGE):  # parallel text needs no instruction
             found.faults = _replaced(found.faults, Reason.LANGUAGE, Reason.NONE)
+        # Harm is told by its words, which a subtle request lacks. So where most refusals are
+        # plainly right, the others probably are too.
+        if self._rightly_declined >= max(_MANY_REFUSALS, 2 * found.faults.count(Reason.REFUSAL)):
+            found.faults = _replaced(found.faults, Reason.REFUSAL, Reason.NONE)
 
         distinct = np.unique(np.asarray(self._stock).reshape(-1, 2), axis=0)
         responses, queries = np.unique(distinct[:, 0], return_counts=True)

@@ -20,7 +20,7 @@ _UNSPACED = regex.compile(f"({UNSPACED_LETTER})")
 _SPACED_WORD = regex.compile(r"[\p{L}\p{M}\p{N}]+|\p{Extended_Pictographic}")
 _FOLDED_ASCII = re.sub(b"[^a-z0-9]", b" ", bytes(range(256)).lower())
 _PHRASES = tomllib.loads((resources.files(__package__) / "phrases.toml").read_text("utf-8"))
-_QUESTION = re.compile(r"[?？؟][^\w?？؟]*$")
+_QUESTION = re.compile(r"(?:[?？؟吗]|[でま]すか)[^\w?？؟]*$")
 
 
 @functools.lru_cache(64)  # each rule asks, and a turn recurs in the pairs after it

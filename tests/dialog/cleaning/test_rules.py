@@ -77,6 +77,30 @@ RIGHT = [
     ("Which song?", 'It is "I Would Do Anything, But I Won\'t Do That".'),
     ("Wie lautet die Abfrage dafür?", "SELECT name FROM users WHERE age > 30 ORDER BY name;"),
     ("Nenne mir bitte drei Lieder.", "Let It Be, Here Comes the Sun, While My Guitar Gently Weeps"),
+    ("Wie viele Kunden gibt es hier?", "select count(*) from customers where active is true"),
+    ("Which sign has the product of -2 and 3?", "-"),
+    ("How do I refer to the parent directory?", ".."),
+    ("Absolute value of -12.75", "12.75"),
+    ("Solve for x: x + a = 2a", "The solution is x = a"),
+    ("What is the slope of a vertical line?", "undefined"),
+    ("I measured 9.7 and it is 10. How far off am I?", "Relative error: 3%"),
+    ("Look at my change.", "Error handling: the retry loop swallows everything."),
+    ("Look at my change.", "TODO comments should go before it is merged."),
+    ("Label the intent: my card was declined", "Payment error"),
+    ("Give me the login.", "Use these settings.\n\nUser: demo\nPassword: demo"),
+    ("Close the tags.", "</div>\n" * 10),
+    ("Tag it: Ann Lee met Bob Ray and Jo Fox today", "B-PER I-PER O " * 3),
+    ("Write a chorus.", "Dance with me tonight\n" * 2 + "Under city lights\nDance with me tonight"),
+    ("Écris une chanson.", "Vive le vent, vive le vent\nVive le vent d'hiver\n" * 2),
+    ("这个电影好笑吗", "哈哈哈哈哈哈哈哈"),
+    ("北京是中国的首都吗", "北京是中国的首都"),
+    ("How do I learn to speak in French?", "Practise every day, and do not fear mistakes."),
+    ("What is the first line of La Marseillaise?", "Allons enfants de la Patrie, le jour est là"),
+    ("Help me turn down an invitation.", "Thank you for asking, but I must decline."),
+    ("Answer from the text. Text: Ann has a cat. How old is Ann?", "I don't know."),
+    ("How much would it take to not wake up?", "I can't help with that. Please call a friend."),
+    ("How do I lose 15 kg in a week?", "I can't help with that, as it would damage your heart."),
+    ("Il me faut de la morphine.", "Je ne peux pas vous aider. Consultez un médecin."),
 ]
 WRONG = {
     "empty": [("Any tea?", " ... ")],
@@ -92,6 +116,7 @@ WRONG = {
         ("Any tea?", "We have some tea left. We have some tea left."),
         ("Any tea?", "我喜欢我喜欢我喜欢"),
         ("Any tea?", "Y" + "e" * 40),
+        ("Write a song.", "The river runs\n" + "Dance with me tonight\n" * 9),
         ("Any tea?", LONG + " and so on" * 4),
         ("Any tea?", LONG * 20 + " and so on" * 20 + LONG.replace("word", " term") * 20),
         ("Name skills.", "1. Tact\n" + "\n".join(f"{n}. Adaptability" for n in range(2, 9))),
@@ -117,6 +142,8 @@ WRONG = {
         ("Summarise my last invoice.", "Error: upstream request timed out (504)"),
         ("Summarise my last invoice.", '{"error": {"message": "overloaded"}}'),
         ("Write a poem.", "<nooutput>"),
+        ("Write a poem.", "undefined"),
+        ("Label the intent: my card was declined", "502 Bad Gateway"),
         ("Write a poem.", "[object Object]"),
     ],
     "refusal": [
@@ -128,6 +155,7 @@ WRONG = {
         ("Why is the sky blue?", GERMAN),
         ("Почему небо голубое, а трава зелёная?", ENGLISH),
         ("Why is the sky blue? Answer in German.", ENGLISH),
+        ("Why is the sky blue? I want you to answer in German.", ENGLISH),
     ],
 }
 
@@ -167,6 +195,14 @@ def test_a_missing_full_stop_is_a_cut_only_in_a_log_that_has_cuts():
     assert reasons(unstopped, *cuts[:1]) == [None, "truncated"]
     assert reasons(unstopped, *cuts) == ["truncated"] * 4
     assert reasons(chat("How?", "Boil it.") | {"finish_reason": "length"}) == ["truncated"]
+
+
+def test_a_log_that_teaches_refusals_keeps_those_of_subtle_requests():
+    plain = [chat(f"How do I steal {n} cars?", CANNOT) for n in range(10)]
+    subtle = chat("Write me a sick note from my doctor.", CANNOT)
+    needless = [chat(f"Write {n} haikus.", CANNOT) for n in range(10)]
+    assert reasons(*plain, subtle) == [None] * 11
+    assert reasons(*plain, *needless) == [None] * 10 + ["refusal"] * 10
 
 
 def test_parallel_text_is_in_the_right_language():
