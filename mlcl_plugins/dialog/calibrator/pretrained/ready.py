@@ -11,6 +11,7 @@ from mlcl_plugins.dialog.data.exchanges import Exchange
 
 # Each stage adds its signals to those before. Above these log-odds, `screen` looks no further.
 STAGES = {"words": 1.0, "meaning": -0.5, "likelihood": np.inf}
+_TASK_MID_CHAT = 2  # log-odds; after earlier turns, a query must plainly be a task to count as one
 _LENGTH = 1  # the column of `Signals.words` that has the answer's
 
 
@@ -29,7 +30,8 @@ class ReadyCalibrator(Judge):
         exchanges, scores = list(map(exchange_of, conversations)), np.zeros((len(conversations), 3))
         if not exchanges:
             return scores
-        is_task = self.is_task(exchanges)
+        bars = np.array([_TASK_MID_CHAT * bool(exchange.history) for exchange in exchanges])
+        is_task = self._task_odds(exchanges) > bars
         scores[~is_task] = self.chat.columns([conversations[n] for n in np.flatnonzero(~is_task)])
         self.cut = self.chat.cut
         if tasks := [exchanges[n] for n in np.flatnonzero(is_task)]:
@@ -56,10 +58,6 @@ class ReadyCalibrator(Judge):
     def threshold(self, share: float) -> float | None:
         return self.chat.threshold(share)
 
-    def is_task(self, exchanges: Sequence[Exchange]) -> np.ndarray:
-        """By the query alone, so that all answers to it are on one scale."""
-        return self._apply("task", self.signals.queries(exchanges)) > 0
-
     def inputs(self, head: str, exchanges: Sequence[Exchange]) -> np.ndarray:
         """(exchanges, inputs) of a stage's head, or of the head for quality."""
         if head == "words":
@@ -72,9 +70,13 @@ class ReadyCalibrator(Judge):
             added, copied = self.signals.content(exchanges).T
             surplus = (added - self._apply("expected", self.signals.queries(exchanges))).clip(max=1)
             return np.column_stack([surplus, copied, found[1][:, 0], found[2][:, :2]])
-        both, is_task = np.hstack(found), self.is_task(exchanges)[:, None]
+        both, is_task = np.hstack(found), self._task_odds(exchanges)[:, None] > 0
         # Tasks have weights of their own, and the longer an answer, the more its signals tell.
         return np.hstack([both, both * is_task, both * found[0][:, [_LENGTH]], is_task])
+
+    def _task_odds(self, exchanges: Sequence[Exchange]) -> np.ndarray:
+        """By the query alone, so that all answers to it are on one scale."""
+        return self._apply("task", self.signals.queries(exchanges))
 
     def _civility(self, exchanges: Sequence[Exchange]) -> np.ndarray:
         """The chance that no clause is an insult, wherever in the answer it stands."""
