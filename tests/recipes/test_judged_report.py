@@ -12,7 +12,7 @@ from pytest import approx
 from toy_dialog import binarize, toy_pairs, write_table
 from toy_pretrained import save_tiny_encoder
 
-from mlcl_plugins.api import InputError
+from mlcl_plugins.api import Calibrator, InputError
 from mlcl_plugins.dialog.data.exact import exact_pairs
 from mlcl_plugins.files.reading import read_json, read_lines
 from mlcl_plugins.files.writing import write_lines
@@ -141,6 +141,11 @@ def test_only_a_checker_or_a_reward_model_speaks_of_right_answers(tmp_path):
     report.write_report(RUN, names, vectors=None, rollout="token", judge=judge)
     metrics = read_json(RUN / "metrics.json")
     assert not metrics["scores"] and "relevance" in metrics["systems"]["model"]
+
+    report.write_report(RUN, names, vectors=None, rollout="token", judge=ReportJudge("reward", []))
+    own = Calibrator("reward").score(pair.texts for pair in exact_pairs(RUN / "data", "test"))
+    expected = sum(score.pt for score in own) / 30
+    assert read_json(RUN / "metrics.json")["scores"]["references"]["mean"] == approx(expected)
 
 
 def test_the_comparison_leads_with_the_judge_too():

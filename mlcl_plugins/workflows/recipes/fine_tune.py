@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from mlcl_plugins.dialog.calibrator.judge import JudgeName
 from mlcl_plugins.files.reading import PathLike
 from mlcl_plugins.workflows.recipes import run_recipe
 from mlcl_plugins.workflows.recipes.settings import DialogSettings
@@ -17,17 +18,17 @@ def fine_tune(
     *,
     pretrained: PathLike,
     teacher: PathLike | None = None,
-    judge: PathLike | None = None,
+    judge: JudgeName | None = None,
     **options: Any,
 ) -> Path:
     """Run `recipes/dialog.sh`, or go on with it. Return the calibrated model's checkpoint.
 
     `options` are the recipe's flags, and `train_options` the words for fairseq-train.
     """
-    if callable(teacher) or callable(judge):
-        raise TypeError("a rerun must find its judge again: name a function as FILE.py:FUNCTION")
+    if callable(teacher):
+        raise TypeError("a rerun must find its teacher again: name it as FILE.py:FUNCTION")
     names = {"pretrained": pretrained, "teacher": teacher, "judge": judge}
-    options |= {key: str(name) for key, name in names.items() if name}
+    options |= {key: name if callable(name) else str(name) for key, name in names.items() if name}
     options |= {key: Path(options[key]) for key in _FILES if options.get(key)}
     options["train_options"] = tuple(map(str, options.get("train_options", ())))
     run_recipe(DialogSettings(Path(log), **options), Path(run))

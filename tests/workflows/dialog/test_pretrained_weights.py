@@ -137,12 +137,21 @@ def run(adapted, tmp_path_factory):
         root / "run",
         pretrained=adapted.base,
         teacher=f"{root}/check.py:score",
+        judge=lambda chats: [any("tool_calls" in turn for turn in chat[:-1]) for chat in chats],
         mmi="none",
         precision="fp32",
         train_options=["--contrast-temperature", 2, "--end-weight", 3, "--nll-weight", 0.25],
     )
     assert Responder(checkpoint).respond(["tea?"]) and (root / "run/report.html").exists()
     return root / "run"
+
+
+def test_the_reports_judge_reads_the_calls_before_an_answer(run):
+    lines = (run / "data/test.exact.jsonl").read_text().splitlines()
+    share = np.mean(["tool_calls" in json.dumps(json.loads(line)["prompt"]) for line in lines])
+    scores = json.loads((run / "metrics.json").read_text())["scores"]
+    assert 0 < share < 1 and list(scores) == ["untuned", "plain", "model", "references"]
+    assert [score["mean"] for score in scores.values()] == pytest.approx([share] * 4)
 
 
 def test_trl_trains_with_the_loss_that_the_recipe_trained_with(run, adapted, tmp_path, monkeypatch):
