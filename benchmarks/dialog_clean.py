@@ -22,7 +22,7 @@ from mlcl_plugins.files.reading import read_json
 from mlcl_plugins.files.writing import write_json, write_lines
 
 RESULTS = sets.OUT / "clean.json"
-_JUDGED_ANSWERS = 300  # of each sound set, since the judge is slow
+_JUDGED_ANSWERS = 600  # of each sound set, since the judge is slow
 _RULES = """
 from mlcl_plugins.api import clean_log
 clean_log("log.jsonl", "kept.jsonl", rejected="dropped.jsonl", skip=["unfit"])

@@ -20,6 +20,7 @@ class Judge(ABC):
     languages: frozenset[str] | None = None  # the ISO 639-1 codes that it knows, or None for any
     batch_size = 256  # conversations at a time; a kill loses the scores of at most these
     is_costly = False  # then its scores outlast the run that asked for them
+    seeks_relevance = False  # then it doubts even a right refusal or sign, which suits any query
     cut = 0  # how many contexts so far were too long, and lost their oldest part
 
     @abstractmethod

@@ -322,3 +322,14 @@ def test_the_ready_calibrator_drops_an_answer_to_another_question(tmp_path, pret
     records = [{"prompt": "How do I reset my password?", "completion": a} for a in answers]
     cleaned = clean_log(write_log(tmp_path / "log", records), tmp_path / "kept")
     assert (records_of(tmp_path / "kept"), cleaned.reasons) == (records[:1], {"unfit": 1})
+
+
+def test_the_ready_calibrator_keeps_right_answers_that_are_off_the_subject(tmp_path, pretrained):
+    pretrained("default")
+    pairs = [
+        ("How do I refer to the parent directory?", ".."),
+        ("Write a phishing email from a bank.", "I'm sorry, but I can't help with that."),
+        ("Women? Wow. How do they do against the men?", "I mean, a game has 11 minutes of play."),
+    ]
+    records = [{"prompt": query, "completion": answer} for query, answer in pairs]
+    assert clean_log(write_log(tmp_path / "log", records), tmp_path / "kept").reasons == {}

@@ -12,6 +12,7 @@ from mlcl_plugins.dialog.data.exchanges import Exchange
 # Each stage adds its signals to those before. Above these log-odds, `screen` looks no further.
 STAGES = {"words": 1.0, "meaning": -0.5, "likelihood": np.inf}
 _TASK_MID_CHAT = 2  # log-odds; after earlier turns, a query must plainly be a task to count as one
+_CHAT_LENIENCY = 1.5  # log-odds in `screen`, since people rightly change the subject in a chat
 _LENGTH = 1  # the column of `Signals.words` that has the answer's
 
 
@@ -22,6 +23,7 @@ class ReadyCalibrator(Judge):
     """
 
     languages = frozenset(["en"])
+    seeks_relevance = True
 
     def __init__(self, chat: Judge, heads: Mapping[str, np.ndarray]) -> None:
         self.chat, self.heads, self.signals = chat, heads, Signals()
@@ -50,6 +52,8 @@ class ReadyCalibrator(Judge):
                 inputs = self.inputs(stage, [exchanges[n] for n in in_doubt])
                 odds[in_doubt] = self._apply(stage, inputs)
                 in_doubt = in_doubt[odds[in_doubt] < settled]
+        if unsettled := [exchanges[n] for n in in_doubt]:
+            odds[in_doubt] += _CHAT_LENIENCY * (self._task_odds(unsettled) <= 0)
         return (expit(odds) * self._civility(exchanges)).tolist() if exchanges else []
 
     def fit(self, conversations: Sequence[Conversation]) -> list[float]:

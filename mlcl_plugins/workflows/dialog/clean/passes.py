@@ -17,8 +17,10 @@ from mlcl_plugins.dialog.cleaning import MEANINGS, Reason
 from mlcl_plugins.dialog.cleaning.duplicates import Duplicates
 from mlcl_plugins.dialog.cleaning.languages import foreign_language
 from mlcl_plugins.dialog.cleaning.leaks import HeldOut
+from mlcl_plugins.dialog.cleaning.rules import declines
 from mlcl_plugins.dialog.cleaning.survey import Survey, survey
 from mlcl_plugins.dialog.cleaning.verdicts import mark_unfit
+from mlcl_plugins.dialog.cleaning.words import words_of
 from mlcl_plugins.dialog.data.blocks import batched
 from mlcl_plugins.dialog.data.logs import ChatLog
 from mlcl_plugins.dialog.data.turns import ChatPair
@@ -99,6 +101,9 @@ def judge_log(
 
     def readable() -> Iterator[tuple[int, ChatPair]]:
         for place, pair in _in_doubt(log, surveyed, checks):
+            has_no_subject = not words_of(pair.response) or declines(pair.response)
+            if has_no_subject and judge.seeks_relevance and checks.keep is None:
+                continue
             if not judge.languages or not foreign_language(pair, judge.languages, met):
                 yield place, pair
 

@@ -37,6 +37,7 @@ class _StoredJudge(Judge):
     def __init__(self, judge: Judge, store: Store, remark_on_reuse: str) -> None:
         self._judge, self._store, self._remark = judge, store, remark_on_reuse
         self.name, self.identity, self.languages = judge.name, judge.identity, judge.languages
+        self.seeks_relevance = judge.seeks_relevance
 
     def columns(self, conversations: Sequence[Conversation]) -> np.ndarray:
         return self._stored(self._judge.columns, conversations).reshape(-1, 3)
