@@ -12,7 +12,7 @@ import pyarrow.parquet
 import pytest
 from commands import mlcl, mlcl_error
 
-from mlcl_plugins.api import clean_log
+from mlcl_plugins.api import clean_log, clean_records
 from mlcl_plugins.dialog.calibrator.function_judge import FunctionJudge
 from mlcl_plugins.dialog.calibrator.judge import exchange_of
 from mlcl_plugins.dialog.data.logs import ChatLog
@@ -333,3 +333,12 @@ def test_the_ready_calibrator_keeps_right_answers_that_are_off_the_subject(tmp_p
     ]
     records = [{"prompt": query, "completion": answer} for query, answer in pairs]
     assert clean_log(write_log(tmp_path / "log", records), tmp_path / "kept").reasons == {}
+
+
+def test_the_ready_calibrator_is_not_asked_about_what_follows_a_tool(pretrained):
+    pretrained("default")
+    turns = {"user": "A latte.", "tool": '{"order_id": 7}', "assistant": "Is this correct?"}
+    (verdict,) = clean_records(
+        [{"messages": [{"role": r, "content": c} for r, c in turns.items()]}]
+    )
+    assert (verdict.reason, verdict.score) == (None, None)

@@ -23,7 +23,7 @@ from mlcl_plugins.dialog.cleaning.verdicts import mark_unfit
 from mlcl_plugins.dialog.cleaning.words import words_of
 from mlcl_plugins.dialog.data.blocks import batched
 from mlcl_plugins.dialog.data.logs import ChatLog
-from mlcl_plugins.dialog.data.turns import ChatPair
+from mlcl_plugins.dialog.data.turns import TOOL, ChatPair
 from mlcl_plugins.files.errors import InputError, excerpt
 
 Item = TypeVar("Item")
@@ -101,8 +101,7 @@ def judge_log(
 
     def readable() -> Iterator[tuple[int, ChatPair]]:
         for place, pair in _in_doubt(log, surveyed, checks):
-            has_no_subject = not words_of(pair.response) or declines(pair.response)
-            if has_no_subject and judge.seeks_relevance and checks.keep is None:
+            if judge.seeks_relevance and checks.keep is None and _needs_no_relevance(pair):
                 continue
             if not judge.languages or not foreign_language(pair, judge.languages, met):
                 yield place, pair
@@ -124,6 +123,11 @@ def not_judged(answers: Mapping[str, int]) -> list[str]:
     counts = ", ".join(f"{count:,} in {code}" for code, count in Counter(answers).most_common())
     advice = "Only the rules checked them, since the judge does not know these languages."
     return [f"answers not judged: {counts}. {advice}"] if answers else []
+
+
+def _needs_no_relevance(pair: ChatPair) -> bool:
+    """A sign or a refusal has no subject, and a tool's output is no query to stay close to."""
+    return not words_of(pair.response) or declines(pair.response) or pair.context[-1].role == TOOL
 
 
 def _in_doubt(log: ChatLog, surveyed: Survey, checks: Checks) -> Iterator[tuple[int, ChatPair]]:
