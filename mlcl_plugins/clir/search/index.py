@@ -350,7 +350,7 @@ def _invert(
         for side in ("by_document", "by_term")
     )
     listed, present = _tally(*by_document, num_terms)
-    term_start, documents = starts(listed), max(np.count_nonzero(lengths), 1)
+    term_start, documents = starts(listed), int(np.count_nonzero(lengths)) or 1
     if part == "values":  # a field's statistics leave out the documents that lack it
         documents = len(lengths)
     norms = bm25.k1 * (1 - bm25.b + bm25.b * lengths / (lengths.sum() / documents or 1))
