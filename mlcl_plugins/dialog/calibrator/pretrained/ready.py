@@ -34,7 +34,8 @@ class ReadyCalibrator(Judge):
             return scores
         bars = np.array([_TASK_MID_CHAT * bool(exchange.history) for exchange in exchanges])
         is_task = self._task_odds(exchanges) > bars
-        scores[~is_task] = self.chat.columns([conversations[n] for n in np.flatnonzero(~is_task)])
+        chats = np.flatnonzero(~is_task).tolist()
+        scores[chats] = self.chat.columns([conversations[n] for n in chats])
         self.cut = self.chat.cut
         if tasks := [exchanges[n] for n in np.flatnonzero(is_task)]:
             fit = expit(self._apply("likelihood", self.inputs("likelihood", tasks)))
