@@ -6,17 +6,18 @@ The scores of stored calibrators depend on these measures, so they cannot change
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from itertools import pairwise
 
 Words = Sequence[str]
+Tokens = Sequence[Hashable]  # words, or the ids of a model's tokens
 
 ECHO_SHARE = 0.5
 _STUCK_KEYS = re.compile(r"([^\W\d]{1,8}?)\1{29}")
 _LOOP_TAIL, _LONGEST_PHRASE = 48, 12
 
 
-def copied_share(turn: Words, response: Words) -> float:
+def copied_share(turn: Tokens, response: Tokens) -> float:
     """The share of the response's bigrams that the turn has too.
 
     A response of one word is a copy if the turn has that word and no other, so "tea" answers
@@ -34,9 +35,9 @@ def borrowed_share(turn: Words, response: Words) -> float:
     return sum(word in said for word in response) / max(len(response), 1)
 
 
-def repeated_ngrams(words: Words, order: int) -> list[int]:
+def repeated_ngrams(words: Tokens, order: int) -> list[int]:
     """Where each n-gram starts that has occurred earlier."""
-    first: dict[tuple[str, ...], int] = {}
+    first: dict[tuple[Hashable, ...], int] = {}
     ngrams = zip(*(words[offset:] for offset in range(order)), strict=False)
     return [start for start, ngram in enumerate(ngrams) if first.setdefault(ngram, start) < start]
 
