@@ -7,6 +7,8 @@ from xml.etree.ElementTree import Element, ParseError, iterparse
 from mlcl_plugins.files.decoding import open_bytes
 from mlcl_plugins.files.errors import InputError
 
+_MAX_DEPTH = 200  # readers recurse into a record
+
 
 def xml_records(path: Path, tags: Collection[str]) -> Iterator[tuple[Element, dict[str, str]]]:
     """Each element with one of `tags`, and its attributes with those that it inherits.
@@ -19,6 +21,11 @@ def xml_records(path: Path, tags: Collection[str]) -> Iterator[tuple[Element, di
             for event, element in iterparse(stream, ("start", "end")):
                 if event == "start":
                     inherited.append(inherited[-1] | element.attrib)
+                    if len(inherited) - 1 > _MAX_DEPTH:
+                        raise InputError(
+                            f"{path}: its elements are nested more than {_MAX_DEPTH} deep. Close "
+                            "each tag where its text ends, or export the file again."
+                        )
                     continue
                 element.tag, attributes = element.tag.rpartition("}")[2], inherited.pop()
                 if element.tag in tags:

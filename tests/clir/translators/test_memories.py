@@ -18,6 +18,7 @@ TMX = """<?xml version="1.0" encoding="{}"?>
 <tuv xml:lang="de"><seg>Ventil öffnen</seg></tuv><tuv lang="fr-CA"><seg>Ouvrir la vanne</seg></tuv></tu>
 <tu><tuv xml:lang="en"><seg>Pump</seg></tuv><tuv xml:lang="de"><seg>Pumpe</seg></tuv></tu>
 </body></tmx>"""  # noqa: E501
+DEEP = TMX.format("UTF-8").replace("Pumpe", "<hi>" * 3000 + "Pumpe" + "</hi>" * 3000)
 XLIFF_1 = """<xliff version="1.2" xmlns="urn:oasis:names:tc:xliff:document:1.2">
 <file source-language="fr" target-language="en"><body><group>
 <trans-unit><source>Ouvrir <g id="1">la</g><x id="2"/>vanne</source><target>Open the valve</target>
@@ -136,6 +137,7 @@ def test_a_message_loses_its_code(message, plain):
     [
         ("a.tmx", TMX.format("UTF-8").replace("</tu>", "", 1), r"a.tmx:7: the XML is ill-formed"),
         ("a.tmx", TMX.format("Shift_JIS"), "Save the file as UTF-8"),
+        pytest.param("a.tmx", DEEP, "a.tmx: its elements are nested more than 200", id="deep"),
         ("a.po", FRENCH + "stray", r"a.po: Syntax error .*line 21"),
         ("a.mo", "text", "a.mo is a damaged MO file"),
         ("a.csv", "a,b", "a.csv is no translation memory"),
