@@ -108,11 +108,12 @@ class QueryTranslator:
         text = self._split_compounds(self.corrected(text)[0])
         lost = session.decoder.untranslated(text) if session.decoder else analyser.words(text)
         pinned = self._glossary.pinned_words(text) if self._glossary and lost else ()
+        unquoted = set(analyser.words(self._unquoted(text))) if lost else ()
         return [
             word
             for word in dict.fromkeys(lost)
             if word not in function_words(analyser) and word not in pinned
-            if not (session.grown and session.grown.knows(word))
+            if not (session.grown and word in unquoted and session.grown.knows(word))
             if not len(self._index.query(word).terms)
         ]
 
@@ -198,7 +199,7 @@ class QueryTranslator:
         for scores, forest in zip(added, forests, strict=True) if is_foreign else ():
             scores += session.linker.translator_scores(forest)
         if session.grown:
-            forests = [*forests, session.grown.forest(" ".join(sentences))]
+            forests = [*forests, session.grown.forest(" ".join(map(self._unquoted, sentences)))]
             added.append(np.zeros(forests[-1].num_edges))
         forest, goals = concatenate(forests)
         return self._decode(text, session.linker, forest, goals, np.concatenate(added))
@@ -236,6 +237,11 @@ class QueryTranslator:
         if (self._grown and analyser.term(word) in self._grown.entries) or self._parts(word):
             return None
         return (word, meant) if (meant := speller.correction(word)) else None
+
+    def _unquoted(self, text: str) -> str:
+        """What the grown lexicon may translate. Only a mixture heeds quotation marks."""
+        is_heeded = self._grown and isinstance(self._translator, Mixture)
+        return STRAIGHT_QUOTATION.sub(" ", text) if is_heeded else text
 
     def _split_compounds(self, text: str) -> str:
         if not self._glossary or STRAIGHT_QUOTATION.search(text):  # splitting loses the marks

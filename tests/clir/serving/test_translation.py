@@ -123,6 +123,14 @@ def test_a_compound_that_the_grown_lexicon_splits_is_not_untranslated(shop):
     assert translator.untranslated(translated.text) == ["xylophon"]
 
 
+def test_the_grown_lexicon_leaves_quoted_text_alone(mixed):
+    data = PreparedData(mixed)
+    translator = QueryTranslator(random_model(data, posterior=True), data.translator(), data.index)
+    assert "pliers" in dict(translator.translate('Zange "steel"').words())
+    assert dict(translator.translate('"Zange" "steel"').words()).keys() == {"steel", "zange"}
+    assert translator.untranslated('"Zange" "steel"') == ["zange"]
+
+
 def test_each_weight_is_divided_among_the_words_that_gave_it(mixed):
     data = PreparedData(mixed)
     model = dataclasses.replace(

@@ -148,6 +148,14 @@ def test_english_and_quotations_stay_as_they_are(german):
     assert words('"Rock. Mann"').keys() == {"rock", "mann"}
 
 
+def test_a_quoted_stop_word_needs_no_translation(german):
+    assert Retriever(german).untranslated('"no such file" "Zebra"') == ["zebra"]
+
+
+def test_a_word_in_another_alphabet_is_no_slip_for_its_transliteration(tmp_path):
+    assert not corrections(Retriever(made(tmp_path, ["файл\tfile"], "ru")), "кабли манс")
+
+
 def test_a_guessed_part_counts_for_less_than_an_entry(german):
     words = Retriever(german).weighted_words
     assert 0.5 < words("Mannschaft")["shaft"] / words("Mann Schaft")["shaft"] < 0.9

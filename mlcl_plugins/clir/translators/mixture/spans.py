@@ -73,12 +73,13 @@ class SpanFinder:
         ]
 
     def untranslated(self, sentence: str) -> list[str]:
-        """The words, function words aside, that lead to no word of the documents."""
+        """The words that lead to no word of the documents, either language's stop words aside."""
         spans = self.spans(sentence)
         found = {
             place
             for span in spans
             if any(o.documents for cut in span.cuts for c in cut.choices for o in c.options)
+            or (span.reading is Reading.VERBATIM and self.is_in_documents(span.words[0]))
             for place in range(span.begin, span.end)
         }
         lost = (span.words[0] for span in spans if len(span.words) == 1 and span.begin not in found)

@@ -8,10 +8,10 @@ import difflib
 import functools
 import itertools
 import math
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 
+import regex
 from anyascii import anyascii
 
 from mlcl_plugins.clir.search.index import Index
@@ -27,6 +27,7 @@ _ENCODER_DISCOUNT = 1.5  # where an encoder translates it, an unknown word is no
 _SHORTEST_PART, _LONGEST_WORD, _MAX_ACCENTS, _MAX_ACCENTED = 4, 40, 3, 200
 _LEAST_LIKENESS = 0.7  # of a word and its correction, since a stem may have far-off forms
 _SAMPLE = 2000  # words of each language
+_LATIN = regex.compile(r"\p{Latin}")
 
 
 class Speller:
@@ -116,8 +117,10 @@ class Speller:
 
     def _accents(self, word: str) -> Iterator[str]:
         """Without accents, with others, and with ü for ue."""
+        if not _LATIN.search(word):  # its transliteration is no slip, and would outvote its sense
+            return
         yield (plain := anyascii(word))
-        yield re.sub("[aou]e", lambda pair: "äöü"["aou".index(pair[0][0])], word)
+        yield regex.sub("[aou]e", lambda pair: "äöü"["aou".index(pair[0][0])], word)
         changes = [
             (at, letter)
             for letter, base in self._accented.items()
