@@ -1,12 +1,14 @@
 """Weights cross from one tokeniser to another through the characters of the text."""
 
 import difflib
+import functools
 import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
 
 from mlcl_plugins.files.errors import InputError, excerpt
+from mlcl_plugins.text.characters import tidy
 from mlcl_plugins.text.tokenizer import Tokenizer
 
 
@@ -59,8 +61,10 @@ def token_weights(
     return weights
 
 
+@functools.lru_cache(2**14)
 def _folded(character: str) -> str:
-    return "".join(unicodedata.normalize("NFKD", character).casefold().split())
+    """Tidied as the tokeniser does, since aligning texts that differ takes quadratic time."""
+    return "".join(unicodedata.normalize("NFKD", tidy(character)).casefold().split())
 
 
 def _aligned(places: np.ndarray, source: str, target: str) -> np.ndarray:

@@ -1,3 +1,5 @@
+import difflib
+
 import numpy as np
 import pytest
 
@@ -36,6 +38,13 @@ def test_each_piece_holds_its_word_whatever_the_tokeniser_did():
         found = pieces(text, words)
         assert "".join(found) == text
         assert (found[0], found[words.index("zebra")].split()[-1]) == ("Oh", "zebra")
+
+
+def test_typographic_characters_need_no_slow_alignment(monkeypatch):
+    monkeypatch.delattr(difflib, "SequenceMatcher")
+    text = "It’s a\u00adb\u200bc"
+    words = Tokenizer("en", lowercase=True).words(text)
+    assert pieces(text, words) == ["It", "’s", " a\u00adb", "\u200bc"]
 
 
 def test_a_token_gets_the_mean_over_its_characters():
