@@ -262,6 +262,19 @@ def test_read_whole_calls_are_context_and_targets(read, spelling, history):
         assert asked(answers[1].pair.context, whole=True) == answers[1].pair.context
 
 
+def test_read_whole_a_call_in_parquet_has_only_its_own_arguments(read, tmp_path):
+    def record(name, argument):
+        calls = [{"function": {"name": name, "arguments": {argument: "x"}}}]
+        tool = {"name": name, "parameters": {"properties": {argument: {"type": "string"}}}}
+        question = {"role": "user", "content": "u", "tool_calls": None}
+        return {"messages": [question, {"role": "assistant", "tool_calls": calls}], "tools": [tool]}
+
+    records, path = [record("weather", "city"), record("alarm", "hour")], tmp_path / "a.parquet"
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(records), path)
+    answers = ChatLog(path, Reading(whole=True)).answers()
+    assert list(map(whole, answers)) == list(map(whole, read(records, whole=True)))
+
+
 def test_read_whole_the_text_is_exact_and_reasoning_stays(read):
     code = {"role": "assistant", "content": "    x = 0\n", "reasoning_content": "Hm."}
     messages = [*said("s", "a0", "u1", "a1", "u2", "a2", "u3"), code]

@@ -1,5 +1,6 @@
 """Chat logs of every shape, streamed: see docs/reference/chat-logs.md."""
 
+import dataclasses
 import itertools
 import os
 from collections import OrderedDict
@@ -16,10 +17,11 @@ from mlcl_plugins.dialog.data.logs.messages import calls_a_tool
 from mlcl_plugins.dialog.data.logs.ratings import level_of
 from mlcl_plugins.dialog.data.logs.records import Answer, Malformed, Reading, Record
 from mlcl_plugins.dialog.data.logs.single import Chain, pairs_of
+from mlcl_plugins.dialog.data.logs.whole import without_filler
 from mlcl_plugins.dialog.data.pairs import open_pairs
 from mlcl_plugins.files.errors import InputError, excerpt, warn
 from mlcl_plugins.files.reading import PathLike
-from mlcl_plugins.files.tables import BadRowError, Row
+from mlcl_plugins.files.tables import BadRowError, Row, is_binary_table
 
 __all__ = ["Answer", "ChatLog", "Reading", "Record", "require_rereadable"]
 
@@ -54,6 +56,7 @@ class ChatLog:
         self._chain = Chain(self._reading.turns)
         self._dialogues: OrderedDict[str, int] = OrderedDict()  # the latest, with their lines
         self.table = open_pairs(path, labelled=labelled, quiet=quiet, on_fault=self.fault)
+        self._has_filler = self._reading.whole and is_binary_table(path)
 
     def __iter__(self) -> Iterator[Record]:
         answered = has_history = has_speakers = False
@@ -102,6 +105,8 @@ class ChatLog:
     def _record(self, rows: list[Row]) -> Record:
         first, reading = rows[0], self._reading
         self._watch_labels(rows)
+        if self._has_filler:
+            first = dataclasses.replace(first, values=without_filler(first.values))
         if "messages" in first.cells:
             return Record(rows, answers_in_messages(first, reading), is_conversation=True)
         if "speaker" in first.cells:

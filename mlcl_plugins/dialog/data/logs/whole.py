@@ -12,6 +12,7 @@ from mlcl_plugins.dialog.data.logs.records import Malformed
 from mlcl_plugins.dialog.data.turns import SYSTEM, Context, Turn
 
 _REASONING_KEYS = ("reasoning_content", "reasoning", "thinking")
+_ARGUMENT_KEYS = ("arguments", "input", "parameters")
 
 
 def extras_of(message: Mapping[str, Any], what: str) -> dict[str, Any]:
@@ -43,6 +44,20 @@ def with_tools(context: Context, listed: object) -> Context:
     return Turn.of({**system.message(), "tools": tools}), *rest
 
 
+def without_filler(value: object, *, drops_nulls: bool = False) -> Any:
+    """Parquet gives each call, and each tool, the arguments of all the others, as nulls."""
+    if isinstance(value, list):
+        return [without_filler(item, drops_nulls=drops_nulls) for item in value]
+    if not isinstance(value, Mapping):
+        return value
+    filled = ("tools", *_ARGUMENT_KEYS) if value.get("name") else ("tools",)
+    return {
+        key: without_filler(inner, drops_nulls=drops_nulls or key in filled)
+        for key, inner in value.items()
+        if inner is not None or not drops_nulls
+    }
+
+
 def _tools(listed: object) -> list[dict[str, Any]]:
     tools = _objects(listed, "'tools'")
     return [tool if "type" in tool else {"type": "function", "function": tool} for tool in tools]
@@ -52,7 +67,7 @@ def _call(call: Mapping[str, Any], what: str) -> dict[str, Any]:
     function = call["function"] if isinstance(call.get("function"), dict) else call
     if not isinstance(name := function.get("name"), str) or not name.strip():
         raise Malformed(f"the call in {what} names no tool. Give it a 'name'.")
-    given = (function.get(key) for key in ("arguments", "input", "parameters"))
+    given = (function.get(key) for key in _ARGUMENT_KEYS)
     arguments = _parsed(next(filter(None, given), {}))
     identity = {"id": call["id"]} if call.get("id") else {}
     return {**identity, "type": "function", "function": {"name": name, "arguments": arguments}}
