@@ -110,7 +110,7 @@ setup(
         "pretrained": [
             *TRAINING,
             "peft>=0.18",
-            "sentence-transformers>=5.2",
+            "sentence-transformers>=6",  # earlier ones run the code in a model's folder
             "sentencepiece",
             "transformers>=5",
         ],
