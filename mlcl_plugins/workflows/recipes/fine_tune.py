@@ -1,5 +1,6 @@
 """The dialogue recipe for a pretrained model, as a function."""
 
+import shlex
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +31,9 @@ def fine_tune(
     names = {"pretrained": pretrained, "teacher": teacher, "judge": judge}
     options |= {key: name if callable(name) else str(name) for key, name in names.items() if name}
     options |= {key: Path(options[key]) for key in _FILES if options.get(key)}
-    options["train_options"] = tuple(map(str, options.get("train_options", ())))
+    words = options.get("train_options", ())
+    options["train_options"] = tuple(
+        shlex.split(words) if isinstance(words, str) else map(str, words)
+    )
     run_recipe(DialogSettings(Path(log), **options), Path(run))
     return Path(run, "model", BEST)

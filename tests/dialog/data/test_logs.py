@@ -290,6 +290,14 @@ def test_a_message_that_is_marked_is_context_only(read, mark, is_whole):
     messages = said("u1", "a1", "u2", "a2")
     messages[1] |= mark
     assert told(read([{"messages": messages}], whole=is_whole)) == ["u1 a1 u2 > a2"]
+    completions = [{"prompt": [messages[n]], "completion": [messages[n + 1]]} for n in (0, 2)]
+    assert told(read(completions, whole=is_whole)) == ["u2 > a2"]
+
+
+def test_empty_reasoning_hides_no_other(read):
+    said_so = {"role": "assistant", "content": "a", "reasoning_content": "", "reasoning": "Hm."}
+    (answer,) = read([{"messages": [*said("u"), said_so]}], whole=True)
+    assert "Hm." in answer.pair.extras
 
 
 @pytest.mark.parametrize("calls", [[{"id": "1"}], "weather(Oslo)", [3]])

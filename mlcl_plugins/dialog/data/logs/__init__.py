@@ -13,7 +13,7 @@ from mlcl_plugins.dialog.data.logs.conversations import (
     answers_in_rows,
     quality_in,
 )
-from mlcl_plugins.dialog.data.logs.messages import calls_a_tool
+from mlcl_plugins.dialog.data.logs.messages import calls_a_tool, masked_texts
 from mlcl_plugins.dialog.data.logs.ratings import level_of
 from mlcl_plugins.dialog.data.logs.records import Answer, Malformed, Reading, Record
 from mlcl_plugins.dialog.data.logs.single import Chain, pairs_of
@@ -117,8 +117,10 @@ class ChatLog:
         *earlier, pair = pairs_of(first, reading)
         if reading.history and len(pair.context) == 1 and "history" not in first.cells:
             pair = self._chain.link(pair)
-        steps = (Answer(step, "", first, 1) for step in earlier)
-        return Record(rows, [*steps, Answer(pair, quality_in(first), first, 1)])
+        answers = [Answer(step, "", first, 1) for step in earlier]
+        answers.append(Answer(pair, quality_in(first), first, 1))
+        masked = masked_texts(first.values.get("response"))
+        return Record(rows, [a for a in answers if a.pair.response.strip() not in masked])
 
     def _require_new_dialogue(self, row: Row) -> None:
         dialogue = row.cells["dialogue"]

@@ -137,8 +137,18 @@ def _message(item: object, number: int, what: str, whole: bool) -> Message:
         content = json.dumps(content, ensure_ascii=False)
     text = text_of(content, f"the content of {name}", exact=whole)
     is_wordless_act = not text and (is_a_call or bool(kinds.difference(_TEXT_PARTS)))
-    is_masked = any(keyed.get(key) == 0 for key in _TARGET_KEYS)
-    return Message(speaker, text, not is_masked and (whole or not is_wordless_act), keyed)
+    return Message(speaker, text, not _is_masked(keyed) and (whole or not is_wordless_act), keyed)
+
+
+def _is_masked(message: Mapping[str, Any]) -> bool:
+    return any(message.get(key) == 0 for key in _TARGET_KEYS)
+
+
+def masked_texts(value: object) -> set[str]:
+    """Those of the messages in a completion that are marked as no target."""
+    items = value if isinstance(value, list) else [value]
+    masked = (item for item in items if isinstance(item, dict) and _is_masked(item))
+    return {text_of(_first(message, _TEXT_KEYS), "the completion") for message in masked}
 
 
 def _is_data(content: object) -> bool:

@@ -23,7 +23,7 @@ def extras_of(message: Mapping[str, Any], what: str) -> dict[str, Any]:
     thoughts += [message.get(key) for key in _REASONING_KEYS]
     extras = {
         "tool_calls": [_call(call, what) for call in calls],
-        "reasoning_content": next((text for text in thoughts if isinstance(text, str)), None),
+        "reasoning_content": next((t for t in thoughts if t and isinstance(t, str)), None),
         "tool_call_id": message.get("tool_call_id") or message.get("tool_use_id"),
         "name": message.get("name"),
         "tools": _tools(message.get("tools")),
