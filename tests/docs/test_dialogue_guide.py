@@ -11,7 +11,10 @@ def test_the_dialogue_commands_and_the_api_example(tmp_path, monkeypatch, capsys
     monkeypatch.chdir(tmp_path)
     write_table(tmp_path / "pairs.tsv", toy_pairs())
     run_as_typed(blocks("docs/guides/dialogue.md", "bash")[0])
-    assert len((tmp_path / "kept.tsv").read_text().splitlines()) == 1 + 240
+    # A quarter of the answers would do for any query, which leaves --keep 0.8 nothing to drop.
+    rows = (tmp_path / "pairs.tsv").read_text().splitlines()
+    sound = [row for row in rows if not row.endswith("i don't know")]
+    assert (tmp_path / "kept.tsv").read_text().splitlines() == sound
 
     capsys.readouterr()
     exec(blocks("docs/reference/python.md", "python")[0], {})

@@ -15,7 +15,7 @@ def test_the_retrieval_commands(tmp_path, monkeypatch, capsys):
     (searching,) = [block for block in blocks("README.md", "bash") if "clir search" in block]
     run_as_typed(searching.split("\n", 1)[1].replace("RUN", "runs/demo-clir"))
     systems = json.loads((tmp_path / "runs/demo-clir/metrics.json").read_text())["systems"]
-    assert systems["listwise-grown"]["test"]["map"] > systems["baseline"]["test"]["map"] + 0.1
+    assert systems["listwise-grown"]["test"]["map"] > 0.99 > systems["baseline"]["test"]["map"]
 
     names = {}
     exec(blocks("docs/reference/python.md", "python")[1], names)

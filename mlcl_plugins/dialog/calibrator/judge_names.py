@@ -7,6 +7,7 @@ from mlcl_plugins.dialog.calibrator.function_judge import FunctionJudge
 from mlcl_plugins.dialog.calibrator.judge import Judge, JudgeName
 from mlcl_plugins.dialog.calibrator.pretrained import DEFAULT, DEFAULT_PATH
 from mlcl_plugins.files.errors import InputError
+from mlcl_plugins.files.guest import as_guest
 
 _CODE = re.compile(r"(.+\.py)(?::(\w*))?")
 _HUB_NAME = re.compile(r"\w[\w.-]*/[\w.-]+(?<!\.pt)")
@@ -44,10 +45,12 @@ def text_judge(name: JudgeName) -> Judge | None:
     if code := _CODE.fullmatch(str(name)):
         return FunctionJudge.from_file(Path(code[1]), code[2] or "")
     if names_reward_model(name):
-        from mlcl_plugins.dialog.calibrator.reward_model import RewardModel
+        with as_guest():
+            from mlcl_plugins.dialog.calibrator.reward_model import RewardModel
 
         return RewardModel(str(name))
-    from mlcl_plugins.dialog.calibrator.pretrained.calibrator import load_pretrained
+    with as_guest():
+        from mlcl_plugins.dialog.calibrator.pretrained.calibrator import load_pretrained
 
     is_default = str(name) == DEFAULT and not Path(name).is_file()
     return load_pretrained(DEFAULT_PATH if is_default else Path(name))

@@ -39,7 +39,14 @@ def working(tmp_path, monkeypatch):
     """A recipe in the middle of its step, and all its processes."""
     monkeypatch.chdir(tmp_path)
     Path("pairs").touch()
-    with psutil.Popen(COMMAND, stderr=subprocess.PIPE, text=True, start_new_session=True) as recipe:
+    with psutil.Popen(
+        COMMAND,
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+        # Tests that a shell started in the background would pass on an ignored Ctrl-C.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as recipe:
         assert "ready\n" in recipe.stderr
         processes = [recipe, *recipe.children(recursive=True)]
         yield recipe, processes

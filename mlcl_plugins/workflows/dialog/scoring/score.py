@@ -9,6 +9,7 @@ from mlcl_plugins.dialog.calibrator.judge import Judge, JudgeName, conversation_
 from mlcl_plugins.dialog.calibrator.judge_names import text_judge
 from mlcl_plugins.dialog.data.blocks import batched
 from mlcl_plugins.dialog.data.exchanges import Exchange, TextPair
+from mlcl_plugins.files.guest import as_guest
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,8 @@ def open_judge(name: JudgeName) -> Judge:
     """`default`, a checkpoint, a reward model, FILE.py:FUNCTION or a callable."""
     if judge := text_judge(name):
         return judge
-    from mlcl_plugins.workflows.dialog.scoring.cnn_judge import CnnJudge  # imports fairseq
+    with as_guest():
+        from mlcl_plugins.workflows.dialog.scoring.cnn_judge import CnnJudge  # imports fairseq
 
     return CnnJudge(Path(str(name)))
 
