@@ -17,7 +17,7 @@ from _clir_commands import ROOT, convert, news, run
 
 from mlcl_plugins.api import evaluate_runs
 from mlcl_plugins.clir.search.collection import read_collection, read_texts, write_qrels
-from mlcl_plugins.clir.search.index import build_index
+from mlcl_plugins.clir.search.indexing import build_index
 from mlcl_plugins.clir.search.runs import DEPTH, read_run
 from mlcl_plugins.clir.tuning.data import PreparedData
 from mlcl_plugins.files.reading import read_json, read_lines, read_parallel

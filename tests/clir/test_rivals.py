@@ -3,7 +3,8 @@ import pytest
 
 from mlcl_plugins.clir.candidates.lists import text_list
 from mlcl_plugins.clir.forest.packed import Names
-from mlcl_plugins.clir.search.index import Index, build_index
+from mlcl_plugins.clir.search.index import Index
+from mlcl_plugins.clir.search.indexing import build_index
 from mlcl_plugins.clir.tuning.proxy import rival_gains
 from mlcl_plugins.clir.tuning.queries import Batcher, Judgements
 from mlcl_plugins.text.analyser import Analyser

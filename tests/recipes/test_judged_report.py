@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from commands import mlcl
 from pytest import approx
+from released_run import RELEASED_DIALOG
 from toy_dialog import binarize, toy_pairs, write_table
 from toy_pretrained import save_tiny_encoder
 
@@ -21,18 +22,8 @@ from mlcl_plugins.workflows.dialog.evaluation import report
 from mlcl_plugins.workflows.dialog.evaluation.comparison import write_comparison
 from mlcl_plugins.workflows.dialog.evaluation.report_judge import ReportJudge, judge_cautions
 from mlcl_plugins.workflows.recipes import generators, run_recipe
-from mlcl_plugins.workflows.recipes.settings import DialogSettings
 
 RUN = Path("dialog")
-STORED = DialogSettings(
-    Path("pairs.tsv"),
-    preset="tiny",
-    mmi="none",
-    warm_epochs=2,
-    subset=8,
-    max_length=30,
-    train_options=("--embed-dim", "8", "--hidden-dim", "8", "--num-keywords", "4"),
-)
 RIGHT, WRONG = "def f():\n    return 1", "def f():\nreturn 1"
 CHECKER = """
 def score(conversations):
@@ -162,7 +153,7 @@ def test_the_comparison_leads_with_the_judge_too():
 
 def test_a_rerun_pays_for_no_score_twice_and_follows_the_checker(capsys):
     def redone(**options):
-        run_recipe(replace(STORED, **options), RUN)
+        run_recipe(replace(RELEASED_DIALOG, **options), RUN)
         return re.findall(r"\[(\S+)\] took", capsys.readouterr().err)
 
     with pytest.raises(InputError, match="has no function 'lost'"):

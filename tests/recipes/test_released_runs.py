@@ -12,23 +12,15 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from released_run import RELEASED_DIALOG
 
 from mlcl_plugins.api import InputError, Responder, Retriever
 from mlcl_plugins.clir.search.collection import read_queries
 from mlcl_plugins.clir.search.runs import read_run
 from mlcl_plugins.workflows.recipes import clir, generators, run_recipe
-from mlcl_plugins.workflows.recipes.settings import DialogSettings, SearchSettings
+from mlcl_plugins.workflows.recipes.settings import SearchSettings
 from mlcl_plugins.workflows.runner.jobs import Jobs
 
-DIALOG = DialogSettings(
-    Path("pairs.tsv"),
-    preset="tiny",
-    mmi="none",
-    warm_epochs=2,
-    subset=8,
-    max_length=30,
-    train_options=("--embed-dim", "8", "--hidden-dim", "8", "--num-keywords", "4"),
-)
 # The first step that is redone, when every model stays. It now keeps a response's line breaks.
 ONLY_ANSWERS = "[respond-plain] again, since this version of mlcl does it differently"
 CLIR = SearchSettings(
@@ -80,7 +72,7 @@ def as_of_the_first_release(run):
 
 
 def test_nothing_is_trained_again_and_the_models_open(first_redone):
-    assert first_redone(DIALOG) == ONLY_ANSWERS and first_redone(CLIR) is None
+    assert first_redone(RELEASED_DIALOG) == ONLY_ANSWERS and first_redone(CLIR) is None
     query = Path("dialog/data/test.raw.query").read_text().splitlines()[0]
     ((best,),) = Responder("dialog/model/checkpoint_best.pt").nbest([query], 1)
     assert best.text == Path("dialog/responses/model.txt").read_text().splitlines()[0]
@@ -92,17 +84,23 @@ def test_nothing_is_trained_again_and_the_models_open(first_redone):
 def test_run_and_its_inputs_may_have_moved(first_redone):
     for name in ("dialog", "pairs.tsv"):
         Path(name).rename(f"my {name}")
-    assert first_redone(replace(DIALOG, pairs=Path("my pairs.tsv")), "my dialog") == ONLY_ANSWERS
+    assert (
+        first_redone(replace(RELEASED_DIALOG, pairs=Path("my pairs.tsv")), "my dialog")
+        == ONLY_ANSWERS
+    )
 
 
 @pytest.mark.parametrize(
     ("settings", "told"),
     [
-        (replace(DIALOG, max_length=50), "[prepare] again, since --max-length was 30"),
-        (replace(DIALOG, test_size=5), "[prepare] again, since --test-size was 1000"),
-        (replace(DIALOG, keep_case=True), "[prepare] again, since --keep-case was not set"),
-        (replace(DIALOG, subset=None), "[weights] again, since --subset was 8"),
-        (replace(DIALOG, train_options=()), "[warm] again, since --num-keywords was 4"),
+        (replace(RELEASED_DIALOG, max_length=50), "[prepare] again, since --max-length was 30"),
+        (replace(RELEASED_DIALOG, test_size=5), "[prepare] again, since --test-size was 1000"),
+        (
+            replace(RELEASED_DIALOG, keep_case=True),
+            "[prepare] again, since --keep-case was not set",
+        ),
+        (replace(RELEASED_DIALOG, subset=None), "[weights] again, since --subset was 8"),
+        (replace(RELEASED_DIALOG, train_options=()), "[warm] again, since --num-keywords was 4"),
         (
             replace(CLIR, mix=None),
             "[lattices] again, since this version of mlcl does it differently",
@@ -118,13 +116,13 @@ def test_a_changed_option_is_noticed(first_redone, settings, told):
 def test_a_changed_input_is_noticed(first_redone):
     for path in map(Path, ("pairs.tsv", "shop/parallel.en")):
         path.write_text(path.read_text().replace("e", "a"))
-    assert first_redone(DIALOG) == "[prepare] again, since its input has changed"
+    assert first_redone(RELEASED_DIALOG) == "[prepare] again, since its input has changed"
     assert first_redone(CLIR) == "[lattices] again, since its input has changed"
 
 
 def test_what_is_redone_keeps_the_earlier_result_and_later_steps_follow(capsys):
     answers = Path("dialog/responses/model.txt").read_text()
-    run_recipe(replace(DIALOG, rollouts=1), Path("dialog"))
+    run_recipe(replace(RELEASED_DIALOG, rollouts=1), Path("dialog"))
     told = capsys.readouterr().err
     redone = ["weights", "model", "respond-plain", "respond-model", "report"]
     assert re.findall(r"\[(\S+)\] took", told) == redone
@@ -137,7 +135,7 @@ def test_what_is_redone_keeps_the_earlier_result_and_later_steps_follow(capsys):
 def test_a_training_that_was_cut_short_resumes(capsys):
     Path("dialog/.stages/plain.done").unlink()
     before = Path("dialog/plain/checkpoint_last.pt").read_bytes()
-    run_recipe(DIALOG, Path("dialog"))
+    run_recipe(RELEASED_DIALOG, Path("dialog"))
     assert "[plain] took" in capsys.readouterr().err
     assert Path("dialog/plain/checkpoint_last.pt").read_bytes() == before
 
@@ -157,7 +155,7 @@ def test_without_inventories_a_file_that_is_cut_still_shows(first_redone, name, 
     if name:
         os.truncate(Path("dialog", name), Path("dialog", name).stat().st_size - 2)
     told = f"[{step}] again, since {name} is damaged" if name else ONLY_ANSWERS
-    assert first_redone(DIALOG) == told
+    assert first_redone(RELEASED_DIALOG) == told
 
 
 def test_retrieval_with_the_first_text_version_starts_again(first_redone):

@@ -4,7 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from mlcl_plugins.clir.search.index import Index, build_index
+from mlcl_plugins.clir.search.index import Index
+from mlcl_plugins.clir.search.indexing import build_index
 from mlcl_plugins.files.errors import InputError
 from mlcl_plugins.text import segmenters
 from mlcl_plugins.text.analyser import Analyser

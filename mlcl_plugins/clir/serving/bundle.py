@@ -11,7 +11,8 @@ from typing import Any, cast
 from mlcl_plugins.clir.candidates.features import PAIR
 from mlcl_plugins.clir.candidates.weights import Weights
 from mlcl_plugins.clir.forest.store import load_values, save_values
-from mlcl_plugins.clir.search.index import Index, build_index
+from mlcl_plugins.clir.search.index import Index
+from mlcl_plugins.clir.search.indexing import build_index
 from mlcl_plugins.clir.search.scoring import FIELDS, Scoring
 from mlcl_plugins.clir.serving.snapshot import CHECKSUMS, checksums
 from mlcl_plugins.clir.serving.texts import TEXT_FILES, Texts, save_texts

@@ -15,7 +15,8 @@ from scipy.special import logsumexp, softmax
 from mlcl_plugins.clir.forest.kbest import as_list, best_texts, k_best
 from mlcl_plugins.clir.forest.packed import ForestBuilder, Names, chain
 from mlcl_plugins.clir.forest.programme import count_derivations, edge_scores, infer, log_partition
-from mlcl_plugins.clir.search.index import Index, build_index
+from mlcl_plugins.clir.search.index import Index
+from mlcl_plugins.clir.search.indexing import build_index
 from mlcl_plugins.clir.search.scoring import PLAIN
 from mlcl_plugins.clir.tuning.losses import (
     documents_to_rank,

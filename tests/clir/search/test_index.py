@@ -7,13 +7,14 @@ import numpy as np
 import pytest
 
 from mlcl_plugins.clir.forest.compiling import interpreting
-from mlcl_plugins.clir.search.index import ABSENT, Bm25, Index, Query, build_index
+from mlcl_plugins.clir.search.index import ABSENT, Bm25, Index, Query
+from mlcl_plugins.clir.search.indexing import build_index
 from mlcl_plugins.text.analyser import Analyser
 
 
 @pytest.mark.parametrize("given", [{}, {"k1": 2.4, "b": 0.9}, {"k1": 0.5, "b": 0}])
 def test_search_agrees_with_bm25s_across_chunks(tmp_path, write, monkeypatch, given):
-    monkeypatch.setattr("mlcl_plugins.clir.search.index._CHUNK_WORDS", 70)
+    monkeypatch.setattr("mlcl_plugins.clir.search.indexing._CHUNK_WORDS", 70)
     rng = random.Random(0)
     texts = [
         [f"w{int(rng.paretovariate(0.7))}" for _ in range(rng.randint(1, 30))] for _ in range(60)

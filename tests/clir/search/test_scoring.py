@@ -9,7 +9,8 @@ import pytest
 import torch
 
 from mlcl_plugins.clir.forest.packed import ForestBuilder, Names
-from mlcl_plugins.clir.search.index import Index, Query, build_index
+from mlcl_plugins.clir.search.index import Index, Query
+from mlcl_plugins.clir.search.indexing import build_index
 from mlcl_plugins.clir.search.scoring import OPENING_TERMS, STRUCTURED, Scoring
 from mlcl_plugins.clir.tuning.losses import expected_terms, listwise_loss
 from mlcl_plugins.clir.tuning.queries import Batcher, Judgements
@@ -49,7 +50,7 @@ def by_hand(scoring):
 
 @pytest.fixture
 def index(tmp_path, write, monkeypatch):
-    monkeypatch.setattr("mlcl_plugins.clir.search.index._CHUNK_WORDS", 700)
+    monkeypatch.setattr("mlcl_plugins.clir.search.indexing._CHUNK_WORDS", 700)
     rows = (
         json.dumps({"id": f"d{n}", "title": " ".join(title), "text": " ".join(text)})
         for n, (title, text) in enumerate(DOCUMENTS)

@@ -4,7 +4,8 @@ import gzip
 
 import pytest
 
-from mlcl_plugins.clir.search.index import Index, build_index
+from mlcl_plugins.clir.search.index import Index
+from mlcl_plugins.clir.search.indexing import build_index
 from mlcl_plugins.clir.translators.dictionaries import read_dictionary
 from mlcl_plugins.clir.translators.dictionaries.direction import oriented_entries
 from mlcl_plugins.files.errors import InputError

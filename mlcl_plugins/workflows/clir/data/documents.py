@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from mlcl_plugins.clir.search.collection import find_corpus
-from mlcl_plugins.clir.search.index import LUCENES, Bm25, Index, build_index
+from mlcl_plugins.clir.search.index import LUCENES, Bm25, Index
+from mlcl_plugins.clir.search.indexing import build_index
 from mlcl_plugins.clir.search.scoring import PLAIN, STRUCTURED
 from mlcl_plugins.files.errors import InputError
 from mlcl_plugins.files.reading import read_lines
