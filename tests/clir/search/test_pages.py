@@ -72,7 +72,7 @@ def test_titles_and_texts(write, name, content, title, text):
         ("a.html", "<meta charset=ISO-8859-1><h1>Café</h1>“Tap”".encode("cp1252")),
         ("a.html", "<meta charset=utf-16><h1>Café</h1>“Tap”".encode("utf-16")),
         ("a.md", "---\r\ntitle: Café\r\n---\r\n“Tap”".encode("utf-8-sig")),
-        ("a.md.gz", gzip.compress("# Café\n“Tap”".encode())),
+        ("a.md.gz", gzip.compress("# Café\n“Tap”".encode(), mtime=0)),
     ],
 )
 def test_files_as_they_are_saved(tmp_path, name, content):
