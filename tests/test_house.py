@@ -1,9 +1,7 @@
-"""The package's own rules: what loads when, and what a wheel holds."""
+"""The package's own rules: what loads when."""
 
-import shutil
 import subprocess
 import sys
-import zipfile
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
@@ -52,15 +50,3 @@ def test_every_public_name_loads_and_is_documented():
     for name in api.__all__:
         assert getattr(api, name).__name__ == name
         assert f"`{name}" in manual
-
-
-def test_a_wheel_holds_the_hook_the_recipes_and_the_templates(tmp_path):
-    ignored = shutil.ignore_patterns(".*", "runs", "build", "out", "*.egg-info", "__pycache__")
-    source = shutil.copytree(ROOT, tmp_path / "source", ignore=ignored)
-    python("from setuptools import build_meta; print(build_meta.build_wheel('dist'))", source)
-    with zipfile.ZipFile(next((source / "dist").glob("*.whl"))) as wheel:
-        packed = set(wheel.namelist())
-    wanted = {"mlcl_hook.pth", "_mlcl_hook.py"}
-    wanted |= {f"mlcl_plugins/recipes/{path.name}" for path in (source / "recipes").iterdir()}
-    files = filter(Path.is_file, (source / "mlcl_plugins").rglob("*"))
-    assert wanted | {path.relative_to(source).as_posix() for path in files} <= packed

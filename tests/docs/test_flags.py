@@ -15,6 +15,7 @@ FLAG = re.compile(r"(?<![\w-])--[a-z][a-z0-9-]*")
 RECIPES = [path.stem for path in (ROOT / "recipes").glob("*.sh") if "paper" not in path.name]
 OTHER_PROGRAMS = (
     "pip ",
+    "uv ",
     "curl ",
     "torchrun ",
     "micromamba ",
