@@ -3,7 +3,7 @@ BIN := $(CURDIR)/.venv/bin
 INSTALLED := .venv/installed
 export PATH := $(BIN):$(PATH)
 
-.PHONY: install demo demo-pretrained demo-lstm demo-clir test lint bench
+.PHONY: install demo demo-pretrained demo-lstm demo-clir test lint bench release-check
 
 install: $(INSTALLED)
 
@@ -67,3 +67,6 @@ lint: $(INSTALLED)
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 	$(BIN)/shellcheck --external-sources --source-path=SCRIPTDIR recipes/*.sh .ci/*
+
+release-check:
+	PYTHON=$(PYTHON) .ci/release
