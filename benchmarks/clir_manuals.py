@@ -71,7 +71,7 @@ def in_engine(url: str, bundle: Path, corpus: Path) -> Iterator[Search]:
     client.indices.create(index=name, body=mapping)
     try:
         rows = read_documents(corpus)
-        documents = ({"_id": key, "title": title, "text": text} for _, key, title, text in rows)
+        documents = ({"_id": row.id, "title": row.title, "text": row.text} for row in rows)
         helpers.bulk(client, documents, index=name, refresh=True)
         yield searching(Retriever(bundle, engine=url, index=name))
     finally:

@@ -11,6 +11,9 @@ from types import SimpleNamespace
 import pytest
 from clir_fixtures import SAMPLE
 from commands import mlcl
+from help_centre import DOCUMENTS, write_dictionaries
+
+from mlcl_plugins import api
 
 
 def untuned_bundle(collection, root, *sources, language="de"):
@@ -33,6 +36,14 @@ def bundle(shop, tuned):
     options = ["--model", tuned.listwise, "--documents", shop.collection]
     mlcl("clir", "bundle", shop.data, *options, "--out", shop.root / "bundle")
     return shop.root / "bundle"
+
+
+@pytest.fixture(scope="session")
+def help_centre(tmp_path_factory):
+    """An untuned bundle for German, French and Japanese. Tests must not change it."""
+    root = tmp_path_factory.mktemp("help")
+    sources = write_dictionaries(root)
+    return api.build_search(DOCUMENTS, root / "run", dictionaries=sources, tune=False)
 
 
 @pytest.fixture(scope="session")

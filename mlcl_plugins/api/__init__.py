@@ -17,10 +17,12 @@ if TYPE_CHECKING:
     from mlcl_plugins.workflows.dialog.evaluation.evaluate import evaluate_responses
     from mlcl_plugins.workflows.dialog.generation.respond import Responder, Response
     from mlcl_plugins.workflows.dialog.scoring.score import Calibrator, PairScore
+    from mlcl_plugins.workflows.recipes.build_search import build_search
     from mlcl_plugins.workflows.recipes.fine_tune import fine_tune
 
 _HOMES = {
     "dialog.weighting.trainers": ("weighted_loss",),
+    "workflows.recipes.build_search": ("build_search",),
     "workflows.recipes.fine_tune": ("fine_tune",),
     "workflows.clir.evaluation.evaluate": ("evaluate_runs",),
     "workflows.clir.translation.forests": ("ScoredForest", "read_forests"),
@@ -41,6 +43,7 @@ __all__ = [
     "Retriever",
     "ScoredForest",
     "Verdict",
+    "build_search",
     "clean_log",
     "clean_records",
     "evaluate_responses",

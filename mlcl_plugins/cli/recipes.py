@@ -3,6 +3,7 @@
 import dataclasses
 import inspect
 import math
+import shlex
 import sys
 import typing
 from collections.abc import Callable, Iterator, Sequence
@@ -13,6 +14,7 @@ from typing import Any, Literal
 import click
 
 from mlcl_plugins.cli.clir import commands as clir_commands
+from mlcl_plugins.cli.clir.options import known_language
 from mlcl_plugins.cli.dialog import commands as dialog_commands
 from mlcl_plugins.cli.errors import reporting_errors
 from mlcl_plugins.files.errors import InputError, describe, note
@@ -63,6 +65,7 @@ _BY_TYPE: dict[object, dict[str, Any]] = {
 _BY_NAME: dict[str, dict[str, Any]] = {
     "seed": {"type": click.IntRange(0, 2**31)},
     "words": {"type": _count_or("-1", -1)},
+    "encoder": {"type": str, "multiple": True, "metavar": "NAME"},
     "subset": {"type": _count_or("all", None), "metavar": "N|all"},
 }
 
@@ -94,6 +97,8 @@ def _work(settings: Any, run: Path) -> None:
         run_locked(settings, run)
     if settings.recipe == "dialog":
         click.echo("\n" + (run / "summary.txt").read_text(encoding="utf-8"), nl=False)
+    if settings.recipe == "clir":
+        click.echo(f"To search it: mlcl clir serve {shlex.quote(str(run / 'bundle'))}")
     if settings.family == "dialog":
         click.echo(f"The report is {run / 'report.html'}")
 
@@ -158,4 +163,7 @@ def _option(field: dataclasses.Field) -> click.Option:
     more |= _BY_TYPE.get(kind) or {"type": click.Choice(typing.get_args(kind))}
     is_required = field.default is dataclasses.MISSING
     more |= {"required": True} if is_required else {"default": field.default}
+    if field.name == "query_lang" and not is_required:
+        more |= {"type": lambda code: known_language(flag, code), "multiple": True}
+        more["metavar"] = "CODE"
     return click.Option([flag], **more | _BY_NAME.get(field.name, {}))

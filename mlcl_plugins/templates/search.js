@@ -1,5 +1,6 @@
 // Queries and documents enter the page only as text nodes, never as markup.
-// The address holds the query and the open document, so that links and the back button work.
+// The address holds the query, its language, its filters and the open document, so that links and
+// the back button work.
 // The history's state holds the place in the list: how many hits, and how far down.
 
 const PAGE = 10;
@@ -14,6 +15,7 @@ const form = document.querySelector("form");
 const [status, answerView, translation, missed, words, hits, end, more, reader, back] =
   ["status", "answer", "translation", "missed", "words", "hits", "end", "more", "reader", "back"]
     .map((id) => document.getElementById(id));
+const language = document.querySelector("#language select");
 const visitor = TAKES_FEEDBACK ? visitorSecret() : "";
 let marked = new Set(); // the ids that this visitor has marked for the query
 let running = new AbortController();
@@ -72,7 +74,18 @@ function fillMarked(element, text, matches) {
   element.append(letters.slice(done).join(""));
 }
 
-function showTranslation({ terms, corrections, untranslated, absent }) {
+// The first choice leaves the language to the service, and names the one that it found.
+function showLanguage({ lang }) {
+  const [automatic, ...named] = language.options;
+  const isChosen = Boolean(new URLSearchParams(location.search).get("lang"));
+  const name = named.find((option) => option.value === lang)?.text ?? lang;
+  automatic.text = isChosen ? "Detect" : `${name} (detected)`;
+  language.value = isChosen ? lang : "";
+  language.parentElement.hidden = named.length < 2;
+  form.elements.q.lang = lang;
+}
+
+function showTranslation({ lang, terms, corrections, untranslated, absent }) {
   const changes = corrections.map(({ typed, word }) => `${word} instead of ${typed}`).join(", ");
   document.getElementById("corrected").textContent =
     changes && `Searched for ${changes}. Put a word in "quotes" to search for it as it is.`;
@@ -82,6 +95,7 @@ function showTranslation({ terms, corrections, untranslated, absent }) {
     if (!lists.has(source)) {
       const row = words.appendChild(copyOf("word"));
       row.querySelector("dt").textContent = source || "Translation";
+      row.querySelector("dt").lang = source ? lang : "en";
       lists.set(source, row.querySelector("dd"));
     }
     return lists.get(source);
@@ -144,10 +158,11 @@ function addressWith(changes) {
   const address = new URLSearchParams(location.search);
   address.delete("document");
   for (const [name, value] of Object.entries(changes)) address.set(name, value);
+  if (!address.get("lang")) address.delete("lang");
   return `?${address}`;
 }
 
-function hitItem(hit, position, query) {
+function hitItem(hit, position, { query, lang }) {
   const item = copyOf("hit");
   const link = item.querySelector("a");
   fillMarked(link, hit.title || hit.id, hit.title_matches);
@@ -162,7 +177,7 @@ function hitItem(hit, position, query) {
     row.insertCell().textContent = `+${score.toFixed(2)}`;
     row.insertCell().textContent = source ? `${source} → ${word}` : word;
   }
-  if (TAKES_FEEDBACK) offerMark(item.querySelector(".good"), { query, document: hit.id, position });
+  if (TAKES_FEEDBACK) offerMark(item.querySelector(".good"), { query, lang, document: hit.id, position });
   return item;
 }
 
@@ -170,7 +185,7 @@ function addHits(answer, wanted) {
   const shown = new Set(Array.from(hits.children, (item) => item.dataset.id));
   for (const hit of answer.hits) {
     listed += 1; // after the documents have changed, a later page may repeat a hit
-    if (!shown.has(hit.id)) hits.append(hitItem(hit, listed, answer.query));
+    if (!shown.has(hit.id)) hits.append(hitItem(hit, listed, answer));
   }
   const count = hits.children.length;
   const mayHaveMore = answer.hits.length === wanted;
@@ -186,6 +201,8 @@ function fetchHits(offset, k, signal) {
   const address = new URLSearchParams(location.search);
   const request = new URLSearchParams({ offset, k, explain: true });
   for (const { name } of form.querySelectorAll("input")) request.set(name, address.get(name) ?? "");
+  if (address.get("lang")) request.set("lang", address.get("lang"));
+  for (const filter of address.getAll("filter")) request.append("filter", filter);
   return call(`search?${request}`, { signal });
 }
 
@@ -215,6 +232,7 @@ async function showHits(query, signal) {
   const [answer, marks] = await Promise.all([fetchHits(0, shown, signal), fetchMarks(query, signal)]);
   if (signal.aborted) return;
   marked = new Set(marks);
+  showLanguage(answer);
   showTranslation(answer);
   addHits(answer, shown);
   Array.from(hits.children).find((item) => item.dataset.id === opened)?.querySelector("a").focus();
@@ -244,6 +262,7 @@ async function show() {
   for (const part of [hits, end, ...reader.querySelectorAll("h2, p")]) part.replaceChildren();
   listed = 0;
   more.hidden = true;
+  if (id !== null || !query) language.parentElement.hidden = true;
   answerView.hidden = id !== null;
   reader.hidden = id === null;
   back.href = addressWith({});
@@ -289,14 +308,20 @@ function followLink(event) {
   show();
 }
 
-form.addEventListener("submit", (event) => {
-  event.preventDefault();
+// A chosen language and the filters hold for later queries too.
+function search(changes) {
   if (objection()) return report(objection(), true);
-  const address = `?${new URLSearchParams(new FormData(form))}`;
+  const address = addressWith({ ...Object.fromEntries(new FormData(form)), ...changes });
   const isRepeat = address === `?${new URLSearchParams(location.search)}`;
   history[isRepeat ? "replaceState" : "pushState"](null, "", address);
   show();
+}
+
+form.addEventListener("submit", (event) => {
+  event.preventDefault();
+  search({});
 });
+language.addEventListener("change", () => search({ lang: language.value }));
 more.addEventListener("click", showMore);
 back.addEventListener("click", (event) => {
   if (!history.state?.fromHits) return;

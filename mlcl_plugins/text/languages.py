@@ -26,6 +26,8 @@ _SCRIPTS = {
     "km": r"\p{Khmer}",
     "my": r"\p{Myanmar}",
 }
+_MIXED_SCRIPTS = {"Jpan": "Hani Hira Kana", "Kore": "Hang Hani", "Hans": "Hani", "Hant": "Hani"}
+_WITH_SEVERAL_SCRIPTS = {"az", "bs", "kk", "ku", "mn", "ms", "pa", "sr", "uz"}
 KANA = regex.compile(r"[\p{Hiragana}\p{Katakana}]")
 _NOT_TEXT = regex.compile(r"[\p{Cc}\p{Cs}\p{Noncharacter_Code_Point}]")  # CLD2 refuses these
 
@@ -39,6 +41,18 @@ def language_code(tag: str) -> str:
         return tag
     code = langcodes.Language.get(parts[1]).prefer_macrolanguage().language or "und"
     return _TREATED_AS.get(code, code)
+
+
+@functools.lru_cache(256)
+def letter_pattern(language: str) -> regex.Pattern[str]:
+    """Matches a letter of the language's script, or any letter if it has no single one."""
+    import langcodes
+
+    if language == "und" or language in _WITH_SEVERAL_SCRIPTS:
+        return regex.compile(r"\p{L}")
+    script = langcodes.Language.get(language).maximize().script or "Latn"
+    codes = _MIXED_SCRIPTS.get(script, script).split()
+    return regex.compile("|".join(rf"\p{{sc={code}}}" for code in codes))
 
 
 def language_shares(text: str, *, expected: str | None = None) -> dict[str, float]:

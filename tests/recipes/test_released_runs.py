@@ -25,7 +25,7 @@ from mlcl_plugins.workflows.runner.jobs import Jobs
 ONLY_ANSWERS = "[respond-plain] again, since this version of mlcl does it differently"
 CLIR = SearchSettings(
     Path("shop/collection"),
-    query_lang="de",
+    query_lang=["de"],
     parallel=[(Path("shop/parallel.de"), Path("shop/parallel.en"))],
     mix=False,
     loss=["svm"],

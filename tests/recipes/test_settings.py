@@ -31,7 +31,10 @@ def test_python_and_the_command_line_have_the_same_defaults(kind):
     ],
 )
 def test_all_is_mixed_but_candidates_alone(options, is_mixed):
-    assert parse("clir", ["collection", "run", *options.split()])[0].is_mixed() == is_mixed
+    assert (
+        parse("clir", ["collection", "run", *options.split()])[0].languages()[0].is_mixed()
+        == is_mixed
+    )
 
 
 def test_no_mix_refuses_what_only_a_mixture_reads():

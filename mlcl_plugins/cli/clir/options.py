@@ -19,12 +19,16 @@ FORMATS = ("nbest", "fairseq", "sockeye", "plf", "moses-hypergraph", "cdec-json"
 COUNT = click.IntRange(min=1)
 
 
-def _language(_: click.Context, option: click.Parameter, code: str) -> str:
+def known_language(flag: str, code: str) -> str:
     from mlcl_plugins.text.analyser import Analyser
 
     if not Analyser(code).is_known:
-        warn(f"{option.opts[0]} {code} has no stemmer, so words stay whole. Check the code.")
+        warn(f"{flag} {code} has no stemmer, so words stay whole. Check the code.")
     return code
+
+
+def _language(_: click.Context, option: click.Parameter, code: str) -> str:
+    return known_language(option.opts[0], code)
 
 
 languages = together(

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 _query_sources = together(
     click.option("--split", type=click.Choice(["train", "dev", "test"]), help="[default: test]"),
     click.option("--query", "typed", multiple=True, help="A query's text instead; repeatable."),
+    click.option("--lang", metavar="CODE", help="The queries' language. [default: worked out]"),
     click.option("--translation", help="Your own translation of the --query."),
     click.option("--queries", type=Path, help="A table of ids and texts instead."),
     click.option(
@@ -41,6 +42,17 @@ _query_sources = together(
     click.option("--max-terms", type=COUNT, help="[default: 100 for posterior queries]"),
     glossary_file,
 )
+
+
+def _filter(
+    _context: click.Context, _: click.Parameter, given: tuple[str, ...]
+) -> dict[str, list[str]]:
+    from mlcl_plugins.clir.serving.texts import parse_filter
+
+    try:
+        return parse_filter(given, "=")
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
 
 
 def _query_lines(
@@ -57,7 +69,7 @@ def _query_lines(
     **sources: Any,
 ) -> Iterable[str]:
     from mlcl_plugins.clir.serving.answers import SearchBox
-    from mlcl_plugins.workflows.clir.search.loading import held_still, open_model, protect_data
+    from mlcl_plugins.workflows.clir.search.loading import held_still, open_models, protect_data
     from mlcl_plugins.workflows.clir.search.query_source import QuerySource
 
     source = QuerySource(**sources)
@@ -72,10 +84,10 @@ def _query_lines(
         raise click.UsageError("--translation needs exactly one --query, and no --candidates.")
     protect_data([out], data, [checkpoint, glossary, *source.files()])
     with held_still(data, briefly=bool(source.typed)) as folder:
-        opened = open_model(
+        opened = open_models(
             folder, checkpoint, posterior=posterior, redecode=redecode, glossary=glossary
         )
-        lines = lines_for(SearchBox(*opened, max_terms=max_terms, engine=engine), source)
+        lines = lines_for(SearchBox(opened, max_terms=max_terms, engine=engine), source)
         return list(lines) if source.typed else lines
 
 
@@ -85,6 +97,13 @@ def _query_lines(
 @_query_sources
 @click.option("--depth", type=COUNT, help="Results for each query. [default: 10 to read; 1000]")
 @click.option("--offset", default=0, type=click.IntRange(min=0), help="Skip the first hits.")
+@click.option(
+    "--filter",
+    metavar="NAME=VALUE",
+    multiple=True,
+    callback=_filter,
+    help="Find only documents whose stored field has this value; repeatable.",
+)
 @click.option("--explain", is_flag=True, help="Say which translation earned what of each score.")
 @click.option("--json", "as_json", is_flag=True, help="Print a line of JSON for each query.")
 @engine_options
@@ -94,6 +113,7 @@ def search(
     checkpoint: Path | None,
     depth: int | None,
     offset: int,
+    filter: dict[str, list[str]],
     explain: bool,
     as_json: bool,
     engine: str | None,
@@ -109,7 +129,9 @@ def search(
     """
     from mlcl_plugins.workflows.clir.search.search import search_lines
 
-    hits = partial(search_lines, depth=depth, offset=offset, explain=explain, as_json=as_json)
+    hits = partial(
+        search_lines, depth=depth, offset=offset, filter=filter, explain=explain, as_json=as_json
+    )
     address = engine_address(engine, index, field)
     emit(_query_lines(hits, data, checkpoint, out, address, **options), out)
 

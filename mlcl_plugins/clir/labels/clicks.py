@@ -15,6 +15,7 @@ _ALIASES = (
     | dict.fromkeys(("document id", "doc id", "corpus id", "docno", "doc"), "document")
     | dict.fromkeys(("click count", "count", "click", "clicked"), "clicks")
     | dict.fromkeys(("rank", "pos"), "position")
+    | dict.fromkeys(("query lang", "query language"), "lang")
 )
 _YES_OR_NO = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 _MAX_CLICKS = 10**12
@@ -27,12 +28,19 @@ class Click(NamedTuple):
     document: str
     evidence: float  # the clicks that it would have had at the top
     place: str
+    lang: str = ""  # of the query, where the table says
+
+    def row(self) -> dict[str, object]:
+        """For a table that is read as the same evidence."""
+        count = math.ceil(self.evidence / _MAX_CORRECTION)
+        values = {"clicks": count, "position": self.evidence / count}
+        return {"query": self.query, "document": self.document} | values
 
 
 def read_clicks(path: PathLike) -> Iterator[Click]:
     """A hit at position k is taken to be seen once in k times, so its clicks count k-fold."""
     columns = ("query", "document", "clicks", "position")
-    for row in Table(path, columns, required=2, aliases=_ALIASES):
+    for row in Table(path, columns, required=2, aliases=_ALIASES, by_name=["lang"]):
         place = f"{path}:{row.line}"
         if not (query := row.cells["query"]):
             raise InputError(f"{place}: the query is empty. Fill in its text, or remove the row.")
@@ -51,7 +59,8 @@ def read_clicks(path: PathLike) -> Iterator[Click]:
             )
         if count:
             document = opaque_id(row.cells["document"], place)
-            yield Click(query, document, count * min(position, _MAX_CORRECTION), place)
+            evidence = count * min(position, _MAX_CORRECTION)
+            yield Click(query, document, evidence, place, row.cells.get("lang", ""))
 
 
 def evidence_of(clicks: list[Click]) -> dict[str, float]:

@@ -24,6 +24,7 @@ from mlcl_plugins.clir.search.collection import (
     read_texts,
 )
 from mlcl_plugins.files.errors import InputError, excerpt, note, warn
+from mlcl_plugins.text.languages import language_code
 
 MAX_QUERIES = 20_000  # of clicks, and of a log: the commonest
 
@@ -33,7 +34,11 @@ _MAX_HELD_OUT = 500
 
 
 def gather(
-    collection: Path, *, log: Path | None = None, clicks: Path | None = None
+    collection: Path,
+    *,
+    log: Path | None = None,
+    clicks: Path | None = None,
+    lang: str | None = None,
 ) -> LabelledQueries:
     """The queries of a collection without judgements are a log. With too few, train is empty."""
     gathering = _Gathering()
@@ -44,7 +49,7 @@ def gather(
     elif own := find_queries(collection):
         logs.insert(0, own)
     if clicks:
-        gathering.add_clicks(_of_known_documents(list(read_clicks(clicks)), documents))
+        gathering.add_clicks(_of_known_documents(_in_language(clicks, lang), documents))
     gathering.add_log([query for path in logs for query in read_log(path)])
     return gathering.divide()
 
@@ -53,6 +58,14 @@ def digest(text: str) -> str:
     """The same for texts that differ in case, blanks or Unicode form."""
     plain = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
     return hashlib.sha256(plain.encode()).hexdigest()
+
+
+def _in_language(path: Path, lang: str | None) -> list[Click]:
+    clicks = list(read_clicks(path))
+    own = [c for c in clicks if lang in (None, "und") or language_code(c.lang) in ("", "und", lang)]
+    if len(own) < len(clicks):
+        note(f"{path}: {len(clicks) - len(own):,} row(s) in other languages are left out.")
+    return own
 
 
 def _of_known_documents(clicks: list[Click], documents: set[str]) -> list[Click]:

@@ -5,7 +5,9 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
+from mlcl_plugins.clir.search.fields import Fields, row_fields
 from mlcl_plugins.clir.search.pages import page_files, read_page
 from mlcl_plugins.files.errors import InputError, describe, excerpt, note, warn
 from mlcl_plugins.files.folders import ending
@@ -41,6 +43,16 @@ _CORPUS_NAMES = "corpus|collection|docs|documents"
 _MAX_GRADE = 10**9
 
 
+class Record(NamedTuple):
+    """A document as it was read."""
+
+    place: str
+    id: str
+    title: str
+    text: str
+    fields: Fields
+
+
 @dataclass(frozen=True)
 class Collection:
     corpus: Path
@@ -60,29 +72,31 @@ def read_texts(
     path: PathLike, *, titles: bool, quiet: bool = False
 ) -> Iterator[tuple[str, str, str]]:
     """Yield (place, id, text) for documents or queries."""
-    for place, key, title, text in read_documents(path, titles=titles, quiet=quiet):
+    for place, key, title, text, _ in read_documents(path, titles=titles, quiet=quiet):
         yield place, key, f"{title}\n{text}" if title else text
 
 
 def read_documents(
-    path: PathLike, *, titles: bool = True, quiet: bool = False
-) -> Iterator[tuple[str, str, str, str]]:
-    """Yield (place, id, title, text), from a table or from a folder of pages."""
+    path: PathLike, *, titles: bool = True, fields: bool = False, quiet: bool = False
+) -> Iterator[Record]:
+    """From a table or from a folder of pages. A table's `fields` are read only on request."""
     if titles and Path(path).is_dir():
         yield from _read_pages(Path(path), quiet=quiet)
         return
     columns = ("id", "text", "title") if titles else ("id", "text")
-    for row in Table(path, columns, required=2, aliases=_TEXT_ALIASES, quiet=quiet):
+    rows = Table(path, columns, required=2, aliases=_TEXT_ALIASES, names_unused=False, quiet=quiet)
+    for row in rows:
         place, title, text = f"{path}:{row.line}", row.cells.get("title"), row.cells["text"]
-        yield place, opaque_id(row.cells["id"], place), title or "", text
+        own = row_fields(row) if fields and not rows.lacks_header else {}
+        yield Record(place, opaque_id(row.cells["id"], place), title or "", text, own)
 
 
-def _read_pages(folder: Path, *, quiet: bool) -> Iterator[tuple[str, str, str, str]]:
+def _read_pages(folder: Path, *, quiet: bool) -> Iterator[Record]:
     for path in document_files(folder):
         try:
-            name = without_surrogates(path.relative_to(folder).as_posix())
-            title, text = read_page(path)
-            yield str(path), opaque_id(name, str(path)), without_surrogates(title), text
+            key = opaque_id(without_surrogates(path.relative_to(folder).as_posix()), str(path))
+            title, text, fields = read_page(path)
+            yield Record(str(path), key, without_surrogates(title), text, fields)
         except (InputError, OSError) as error:
             cause = describe(error).removeprefix("error: ")
             if not current_reading().options.skip_bad:

@@ -3,7 +3,7 @@
 import itertools
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -86,6 +86,18 @@ def engine_query(
         for own in by_group.values()
     ]
     return {"bool": {"should": clauses}} if clauses else {"match_none": {}}
+
+
+def filtered(query: dict[str, Any], filter: Mapping[str, Sequence[str]]) -> dict[str, Any]:
+    """Only documents with one of each field's values. The scores stay as they are."""
+
+    def one_of(field: str, values: Sequence[str]) -> dict[str, Any]:
+        # Lenient, so that a word for a field of numbers matches nothing, and is no fault.
+        matches = [{"match": {field: {"query": value, "lenient": True}}} for value in values]
+        return {"bool": {"should": matches}} if matches else {"match_none": {}}
+
+    clauses = [one_of(field, values) for field, values in filter.items()]
+    return {"bool": {"must": query, "filter": clauses}} if clauses else query
 
 
 def _decimal(number: float) -> str:

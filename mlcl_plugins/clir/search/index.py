@@ -192,9 +192,11 @@ class Index:
         )
         return self._ranked(found, scores, depth)
 
-    def search_exhaustively(self, query: Query, depth: int, *, without: int = ABSENT) -> Ranking:
-        """The same ranking, from every posting of the query's terms."""
-        scores = self.scores(query)
+    def search_exhaustively(
+        self, query: Query, depth: int, *, without: int = ABSENT, among: np.ndarray | None = None
+    ) -> Ranking:
+        """The same ranking, from every posting of the terms. `among` is (documents,) bool."""
+        scores = self.scores(query) if among is None else self.scores(query) * among
         if without != ABSENT:
             scores[without] = 0
         found = _contenders(scores, depth)

@@ -77,7 +77,7 @@ def _chunks(
 ) -> Iterator[tuple[list[str], list[list[str]]]]:
     """The documents' ids, and their titles' and texts' words in turn, in chunks."""
     keys, texts, size = [], [], 0
-    for _, key, title, text in read_documents(corpus):
+    for _, key, title, text, _ in read_documents(corpus):
         add_to_digest(digested_record(key, f"{title}\n{text}" if title else text))
         keys.append(key)
         texts += [analyser.document_words(title) if title else [], analyser.document_words(text)]

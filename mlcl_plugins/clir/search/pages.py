@@ -1,14 +1,17 @@
-"""Markdown, HTML and text files as documents: a title and plain text, without menus or markup."""
+"""Markdown, HTML and text files as documents: title, text and fields, without menus or markup."""
 
 import codecs
 import functools
+import json
 import re
+import tomllib
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
+from mlcl_plugins.clir.search.fields import Fields, storable
 from mlcl_plugins.files.decoding import Text, open_bytes
-from mlcl_plugins.files.errors import InputError
+from mlcl_plugins.files.errors import InputError, warn
 from mlcl_plugins.files.folders import ending, files_below
 from mlcl_plugins.files.reading import lines_of
 
@@ -53,36 +56,61 @@ _BLOCKS = (
 _BREAK = "\u2029"  # between blocks, since a line break in HTML is only a blank
 
 
+class Page(NamedTuple):
+    title: str
+    text: str
+    fields: Fields
+
+
 def page_files(folder: Path) -> list[Path]:
     return [path for path in files_below(folder) if ending(path) in _READERS]
 
 
-def read_page(path: Path) -> tuple[str, str]:
-    """The title, which is the file's name if it has no other, and the text."""
+def read_page(path: Path) -> Page:
+    """Its title is the file's name, if it has no other."""
     if not path.is_file():
         raise InputError(f"{path} is a broken link, or no ordinary file. Remove it.")
-    title, text = _READERS[ending(path)](path)
-    return title or path.name[: path.name.lower().rindex(ending(path))], text
+    page = _READERS[ending(path)](path)
+    return page._replace(title=page.title or path.name[: path.name.lower().rindex(ending(path))])
 
 
 def _content(path: Path, encoding: str | None = None) -> str:
     return "".join(f"{line}\n" for _, line in lines_of(Text(path, encoding)))
 
 
-def _plain_text(path: Path) -> tuple[str, str]:
-    return "", _content(path).strip()
+def _plain_text(path: Path) -> Page:
+    return Page("", _content(path).strip(), {})
 
 
-def _markdown(path: Path) -> tuple[str, str]:
+def _markdown(path: Path) -> Page:
     from selectolax.lexbor import LexborHTMLParser
 
-    content, title = _content(path), ""
+    content, title, fields = _content(path), "", {}
     if front := _FRONT_MATTER.match(content):
-        content = content[front.end() :]
+        content, fields = content[front.end() :], _front_fields(*front.groups(), path)
         if named := _FRONT_TITLE.search(front[2]):
             title = _unquoted(" ".join(named[1].split()))
     page = LexborHTMLParser(_markdown_parser().render(_SITE_MARKUP.sub(r"\g<code>", content)))
-    return _titled_text(_without(page.body, _NO_TEXT), title) if page.body else (title, "")
+    title, text = _titled_text(_without(page.body, _NO_TEXT), title) if page.body else (title, "")
+    return Page(title, text, fields)
+
+
+def _front_fields(fence: str, source: str, path: Path) -> Fields:
+    """YAML's values stay text as they are written, so that 1.10 is not 1.1, nor `no` false."""
+    import yaml
+
+    try:
+        if fence == "+++":
+            values = json.loads(json.dumps(tomllib.loads(source), default=str))  # dates as text
+        else:
+            values = yaml.load(source, yaml.BaseLoader)
+    except (yaml.YAMLError, tomllib.TOMLDecodeError, RecursionError):
+        values = None
+    if not isinstance(values, dict):
+        language = "TOML" if fence == "+++" else "YAML"
+        warn(f"{path}: its front matter is no valid {language}, so it has no fields. Correct it.")
+        return {}
+    return storable({name: value for name, value in values.items() if name.lower() != "title"})
 
 
 @functools.cache
@@ -97,13 +125,15 @@ def _unquoted(value: str) -> str:
     return quoted[2].replace('\\"', '"').replace("''", "'") if quoted else value
 
 
-def _html(path: Path) -> tuple[str, str]:
+def _html(path: Path) -> Page:
     from selectolax.lexbor import LexborHTMLParser
 
     page = LexborHTMLParser(_content(path, _declared_encoding(path)))
     title = _words(page.css_first("head title"))
+    canonical = page.css_first("link[rel~=canonical i]")
+    fields = storable({"url": canonical and canonical.attributes.get("href")})
     if not (body := page.body):  # a set of frames
-        return title, ""
+        return Page(title, "", fields)
     articles = body.css("article")
     main = body.css_first("main, [role=main]") or (articles[0] if len(articles) == 1 else None)
     content = _without(main or body, _NO_TEXT)
@@ -114,7 +144,8 @@ def _html(path: Path) -> tuple[str, str]:
     if not main:
         _without(content, _AROUND_MAIN)
     _drop_menus(content, _MENU_CLASSES if main else f"{_MENU_CLASSES}, {_MENU_IDS}")
-    return _titled_text(content, title or _words(content.css_first("h1")) or heading)
+    title, text = _titled_text(content, title or _words(content.css_first("h1")) or heading)
+    return Page(title, text, fields)
 
 
 def _drop_menus(content: "LexborNode", selector: str) -> None:
@@ -168,7 +199,7 @@ def _titled_text(root: "LexborNode", title: str) -> tuple[str, str]:
     return title, "\n".join(filter(None, lines))
 
 
-_READERS: dict[str, Callable[[Path], tuple[str, str]]] = {
+_READERS: dict[str, Callable[[Path], Page]] = {
     **dict.fromkeys((".md", ".markdown", ".mdx"), _markdown),
     **dict.fromkeys((".html", ".htm", ".xhtml"), _html),
     **dict.fromkeys((".txt", ".text"), _plain_text),

@@ -1,19 +1,26 @@
 """From a typed query to hits that people can read."""
 
 from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NotRequired, TypedDict
 
-from mlcl_plugins.clir.search.engines import engine_query, rounded
+from mlcl_plugins.clir.search.engines import engine_query, filtered, rounded
+from mlcl_plugins.clir.search.fields import as_text
 from mlcl_plugins.clir.serving.bundle import Bundle
 from mlcl_plugins.clir.serving.finders import Finder, Found, OwnIndex
+from mlcl_plugins.clir.serving.languages import Languages
 from mlcl_plugins.clir.serving.opensearch import Engine, EngineAddress
 from mlcl_plugins.clir.serving.snippets import Highlighter
-from mlcl_plugins.clir.serving.translation import QueryTranslator
+from mlcl_plugins.clir.serving.texts import Filter
 from mlcl_plugins.clir.serving.weighting import Contribution, Translation
 from mlcl_plugins.clir.tuning.data import PreparedData
 from mlcl_plugins.clir.tuning.model import Model
-from mlcl_plugins.files.errors import InputError, excerpt, warn
+from mlcl_plugins.files.errors import InputError, excerpt, excerpts, warn
+from mlcl_plugins.text.analyser import Analyser
 from mlcl_plugins.text.languages import UNSPACED
+
+Wanted = Mapping[str, Any]  # a filter as users give it: for each field a value, or a list of them
 
 _LEAST_SHARE = 0.001  # of the strongest; smaller ones are searched for, but not listed
 _LEAST_ABSENT_COUNT = 0.5  # a less likely translation is not missed
@@ -61,6 +68,7 @@ class Document(TypedDict):
 
 class Answer(TypedDict):
     query: str
+    lang: str
     hits: list[Hit]
     terms: list[Term]
     corrections: list[Correction]
@@ -76,27 +84,34 @@ class UnknownDocumentError(InputError):
     pass
 
 
+class UnknownFieldError(InputError):
+    pass
+
+
 class SearchBox:
     """Safe to share between threads."""
 
     def __init__(
         self,
-        data: PreparedData,
-        model: Model,
+        opened: Sequence[tuple[PreparedData, Model]],
         *,
         max_terms: int | None = None,
         engine: EngineAddress | None = None,
     ) -> None:
-        self.data, self.model, self.engine = data, model, engine
-        self.translator = QueryTranslator(model, data.translator(), data.index, max_terms)
+        """`opened` has the data and the model of each query language. All share one index."""
+        self.data, self.engine = opened[0][0], engine
+        data, translators = self.data, [(model, own.translator()) for own, model in opened]
+        self.languages = Languages(translators, data.index, max_terms)
+        self.data_of = {model.query_analyser.language: own for own, model in opened}
+        self.field_names = data.field_names if isinstance(data, Bundle) else []
         self._snipper = Highlighter(data.index.analyser)
         self._finder: Finder | None = None
         if engine:
-            self._finder = Engine(engine)
-        elif not isinstance(data, Bundle):
-            self._finder = OwnIndex(data.index.scored_by(model.scoring), None)
-        elif data.has_index:
-            self._finder = OwnIndex(data.index, data.texts())
+            self.field_names = list(dict.fromkeys([*self.field_names, "url"]))
+            self._finder = Engine(engine, self.field_names)
+        elif not isinstance(data, Bundle) or data.has_index:
+            texts = data.texts() if isinstance(data, Bundle) else None
+            self._finder = OwnIndex(data.index, texts, self.languages.indexes.values())
 
     @property
     def can_search(self) -> bool:
@@ -114,67 +129,103 @@ class SearchBox:
     def warm_up(self) -> None:
         """Load the compiled loops, the segmenters and the encoder, so that no user waits."""
         index = self.data.index
-        if self.data.query_analyser.language in UNSPACED:
-            self.data.query_analyser.words("語")
-        self.translator.warm_up()
+        for code, translator in self.languages.translators.items():
+            if code in UNSPACED:
+                self._analyser(code).words("語")
+            translator.warm_up()
+        self.languages.detect("word")
         if self._finder:
             query = index.query(index.surfaces[0])
             self._finder.documents(Translation(index, query), 1, explain=True)
 
-    def translate(self, text: str, translation: str | None = None) -> Translation:
-        if translation is None and not self.data.has_translator:
-            if isinstance(self.data, Bundle):
+    def language(self, text: str, translation: str | None = None, lang: str | None = None) -> str:
+        """The code of `lang`, or else of the language that the text is in."""
+        if lang:
+            return self.languages.named(lang)
+        if not isinstance(self.data, Bundle):  # which must search as it was evaluated
+            return self.languages.first
+        return self.languages.detect(_whole(text), is_translated=translation is not None)
+
+    def translate(
+        self, text: str, translation: str | None = None, lang: str | None = None
+    ) -> Translation:
+        code = self.language(text, translation, lang)
+        if translation is None and (data := self.data_of.get(code)) and not data.has_translator:
+            if isinstance(data, Bundle):
                 raise TranslationNeededError(
                     "this bundle was tuned on an outside translator alone, so it needs the "
                     "translation with each query. Give --translation or --candidates, or "
                     "`translation` in Python and in a request."
                 )
             warn(
-                f"{self.data.folder} has no embedded translator, so the words are searched as "
+                f"{data.folder} has no embedded translator, so the words are searched as "
                 "they are, with any that the model has grown. Give translations with --candidates."
             )
-        return self.translator.translate(_whole(text), translation and _whole(translation))
+        translator = self.languages[code]
+        translated = translator.translate(_whole(text), translation and _whole(translation))
+        return replace(translated, lang=code)
 
-    def engine_query(self, text: str, translation: str | None, field: str | None) -> dict[str, Any]:
+    def filter(self, wanted: Wanted | None) -> Filter:
+        """With every value as text. A field that is not stored is refused."""
+        filter = {}
+        for name, value in (wanted or {}).items():
+            if name not in self.field_names:
+                known = (
+                    f"These are: {excerpts(self.field_names)}" if self.field_names else "None is"
+                )
+                raise UnknownFieldError(f"the field {excerpt(name)} is not stored. {known}.")
+            values = value if isinstance(value, list | tuple | set | frozenset) else [value]
+            filter[name] = list(map(as_text, values))
+        return filter
+
+    def engine_query(
+        self, translated: Translation, field: str | None, filter: Wanted | None = None
+    ) -> dict[str, Any]:
         """The body of a search request."""
-        translated = self.translate(text, translation)
-        words, structure = translated.words(), translated.structure()
+        words, structure, filter = translated.words(), translated.structure(), self.filter(filter)
         if isinstance(self._finder, Engine) and not field:
-            return {"query": self._finder.query(words, structure)}
-        return {"query": engine_query(words, field or "text", structure)}
+            return {"query": self._finder.query(words, structure, filter)}
+        return {"query": filtered(engine_query(words, field or "text", structure), filter)}
 
     def answer(
         self,
         text: str,
         translation: str | None = None,
         *,
+        lang: str | None = None,
+        **options: Any,
+    ) -> Answer:
+        """`options` are those of `answer_to`."""
+        return self.answer_to(self.translate(text, translation, lang), **options)
+
+    def answer_to(
+        self,
+        translated: Translation,
+        *,
         depth: int,
         offset: int = 0,
         explain: bool = False,
+        filter: Wanted | None = None,
     ) -> Answer:
-        translated = self.translate(text, translation)
-        return self.answer_to(translated, depth=depth, offset=offset, explain=explain)
-
-    def answer_to(
-        self, translated: Translation, *, depth: int, offset: int = 0, explain: bool = False
-    ) -> Answer:
-        finder, text = self.finder, translated.text
+        finder, text, filter = self.finder, translated.text, self.filter(filter)
+        translator = self.languages[translated.lang]
         words = finder.words(translated)
         shares = list(translated.contributions(words))
         strengths = self._strengths(words)
         hits = []
-        for found in finder.documents(translated, depth, explain=explain, offset=offset):
+        for found in finder.documents(
+            translated, depth, explain=explain, offset=offset, filter=filter
+        ):
             hits.append(self._hit(found, strengths))
             if explain:
                 hits[-1]["explanation"] = _reasons(found, shares, dict(words))
-        lost = self.translator.untranslated(text) if translated.is_from_text else []
-        meant, corrections = (
-            self.translator.corrected(text) if translated.is_from_text else (text, {})
-        )
+        lost = translator.untranslated(text) if translated.is_from_text else []
+        meant, corrections = translator.corrected(text) if translated.is_from_text else (text, {})
         return Answer(
             query=text,
+            lang=translated.lang,
             hits=hits,
-            terms=self._terms(meant, shares),
+            terms=self._terms(meant, translated.lang, shares),
             corrections=[Correction(typed=typed, word=word) for typed, word in corrections.items()],
             untranslated=lost,
             absent=_absent(translated, dict(words)),
@@ -183,7 +234,12 @@ class SearchBox:
     def document(self, key: str) -> Document:
         if not (found := self.finder.document(key := _whole(key))):
             raise UnknownDocumentError(f"no document has the id {excerpt(key)}.")
-        return Document(id=found.id, title=found.title, text=found.text, fields={})
+        return Document(id=found.id, title=found.title, text=found.text, fields=found.fields)
+
+    def _analyser(self, code: str) -> Analyser:
+        return (
+            self.data_of[code].query_analyser if code in self.data_of else self.data.index.analyser
+        )
 
     def _strengths(self, words: list[tuple[str, float]]) -> dict[str, float]:
         """Weight times idf, by term."""
@@ -203,13 +259,12 @@ class SearchBox:
             snippet=snippet.text,
             title_matches=title.matches,
             snippet_matches=snippet.matches,
-            fields={},
+            fields=found.fields,
         )
 
-    def _terms(self, text: str, shares: list[Contribution]) -> list[Term]:
+    def _terms(self, text: str, lang: str, shares: list[Contribution]) -> list[Term]:
         """In the order of the query's words, and for each the heaviest first."""
-        analyser = self.data.query_analyser
-        written = " ".join(analyser.words(text))
+        written = " ".join(self._analyser(lang).words(text))
         places: dict[str, int] = defaultdict(lambda: len(written))
         for source in {share.source for share in shares}:
             for wanted in (f" {source.lower()} ", source.lower()):  # a word, or else a part of one

@@ -3,10 +3,10 @@
 import functools
 import shutil
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 from mlcl_plugins.clir.candidates.features import PAIR
 from mlcl_plugins.clir.candidates.weights import Weights
@@ -23,7 +23,7 @@ from mlcl_plugins.clir.translators.mixture.lookup import Lookup, save_lookup
 from mlcl_plugins.clir.translators.mixture.stored import KIND as MIXTURE
 from mlcl_plugins.clir.translators.mixture.stored import Mixture
 from mlcl_plugins.clir.translators.mixture.vocabulary import save_vocabulary
-from mlcl_plugins.clir.tuning.data import PreparedData, Split
+from mlcl_plugins.clir.tuning.data import PreparedData, Split, load_translator
 from mlcl_plugins.clir.tuning.model import Model
 from mlcl_plugins.files.errors import InputError
 from mlcl_plugins.files.reading import PathLike
@@ -32,31 +32,47 @@ from mlcl_plugins.text.analyser import Analyser
 
 KIND, VERSION = "a search bundle", 2
 
+_LANGUAGES = "languages"  # a folder, and a key of the manifest
 _CACHED_ROWS = 256
 _LEXICON_TABLES = ("entries", "frequencies", "deletions")
 _VOCABULARY_FILES = (MANIFEST, "terms.json", "by_term.start")  # of an index
 
 
 class Bundle(PreparedData):
-    """Prepared data without its queries, and with a model. Large tables stay on disk."""
+    """Prepared data without its queries, and with a model. Large tables stay on disk.
 
-    def __init__(self, folder: PathLike) -> None:
+    This is the view of one query language, by default the first. `languages` gives them all.
+    """
+
+    def __init__(self, folder: PathLike, language: str | None = None) -> None:
         self.folder = Path(folder)
         about = read_manifest(folder, kind=KIND, version=VERSION, made_by="mlcl clir bundle")
+        self._codes = list(about.get(_LANGUAGES, ()))  # none, if there is only one
+        self.home = self.folder  # of the model and the translator
+        if self._codes:
+            self.home = self.folder / _LANGUAGES / (language or self._codes[0])
+            about |= about[_LANGUAGES][self.home.name]
         self.query_analyser = Analyser.from_settings(about["query_analyser"])
         self.sizes, self.hides_rare_words = {}, True
         self.has_translator = about["has_translator"]
-        self.is_mixed = kind_of(self.folder / "translator") == MIXTURE
+        self.is_mixed = kind_of(self.home / "translator") == MIXTURE
         self.plf_probabilities = about["plf_probabilities"]
         self.drop_self_matches = about["drop_self_matches"]
         self.has_index: bool = about["has_index"]
         self.has_texts: bool = about["has_texts"]
+        self.field_names: list[str] = about.get("fields", [])
         self.has_checksums = CHECKSUMS in about
         self.setting: str = about["setting"]
 
+    def languages(self) -> list["Bundle"]:
+        others = [Bundle(self.folder, code) for code in self._codes[1:]]
+        for other in others:
+            other.index = self.index
+        return [self, *others]
+
     def model(self) -> Model:
-        values = load_values(self.folder / "model.json")
-        weights = _StoredWeights(self.folder / "weights")
+        values = load_values(self.home / "model.json")
+        weights = _StoredWeights(self.home / "weights")
         scoring = {name: values.pop(name) for name in Scoring._fields if name in values}
         return Model(
             scoring=Scoring(**scoring),
@@ -68,15 +84,16 @@ class Bundle(PreparedData):
         )
 
     def translator(self) -> Mixture | Translator | None:
-        translator = super().translator()
+        translator = load_translator(folder := self.home / "translator")
         if not isinstance(translator, Translator):
             return translator
-        folder = self.folder / "translator"
         tables: dict[str, Any] = {name: Lookup(folder / name) for name in _LEXICON_TABLES}
         return replace(translator, lexicon=Lexicon(**tables))
 
     def texts(self) -> Texts | None:
-        return Texts(self.folder, self.index.size) if self.has_texts else None
+        if not self.has_texts:
+            return None
+        return Texts(self.folder, self.index.size, has_fields=bool(self.field_names))
 
     def split(self, name: str) -> Split:
         raise InputError("this is a bundle, which holds no queries. Give --query or --queries.")
@@ -113,64 +130,100 @@ class _StoredWeights(Mapping[str, float]):
         return sum(1 for _ in self)
 
 
+class Language(NamedTuple):
+    """What a bundle is to hold for one query language."""
+
+    model: Model
+    translator: Path  # a folder, which does not exist for an outside translator alone
+    setting: str
+    plf_probabilities: bool = False
+    may_store: Callable[[str], bool] | None = None  # the terms whose neighbours are kept
+    is_fitted: bool = False  # its mixture was made for the bundle's very documents
+
+
+class Documents(NamedTuple):
+    """Where a bundle's documents come from."""
+
+    index: Path
+    corpus: Path | None = None  # has their texts and fields
+    texts_from: Bundle | None = None  # has those otherwise
+    is_indexed: bool = True  # or else `corpus` is indexed anew, with the settings of `index`
+
+
 def save_bundle(
     out: Path,
-    data: PreparedData,
-    model: Model,
+    languages: Sequence[Language],
+    documents: Documents,
     *,
-    setting: str,
-    corpus: Path | None,
-    texts_from: Bundle | None,
-    with_index: bool,
-    may_store: Callable[[str], bool] | None = None,
+    with_index: bool = True,
+    drop_self_matches: bool = False,
 ) -> None:
-    """`corpus` replaces the documents of `data`. Otherwise `texts_from` may have their texts.
-
-    `may_store` chooses the terms whose neighbours, which an encoder found, are kept.
-    """
-    has_texts = with_index and bool(corpus or texts_from)
+    corpus, texts_from = documents.corpus, documents.texts_from
     with whole_folder(out, kind=KIND, version=VERSION) as (folder, manifest):
-        _save_model(folder, model)
-        _save_translator(folder / "translator", data)
-        stem = folder / "translator" / "neighbours"
-        if may_store and stem.with_suffix(".sums").exists():
-            save_lookup(stem, {key: near for key, near in Lookup(stem).items() if may_store(key)})
-        _save_index(folder / "index", data, corpus, model.scoring, with_postings=with_index)
-        if corpus and data.is_mixed:
-            save_vocabulary(folder / "translator", Index(folder / "index"))
-        if has_texts and corpus:
-            save_texts(folder, corpus)
-        elif has_texts and texts_from:
-            for name in TEXT_FILES:
+        scorings = [language.model.scoring for language in languages]
+        _save_index(folder / "index", documents, scorings, with_postings=with_index)
+        index = Index(folder / "index") if corpus else None
+        described = {}
+        for language in languages:
+            code = language.model.query_analyser.language
+            home = folder / _LANGUAGES / code if len(languages) > 1 else folder
+            described[code] = _save_language(home, language, index)
+        manifest |= {_LANGUAGES: described} if len(languages) > 1 else described[code]
+        fields = texts_from.field_names if texts_from else []
+        if corpus:
+            fields = save_texts(folder, corpus)
+        elif texts_from and texts_from.has_texts:
+            for name in TEXT_FILES if fields else TEXT_FILES[:2]:
                 shutil.copyfile(texts_from.folder / name, folder / name)
+        for name in () if with_index else TEXT_FILES:  # an engine needs only the fields' names
+            (folder / name).unlink(missing_ok=True)
         manifest |= {
-            "setting": setting,
-            "query_analyser": model.query_analyser.settings(),
-            "has_translator": data.has_translator,
             "has_index": with_index,
-            "has_texts": has_texts,
-            "plf_probabilities": data.plf_probabilities,
-            "drop_self_matches": data.drop_self_matches,
+            "has_texts": (folder / TEXT_FILES[0]).exists(),
+            "fields": fields,
+            "drop_self_matches": drop_self_matches,
             CHECKSUMS: checksums(folder),
         }
 
 
-def _save_index(
-    folder: Path, data: PreparedData, corpus: Path | None, scoring: Scoring, *, with_postings: bool
-) -> None:
-    def unused(_folder: object, names: Iterable[str]) -> list[str]:
-        if with_postings:  # these are only for tuning
-            return [n for n in names if n.startswith("by_document") or n.endswith(FIELDS)]
-        return [name for name in names if name not in _VOCABULARY_FILES]
+def _save_language(home: Path, language: Language, index: Index | None) -> dict[str, Any]:
+    """A mixture is fitted to `index`. Returns what the manifest says of the language."""
+    home.mkdir(parents=True, exist_ok=True)
+    _save_model(home, language.model)
+    _save_translator(folder := home / "translator", language.translator)
+    stem, may_store = folder / "neighbours", language.may_store
+    if may_store and stem.with_suffix(".sums").exists():
+        save_lookup(stem, {key: near for key, near in Lookup(stem).items() if may_store(key)})
+    if index and not language.is_fitted and kind_of(folder) == MIXTURE:
+        save_vocabulary(folder, index)
+    return {
+        "setting": language.setting,
+        "query_analyser": language.model.query_analyser.settings(),
+        "has_translator": folder.exists(),
+        "plf_probabilities": language.plf_probabilities,
+    }
 
-    has_postings = not isinstance(data, Bundle) or data.has_index
-    if not corpus or (has_postings and data.index.is_of(corpus)):
-        shutil.copytree(data.folder / "index", folder, ignore=unused)
+
+def _save_index(
+    folder: Path, documents: Documents, scorings: Sequence[Scoring], *, with_postings: bool
+) -> None:
+    """It has the first scoring. Each field's own values stay only if another scoring needs them."""
+    keeps_fields = len({scoring.field_weights for scoring in scorings}) > 1
+
+    def unused(_folder: object, names: Iterable[str]) -> list[str]:
+        if not with_postings:
+            return [name for name in names if name not in _VOCABULARY_FILES]
+        for_tuning = (name for name in names if name.startswith("by_document"))
+        return [*for_tuning, *(n for n in names if n.endswith(FIELDS) and not keeps_fields)]
+
+    index = Index(documents.index)
+    if documents.is_indexed or not documents.corpus:
+        shutil.copytree(documents.index, folder, ignore=unused)
         if with_postings:
-            data.index.scored_by(scoring).save_scoring(folder)
+            index.scored_by(scorings[0]).save_scoring(folder)
         return
-    build_index(corpus, folder, data.index.analyser, data.index.bm25, scoring)
-    for name in unused(folder, [path.name for path in folder.iterdir()]):
+    build_index(documents.corpus, folder, index.analyser, index.bm25, scorings[0])
+    for name in set(unused(folder, [path.name for path in folder.iterdir()])):
         (folder / name).unlink()
 
 
@@ -182,11 +235,10 @@ def _save_model(folder: Path, model: Model) -> None:
     save_values(folder / "model.json", values | {"vectors": model.weights.vectors})
 
 
-def _save_translator(folder: Path, data: PreparedData) -> None:
-    if isinstance(data, Bundle) or data.is_mixed:
-        if data.has_translator:
-            shutil.copytree(data.folder / "translator", folder)
-    elif isinstance(translator := data.translator(), Translator):
+def _save_translator(folder: Path, source: Path) -> None:
+    if kind_of(source) == MIXTURE or (source / f"{_LEXICON_TABLES[0]}.sums").exists():
+        shutil.copytree(source, folder)
+    elif isinstance(translator := load_translator(source), Translator):
         # Its lexicon moves from JSON, which would be parsed whole at each start, into lookups.
         replace(translator, lexicon=Lexicon({}, {}, {})).save(folder)
         for name in _LEXICON_TABLES:

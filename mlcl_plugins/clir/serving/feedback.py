@@ -19,7 +19,7 @@ from mlcl_plugins.files.tables import Table
 from mlcl_plugins.files.tables.output import inert, tsv_line
 from mlcl_plugins.files.writing import whole_file
 
-COLUMNS = ("query", "document", "clicks", "position", "key")
+COLUMNS = ("query", "document", "clicks", "position", "key", "lang")
 
 _FIRST_COLUMNS = COLUMNS[:4]  # of the files of release 0.3.0
 _SUFFIXES = (".tsv", ".txt", "", ".csv", ".jsonl")
@@ -46,13 +46,16 @@ class FeedbackFile:
         with self._locked() as content:
             return list(self._own_rows(content, _key(visitor, query)).values())
 
-    def add(self, query: str, document: str, position: int | None, *, visitor: str = "") -> None:
+    def add(
+        self, query: str, document: str, position: int | None, *, lang: str = "", visitor: str = ""
+    ) -> None:
         """It is on the disk when this returns. A mark that is there already is left as it is."""
         key = _key(visitor, query)
         with self._locked() as content:
             if document not in self._own_rows(content, key).values():
                 unended = b"\n" if content and not content.endswith(b"\n") else b""  # by an editor
-                self._append(unended + self._line((_stored(query), document, 1, position, key)))
+                row = _stored(query), document, 1, position, key, lang
+                self._append(unended + self._line(row))
 
     def withdraw(self, query: str, document: str, *, visitor: str) -> None:
         with self._locked() as content:

@@ -1,11 +1,13 @@
 """Where a translated query is searched: in mlcl's own index, or in an engine."""
 
+from collections.abc import Iterable
 from typing import NamedTuple, Protocol
 
 from mlcl_plugins.clir.search.collection import opaque_id
 from mlcl_plugins.clir.search.engines import FLAT, Words, surface_words
-from mlcl_plugins.clir.search.index import Index
-from mlcl_plugins.clir.serving.texts import Texts
+from mlcl_plugins.clir.search.fields import Fields
+from mlcl_plugins.clir.search.index import Index, Ranking
+from mlcl_plugins.clir.serving.texts import Filter, Texts
 from mlcl_plugins.clir.serving.weighting import Translation
 from mlcl_plugins.files.errors import InputError
 
@@ -15,6 +17,7 @@ class Found(NamedTuple):
     score: float
     title: str
     text: str
+    fields: Fields
     earned: dict[str, float]  # each word's part of the score, if that was asked for
 
 
@@ -22,11 +25,19 @@ class Finder(Protocol):
     def words(self, translation: Translation) -> Words:
         """Those that are searched for here."""
 
-    def ranking(self, translation: Translation, depth: int) -> list[tuple[str, float]]:
+    def ranking(
+        self, translation: Translation, depth: int, filter: Filter | None = None
+    ) -> list[tuple[str, float]]:
         """Ids and scores, the best first."""
 
     def documents(
-        self, translation: Translation, depth: int, *, explain: bool, offset: int = 0
+        self,
+        translation: Translation,
+        depth: int,
+        *,
+        explain: bool,
+        offset: int = 0,
+        filter: Filter | None = None,
     ) -> list[Found]:
         """The `depth` best after the first `offset`."""
 
@@ -37,25 +48,36 @@ class Finder(Protocol):
 
 
 class OwnIndex:
-    def __init__(self, index: Index, texts: Texts | None) -> None:
+    """A translation brings its own view of the index, with its language's weights for fields."""
+
+    def __init__(self, index: Index, texts: Texts | None, views: Iterable[Index] = ()) -> None:
         self._index, self._texts = index, texts
         # Map every file now, since a snapshot's files lose their names once it is open.
-        index.find(index.ids([0]))
-        index.values(0, index.by_term.columns[:1])
+        for view in (index, *views):
+            view.find(view.ids([0]))
+            view.values(0, view.by_term.columns[:1])
 
     def words(self, translation: Translation) -> Words:
         return surface_words(translation.query, self._index)
 
-    def ranking(self, translation: Translation, depth: int) -> list[tuple[str, float]]:
-        documents, scores = self._index.search(translation.query, depth)
+    def ranking(
+        self, translation: Translation, depth: int, filter: Filter | None = None
+    ) -> list[tuple[str, float]]:
+        documents, scores = self._search(translation, depth, filter)
         return list(zip(self._index.ids(documents), scores.tolist(), strict=True))
 
     def documents(
-        self, translation: Translation, depth: int, *, explain: bool, offset: int = 0
+        self,
+        translation: Translation,
+        depth: int,
+        *,
+        explain: bool,
+        offset: int = 0,
+        filter: Filter | None = None,
     ) -> list[Found]:
-        index, query = self._index, translation.query
+        index, query = translation.index, translation.query
         scoring, groups = translation.structure() if explain else FLAT
-        ranking = index.search(query, offset + depth)
+        ranking = self._search(translation, offset + depth, filter)
         documents, scores = ranking.documents[offset:], ranking.scores[offset:]
         earned = {
             index.surfaces[term]: (weight * index.values(term, documents)).tolist()
@@ -84,8 +106,14 @@ class OwnIndex:
             return None
         return Found(key, 0.0, *self._text(document), {})
 
-    def _text(self, document: int) -> tuple[str, str]:
-        return self._texts[document] if self._texts else ("", "")
+    def _search(self, translation: Translation, depth: int, filter: Filter | None) -> Ranking:
+        index, query = translation.index, translation.query
+        if filter and self._texts:
+            return index.search_exhaustively(query, depth, among=self._texts.passing(filter))
+        return index.search(query, depth)
+
+    def _text(self, document: int) -> tuple[str, str, Fields]:
+        return self._texts[document] if self._texts else ("", "", {})
 
     def count(self) -> int:
         return self._index.size

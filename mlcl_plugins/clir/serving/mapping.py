@@ -1,6 +1,7 @@
 """The definition of an engine's index that analyses text as mlcl does."""
 
 import unicodedata
+from collections.abc import Sequence
 from typing import Any
 
 from mlcl_plugins.clir.search.engines import OPENING, TITLE
@@ -68,7 +69,9 @@ _FOLDED = (
 )
 
 
-def index_definition(analyser: Analyser, field: str, bm25: Bm25 = LUCENES) -> dict[str, Any]:
+def index_definition(
+    analyser: Analyser, field: str, bm25: Bm25 = LUCENES, stored: Sequence[str] = ()
+) -> dict[str, Any]:
     """The body of a request that creates the index. A title counts as text, as it does in mlcl."""
     text = {"type": "text", "analyzer": "mlcl", "search_analyzer": "mlcl_query"}
     text["similarity"] = "mlcl"
@@ -78,12 +81,14 @@ def index_definition(analyser: Analyser, field: str, bm25: Bm25 = LUCENES) -> di
     first = {"mlcl_first": {"type": "limit", "max_token_count": OPENING_TERMS}}
     analysis["filter"] = analysis.get("filter", {}) | first
     with_opening = text | {"fields": {OPENING: text | {"analyzer": "mlcl_opening"}}}
+    properties = {name: {"type": "keyword"} for name in stored}  # for filters
+    properties |= {TITLE: text | {"copy_to": field}} | {field: with_opening}
     return {
         "settings": {
             "similarity": {"mlcl": {"type": "BM25", **bm25._asdict()}},
             "analysis": analysis,
         },
-        "mappings": {"properties": {TITLE: text | {"copy_to": field}} | {field: with_opening}},
+        "mappings": {"properties": properties},
     }
 
 

@@ -1,14 +1,17 @@
 """Search an index of OpenSearch or Elasticsearch, through OpenSearch's client."""
 
 import base64
+import functools
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
 
-from mlcl_plugins.clir.search.engines import TITLE, Structure, Words, engine_query
+from mlcl_plugins.clir.search.engines import TITLE, Structure, Words, engine_query, filtered
+from mlcl_plugins.clir.search.fields import storable
 from mlcl_plugins.clir.serving.finders import Found
+from mlcl_plugins.clir.serving.texts import Filter
 from mlcl_plugins.clir.serving.weighting import Translation
 from mlcl_plugins.files.errors import InputError, excerpt
 from mlcl_plugins.files.extras import naming_missing_extras
@@ -39,7 +42,10 @@ class EngineAddress:
 class Engine:
     """Safe to share between threads. Opening it checks the index and the field."""
 
-    def __init__(self, address: EngineAddress) -> None:
+    def __init__(self, address: EngineAddress, stored: Sequence[str] = ()) -> None:
+        """Only the `stored` fields come back with a hit, since an index may have private ones."""
+        self._stored = stored
+        self._exact_field = functools.cache(self._field_to_filter_by)
         self._url, self._index, self._field = address.url, address.index, address.field
         self._seconds = _seconds()
         self._client = _connect(address.url, self._seconds)
@@ -49,21 +55,33 @@ class Engine:
     def words(self, translation: Translation) -> Words:
         return translation.words()
 
-    def query(self, words: Words, structure: Structure, *, named: bool = False) -> dict[str, Any]:
-        return engine_query(
+    def query(
+        self, words: Words, structure: Structure, filter: Filter | None, *, named: bool = False
+    ) -> dict[str, Any]:
+        query = engine_query(
             words, self._field, structure, named=named, nested_path=self._nested_path
         )
+        exact = {self._exact_field(name): values for name, values in (filter or {}).items()}
+        return filtered(query, exact)
 
-    def ranking(self, translation: Translation, depth: int) -> list[tuple[str, float]]:
-        hits = self._search(translation, {"size": depth, "_source": False}, explain=False)
+    def ranking(
+        self, translation: Translation, depth: int, filter: Filter | None = None
+    ) -> list[tuple[str, float]]:
+        hits = self._search(translation, {"size": depth, "_source": False}, filter, explain=False)
         return [(hit["_id"], hit["_score"]) for hit in hits]
 
     def documents(
-        self, translation: Translation, depth: int, *, explain: bool, offset: int = 0
+        self,
+        translation: Translation,
+        depth: int,
+        *,
+        explain: bool,
+        offset: int = 0,
+        filter: Filter | None = None,
     ) -> list[Found]:
         body = self._with_texts(size=depth) | {"from": offset}
         scoring, groups = translation.structure()
-        found = map(self._found, self._search(translation, body, explain=explain))
+        found = map(self._found, self._search(translation, body, filter, explain=explain))
         return [each._replace(earned=scoring.counted(each.earned, groups)) for each in found]
 
     def document(self, key: str) -> Found | None:
@@ -90,6 +108,18 @@ class Engine:
         nested = [name for name, kinds in described.items() if "nested" in kinds]
         return max(nested, key=len, default=None)
 
+    def _field_to_filter_by(self, name: str) -> str:
+        """Text would match by its words. An engine gives such a field a sub-field that is whole."""
+        names = [name, f"{name}.keyword"]
+        described = self._ask(self._client.field_caps, "fields", fields=",".join(names))
+        for field in names:
+            if field in described and _TEXT_TYPES.isdisjoint(described[field]):
+                return field
+        raise InputError(
+            f"the index {excerpt(self._index)} at {self._url} cannot filter by {excerpt(name)}. "
+            "Give it such a field, of type keyword."
+        )
+
     def _source_fields(self) -> list[str]:
         """The field, and those that its text comes from by an alias or by `copy_to`."""
         from opensearchpy import OpenSearchException
@@ -111,7 +141,8 @@ class Engine:
 
     def _with_texts(self, **body: object) -> dict[str, Any]:
         """Elasticsearch's `fields` follows aliases and copies, but OpenSearch's misses some."""
-        return body | {"_source": [TITLE, *self._text_fields], "fields": [TITLE, self._field]}
+        source = [TITLE, *self._text_fields, *self._stored]
+        return body | {"_source": source, "fields": [TITLE, self._field]}
 
     def _found(self, hit: dict[str, Any]) -> Found:
         both = [hit.get("_source"), hit.get("fields")]
@@ -119,17 +150,24 @@ class Engine:
         texts = dict.fromkeys(text for name in self._text_fields for text in _values_at(both, name))
         text = "\n".join(value for value in texts if value not in titles)  # a title is copied too
         earned = hit.get("matched_queries", {})
-        return Found(hit["_id"], hit["_score"], " ".join(titles), text, earned)
+        own = storable(hit.get("_source") or {})
+        fields = {name: own[name] for name in self._stored if name in own}
+        return Found(hit["_id"], hit["_score"], " ".join(titles), text, fields, earned)
 
     def _search(
-        self, translation: Translation, body: dict[str, Any], *, explain: bool
+        self,
+        translation: Translation,
+        body: dict[str, Any],
+        filter: Filter | None,
+        *,
+        explain: bool,
     ) -> list[dict[str, Any]]:
         """With the strongest words that fit. How many clauses a word makes is up to the index."""
         options = {_NAMED_SCORES: "true"} if explain else {}
         words, structure = translation.words(), translation.structure()
         while True:
             try:
-                query = self.query(words, structure, named=explain)
+                query = self.query(words, structure, filter, named=explain)
                 return self._hits(body | {"query": query}, **options)
             except _TooManyClausesError:
                 if not (words := words[: len(words) * 3 // 4]):

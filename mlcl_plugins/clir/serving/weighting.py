@@ -40,6 +40,7 @@ class Translation:
     max_terms: int | None = None
     scoring: Scoring = PLAIN
     is_from_text: bool = False  # with no help from stored forests or an outside translator
+    lang: str = ""  # of the text, where a search box has chosen among several
 
     def words(self) -> Words:
         """The query's words, strongest first, and then those that only another index may have."""

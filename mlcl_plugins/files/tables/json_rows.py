@@ -53,7 +53,7 @@ def json_rows(
         texts = {key: _as_text(value) for key, value in record.items()}
         cells = {column: texts[key].strip() for column, key in keys.items()}
         fields = {_as_text(key): text for key, text in texts.items()}
-        return Row(line, cells, raw, fields, values, keys)
+        return Row(line, cells, raw, fields, values, keys, record)
 
     for found in records:
         line = found.line

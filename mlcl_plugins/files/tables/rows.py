@@ -18,6 +18,7 @@ class Row:
     fields: dict[str, str]  # every column, under the file's own names
     values: Mapping[str, Any]  # the cells as JSON gave them; in any other table, the cells
     names: Mapping[str, str]  # what the file calls each known column
+    record: Mapping[str, Any] | None = None  # every column as JSON gave it, if it did
 
 
 class BadRowError(InputError):

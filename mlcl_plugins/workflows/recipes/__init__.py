@@ -5,6 +5,7 @@ Each step has run before the next is asked for, so a recipe can look at what ear
 
 import importlib
 import os
+from collections.abc import Collection
 from contextlib import AbstractContextManager
 from pathlib import Path
 
@@ -22,14 +23,24 @@ def run_recipe(settings: RecipeSettings, run: Path) -> None:
         run_locked(settings, run)
 
 
-def locked(settings: RecipeSettings, run: Path) -> AbstractContextManager[None]:
-    """Check what can be checked before RUN is made, and return its lock."""
+def locked(
+    settings: RecipeSettings, run: Path, *, to_come: Collection[Path] = ()
+) -> AbstractContextManager[None]:
+    """Check what can be checked before RUN is made, and return its lock.
+
+    `to_come` are the inputs that the caller will write into RUN.
+    """
     if {",", ":"} & set(str(run)):
         raise InputError(
             f"{run} has a comma or a colon, where fairseq splits paths. Choose another RUN."
         )
     settings.check()
-    name, inputs = f"{settings.recipe}.sh", settings.inputs()
+    name, inputs = f"{settings.recipe}.sh", [p for p in settings.inputs() if p not in to_come]
+    for path in inputs:
+        if not path.exists():
+            raise InputError(f"{path}: no such file or folder. Check the path.")
+        if not (path.is_file() or path.is_dir()):
+            raise InputError(f"{path} is a pipe, which a rerun cannot read. Save it first.")
     return working_in(run, family=settings.family, recipe=name, inputs=inputs, pid=os.getpid())
 
 

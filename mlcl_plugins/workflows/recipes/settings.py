@@ -13,12 +13,25 @@ from mlcl_plugins.dialog.calibrator.pretrained import DEFAULT, ENCODERS
 from mlcl_plugins.files.errors import InputError
 from mlcl_plugins.files.extras import require_extra
 from mlcl_plugins.files.options import ReadOptions
-from mlcl_plugins.text.languages import language_code
+from mlcl_plugins.text.languages import LANGUAGE_TAG, language_code
 from mlcl_plugins.workflows.dialog.evaluation.systems import DEFAULT_SYSTEMS, TRAINING_ORDER
+from mlcl_plugins.workflows.recipes.query_languages import Language, query_languages, split_code
 from mlcl_plugins.workflows.runner.step import leaves
 
 Parallel = Sequence[tuple[Path, Path]]
 _PARALLEL = "Sentences and their translations, line for line"
+# The options of the retrieval recipe whose values may start with CODE=.
+_BY_LANGUAGE = (
+    "parallel",
+    "dictionary",
+    "memory",
+    "encoder",
+    "candidates",
+    "weights",
+    "glossary",
+    "log",
+    "clicks",
+)
 
 
 def _option(default: object, help: str) -> Any:
@@ -38,13 +51,12 @@ class RecipeSettings:
     def inputs(self) -> list[Path]:
         return [value for value in leaves(list(vars(self).values())) if isinstance(value, Path)]
 
+    def trains(self) -> bool:
+        return True
+
     def check(self) -> None:
-        require_extra("train")
-        for path in self.inputs():
-            if not path.exists():
-                raise InputError(f"{path}: no such file or folder. Check the path.")
-            if not (path.is_file() or path.is_dir()):
-                raise InputError(f"{path} is a pipe, which a rerun cannot read. Save it first.")
+        if self.trains():
+            require_extra("train")
         for flag in (word.partition("=")[0] for word in self.train_options):
             if flag in ("--calibrator-path", "--weights-path", "--save-dir"):
                 raise InputError(f"the recipe sets {flag} itself. Drop it.")
@@ -188,34 +200,39 @@ class CompareSettings(GeneratorSettings):
 
 @dataclass(frozen=True)
 class SearchSettings(RecipeSettings):
-    """Tune query translation for a collection, and report whether search got better.
+    """Build a search of documents for queries in other languages, and tune it.
 
-    Give any mix of --parallel, --dictionary, --memory, --encoder and --candidates (see `mlcl clir
-    queries`); with none, the default encoder translates. COLLECTION may be just the documents: then
-    --clicks and a teacher's labels of a --log stand in for judgements. RUN gets baseline.trec,
-    tuned.trec, model.pt, metrics.json, report.html and a bundle to search with. A rerun goes on
-    where it stopped.
+    COLLECTION is a table or a folder of documents, and may have queries and judgements. Give any
+    mix of --dictionary, --memory, --parallel, --encoder and --candidates; with none, the default
+    encoder translates. With several query languages, put CODE= before a path, as in
+    --dictionary de=FILE. Without judgements, --clicks and a teacher's labels of a --log stand in.
+
+    RUN gets a bundle to search with, and from tuning report.html, metrics.json, model.pt,
+    baseline.trec and tuned.trec (for several languages, in RUN/CODE). A rerun goes on where it
+    stopped.
     """
 
     recipe = family = "clir"
 
     collection: Path
     _: KW_ONLY
+    query_lang: Sequence[str] = _option((), "A language of the queries, such as de; repeatable.")
+    no_tune: bool = _option(False, "Write the bundle from the sources alone, in seconds.")
     parallel: Parallel = _option((), f"{_PARALLEL}; repeatable.")
     dictionary: Sequence[Path] = _option((), "A bilingual one; repeatable.")
     memory: Sequence[Path] = _option(
         (), "A TMX, XLIFF, PO or MO file, or a folder of them; repeatable."
     )
-    encoder: str | None = _option(None, "A multilingual sentence encoder.")
-    candidates: Path | None = _option(None, "A folder of your own translator's output.")
+    encoder: Sequence[str] = _option((), "A multilingual sentence encoder.")
+    candidates: Sequence[Path] = _option((), "A folder of your own translator's output.")
     mix: bool | None = _option(
         None,
         "--no-mix trains a conventional translator on --parallel alone. "
         "[default: a mixture, except of --candidates alone]",
     )
-    glossary: Path | None = _option(None, "Terms to pin, ban or keep.")
-    clicks: Path | None = _option(None, "A table of query, document, clicks, position.")
-    log: Path | None = _option(None, "Unjudged queries, for the teacher to judge.")
+    glossary: Sequence[Path] = _option((), "Terms to pin, ban or keep.")
+    clicks: Sequence[Path] = _option((), "A table of query, document, clicks, position.")
+    log: Sequence[Path] = _option((), "Unjudged queries, for the teacher to judge.")
     teacher: str | None = _option(None, "The encoder that judges. [default: --encoder]")
     retrieved: int | None = _option(None, "It encodes only each query's N best documents by BM25.")
     passages: int | None = _option(None, "It reads this many of each document. [default: 8]")
@@ -223,7 +240,6 @@ class SearchSettings(RecipeSettings):
         (), "Try only this; repeatable. [default: all; listwise without judgements]"
     )
     epochs: int = _option(8, "Epochs of each setting.")
-    query_lang: str = "und"
     doc_lang: str = "en"
     pretokenized: bool = False
     stopwords: Path | None = None
@@ -237,15 +253,39 @@ class SearchSettings(RecipeSettings):
     no_grow: bool = False
     drop_self_matches: bool = False
 
-    def is_mixed(self) -> bool:
-        has_own_source = bool(self.parallel or self.dictionary or self.memory or self.encoder)
-        return (has_own_source or not self.candidates) if self.mix is None else self.mix
+    def languages(self) -> list[Language]:
+        options = {name: getattr(self, name) for name in _BY_LANGUAGE}
+        return query_languages(self.query_lang, options, self.doc_lang, self.mix)
+
+    def inputs(self) -> list[Path]:
+        sources = (split_code(value)[1] for name in _BY_LANGUAGE for value in getattr(self, name))
+        values = leaves([self.collection, self.stopwords, *sources])
+        return [value for value in values if isinstance(value, Path)]
+
+    def trains(self) -> bool:
+        return not self.no_tune
 
     def check(self) -> None:
         super().check()
-        has_other = self.dictionary or self.memory or self.encoder
-        if not self.is_mixed() and (has_other or bool(self.parallel) == bool(self.candidates)):
-            raise InputError("--no-mix takes --parallel or --candidates alone. Drop it.")
+        for tag in self.query_lang:
+            if not LANGUAGE_TAG.fullmatch(tag):
+                raise InputError(f"'{tag}' is no language code. Give one such as de or zh.")
+        for own in (languages := self.languages()):
+            has_other = own.dictionary or own.memory or own.encoder
+            if not own.is_mixed() and (has_other or bool(own.parallel) == bool(own.candidates)):
+                raise InputError("--no-mix takes --parallel or --candidates alone. Drop it.")
+            if self.no_tune and (own.candidates or not own.is_mixed()):
+                raise InputError("--no-tune takes neither --candidates nor --no-mix. Drop one.")
+            if self.no_tune and not own.has_own_source():
+                code = f"{own.code}=" if len(languages) > 1 else ""
+                raise InputError(
+                    f"--no-tune needs a source of translations. Give --dictionary {code}FILE, "
+                    "or --memory, --parallel or --encoder."
+                )
+            if len(languages) > 1 and not own.is_mixed():
+                raise InputError(
+                    "each of several languages needs a mixture. Drop --no-mix, or give --mix."
+                )
 
 
 @dataclass(frozen=True)

@@ -63,7 +63,7 @@ MENU = "<a href=a>Home of all our pumps</a> <a href=b>Contact the team</a>"
     ],
 )
 def test_titles_and_texts(write, name, content, title, text):
-    assert read_page(write(name, content)) == (title, text)
+    assert read_page(write(name, content))[:2] == (title, text)
 
 
 @pytest.mark.parametrize(
@@ -77,7 +77,7 @@ def test_titles_and_texts(write, name, content, title, text):
 )
 def test_files_as_they_are_saved(tmp_path, name, content):
     (tmp_path / name).write_bytes(content)
-    assert read_page(tmp_path / name) == ("Café", "“Tap”")
+    assert read_page(tmp_path / name)[:2] == ("Café", "“Tap”")
 
 
 @pytest.fixture
@@ -91,7 +91,7 @@ def folder(tmp_path):
 
 
 def ids(folder):
-    return [key for _, key, _, _ in read_documents(find_corpus(folder))]
+    return [key for _, key, *_ in read_documents(find_corpus(folder))]
 
 
 def test_an_id_is_the_path_below_the_folder(folder):
@@ -135,7 +135,7 @@ def test_a_bad_file_stops_the_command_or_is_passed_over(folder, write, spoil):
 )
 def test_a_declared_encoding_is_read_as_browsers_read_it(tmp_path, declared, encoding, text):
     (tmp_path / "a.html").write_bytes(f"<meta charset={declared}><p>{text}".encode(encoding))
-    assert read_page(tmp_path / "a.html") == ("a", text)
+    assert read_page(tmp_path / "a.html")[:2] == ("a", text)
 
 
 def test_a_template_tag_in_code_is_text(write):

@@ -56,7 +56,7 @@ def test_a_new_file_is_private_and_does_not_link_a_visitors_queries(tmp_path):
     feedback = FeedbackFile(path := tmp_path / "marks.tsv")
     for query in ("Zange", "Hahn"):
         feedback.add(query, "a", 1, visitor="secret")
-    keys = {line.split("\t")[-1] for line in path.read_text().splitlines()[1:]}
+    keys = {line.split("\t")[4] for line in path.read_text().splitlines()[1:]}
     assert len(keys) == 2 and "secret" not in path.read_text()
     assert stat.S_IMODE(path.stat().st_mode) == 0o600
 
@@ -84,7 +84,9 @@ def test_a_file_that_was_edited_or_taken_away_goes_on(tmp_path):
     assert rows(path) == [("alt", "d0"), ("neu", "d1")]
     path.unlink()
     feedback.add("neuer", "d2", 2)
-    assert path.read_text().startswith("query\tdocument\tclicks\tposition\tkey\nneuer\td2\t1\t2\tk")
+    assert path.read_text().startswith(
+        "query\tdocument\tclicks\tposition\tkey\tlang\nneuer\td2\t1\t2\tk"
+    )
 
 
 @pytest.mark.parametrize(

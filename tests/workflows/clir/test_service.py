@@ -250,7 +250,7 @@ def test_search_and_mark_by_keyboard_alone(page, service):
     wait_for(page, "The best 10 hits")
     first = page.get_by_role("listitem").first
     assert first.locator("h2 mark").all_inner_texts() == ["Small", "steel", "pliers"]
-    for key in ("Tab", "Tab", "Enter"):
+    for key in ("Tab", "Tab", "Tab", "Enter"):
         page.keyboard.press(key)
     translations = page.locator(".word").filter(has_text="stahl").locator(".term")
     terms = Retriever(service.bundle).answer(QUERY)["terms"]
@@ -318,19 +318,36 @@ def test_a_hit_opens_its_document_and_the_place_is_kept(page, service):
         assert page.evaluate("scrollY") == place > 0
 
 
-def test_a_url_is_a_link_only_if_it_is_on_the_web(page):
-    urls = ["https://example.org/a", "javascript:window.ran=1", "//example.org", 7]
-
-    def with_urls(route):
-        answer = route.fetch().json()
-        for hit, url in zip(answer["hits"], urls, strict=False):
-            hit["fields"] = {"url": url}
-        route.fulfill(json=answer)
-
-    page.route("**/search?*", with_urls)
-    search(page, "Zange")
-    first, *others = (link.get_attribute("href") for link in page.locator("li a").all())
-    assert first == urls[0] and all(href.startswith("?q=Zange&document=") for href in others)
+def test_languages_filters_and_links_on_a_phone(browser, help_centre, tmp_path):
+    phone = {"viewport": {"width": 320, "height": 568}, "is_mobile": True, "has_touch": True}
+    marks = tmp_path / "marks.tsv"
+    with serving(help_centre, "--feedback", marks) as service, browser.new_page(**phone) as page:
+        language, found = page.get_by_label("Language"), page.locator(".id").all_inner_texts
+        page.goto(service.url)
+        search(page, "Gift")
+        assert language.locator(":checked").inner_text() == "Deutsch (detected)"
+        assert (
+            found()[0] == "poison" and page.evaluate("document.documentElement.scrollWidth") == 320
+        )
+        assert page.get_by_role("listitem").first.bounding_box()["y"] < 568 / 2
+        language.select_option(label="English")
+        wait_for(page, "1 hit")
+        page.reload()
+        page.get_by_role("button", name="Good hit").tap()
+        wait_for(page, "Hit 1 is marked")
+        assert marks.read_text().splitlines()[1].split("\t")[1::4] == ["gift", "en"]
+        search(page, "compte", "No document")  # the choice holds until it is taken back
+        language.select_option(label="Detect")
+        wait_for(page, "3 hits")
+        assert language.locator(":checked").inner_text() == "Français (detected)"
+        links = dict(zip(found(), page.locator("li a").all(), strict=True))
+        assert links["password"].get_attribute("href") == "https://help.example/password"
+        links["invoice"].tap()  # its url is a script
+        page.get_by_role("article").get_by_text("as a PDF").wait_for()
+        assert page.evaluate("window.ran") is None
+        page.goto(f"{service.url}/?filter=section:billing")
+        search(page, "アカウント")
+        assert found() == ["invoice"]
 
 
 CONTRAST = """([text, ground]) => {

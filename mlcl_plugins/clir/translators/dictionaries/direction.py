@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator, Set
 from pathlib import Path
 
 import babel
-import langcodes
 import regex
 
 from mlcl_plugins.clir.search.index import Index
@@ -14,13 +13,11 @@ from mlcl_plugins.clir.translators.dictionaries import Entry, read_dictionary
 from mlcl_plugins.files.errors import InputError, excerpt, note
 from mlcl_plugins.text.analyser import STOP_LISTS, Analyser
 from mlcl_plugins.text.function_words import function_words
-from mlcl_plugins.text.languages import language_code
+from mlcl_plugins.text.languages import language_code, letter_pattern
 
 _SAMPLE_ENTRIES = 20_000
 _FREEDICT_NAME = re.compile(r"(?:freedict-)?([a-z]{3})-([a-z]{3})\.(?:dict|tei)\b")
 _MISNAMED = {"rom": "ro"}  # Debian's eng-rom is Romanian
-_MIXED_SCRIPTS = {"Jpan": "Hani Hira Kana", "Kore": "Hang Hani", "Hans": "Hani", "Hant": "Hani"}
-_WITH_SEVERAL_SCRIPTS = {"az", "bs", "kk", "ku", "mn", "ms", "pa", "sr", "uz"}
 _LEAST_SHARE_IN_SCRIPT = 0.2
 _LEAST_FUNCTION_WORDS = 15  # that give a language away
 
@@ -83,14 +80,9 @@ def _may_be(words: Set[str], language: str) -> bool:
     """False if the words have another script, or another language's function words."""
     if language == "und" or not words:
         return True
-    if language not in _WITH_SEVERAL_SCRIPTS:
-        script = langcodes.Language.get(language).maximize().script or "Latn"
-        letter = "|".join(
-            rf"\p{{sc={code}}}" for code in _MIXED_SCRIPTS.get(script, script).split()
-        )
-        in_script = sum(map(bool, map(regex.compile(letter).search, words)))
-        if in_script < _LEAST_SHARE_IN_SCRIPT * len(words):
-            return False
+    in_script = sum(map(bool, map(letter_pattern(language).search, words)))
+    if in_script < _LEAST_SHARE_IN_SCRIPT * len(words):
+        return False
     if language not in STOP_LISTS:
         return True
     own = function_words(Analyser(language))

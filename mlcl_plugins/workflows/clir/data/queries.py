@@ -45,12 +45,17 @@ def write_queries(collection: Path, out: Path) -> None:
 
 
 def gather_queries(
-    collection: Path, out: Path, *, log: Path | None = None, clicks: Path | None = None
+    collection: Path,
+    out: Path,
+    *,
+    log: Path | None = None,
+    clicks: Path | None = None,
+    lang: str | None = None,
 ) -> None:
-    """`collection` is a folder, or a table of documents."""
+    """`collection` is a folder, or a table of documents. `lang` is that of the queries."""
     protect_inputs([out], [collection, log, clicks])
     require_own_folder(out, kind=QUERIES_KIND)
-    labelled = gather(collection, log=log, clicks=clicks)
+    labelled = gather(collection, log=log, clicks=clicks, lang=lang)
     splits = {name: own for name, own in labelled.splits.items() if own}
     with whole_folder(out, kind=QUERIES_KIND, version=1) as (folder, _):
         _write_splits(labelled.texts, splits, folder, old=out)

@@ -116,7 +116,7 @@ def _titles(samples: list[_Sample], documents: Path) -> dict[str, str]:
     wanted = {key for sample in samples for key in (*sample.before, *sample.after)}
     return {
         key: textwrap.shorten((title or text)[:1000], _TITLE_CHARACTERS, placeholder=" …")
-        for _, key, title, text in read_documents(find_corpus(documents), quiet=True)
+        for _, key, title, text, _ in read_documents(find_corpus(documents), quiet=True)
         if key in wanted
     }
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from mlcl_plugins.clir.candidates.weights import cdec_lines, moses_lines
 from mlcl_plugins.clir.search.engines import engine_query, lucene_query
 from mlcl_plugins.clir.serving.answers import SearchBox
+from mlcl_plugins.clir.serving.bundle import Bundle
 from mlcl_plugins.clir.serving.mapping import index_definition
 from mlcl_plugins.clir.tuning.decoders import CDEC_PAIR, decoder_weights
 from mlcl_plugins.files.errors import warn
@@ -50,8 +51,10 @@ def export_queries(
     box: SearchBox, source: QuerySource, *, format: str, field: str | None
 ) -> Iterable[str]:
     """A line for each query, for `lucene` or `elasticsearch`."""
-    scoring = box.model.scoring
-    if format == "lucene" and (scoring.tie_breaker < 1 or any(scoring.field_weights)):
+    scorings = [model.scoring for model in box.languages.models.values()]
+    if format == "lucene" and any(
+        own.tie_breaker < 1 or any(own.field_weights) for own in scorings
+    ):
         warn(
             "Lucene's syntax gets a flat sum over one field, which ranks worse than this model. "
             "--format elasticsearch keeps its fields, and counts a word's translations as one."
@@ -67,6 +70,7 @@ def export_queries(
 def export_mapping(data: Path, *, field: str | None, out: Path | None) -> Iterable[str]:
     """The definition of an OpenSearch index for the documents of a bundle or prepared data."""
     protect_data([out], data, [])
-    index = open_data(data).index
-    definition = index_definition(index.analyser, field or "text", index.bm25)
+    index = (opened := open_data(data)).index
+    stored = opened.field_names if isinstance(opened, Bundle) else []
+    definition = index_definition(index.analyser, field or "text", index.bm25, stored)
     return [json.dumps(definition, indent=2, ensure_ascii=False)]

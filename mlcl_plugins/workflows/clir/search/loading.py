@@ -47,36 +47,42 @@ def open_data(folder: PathLike) -> PreparedData:
     return Bundle(folder) if is_bundle(folder) else PreparedData(folder)
 
 
-def open_model(
+def open_models(
     data: PathLike,
     checkpoint: PathLike | None,
     *,
     posterior: bool = False,
     redecode: bool = False,
     glossary: PathLike | None = None,
-) -> tuple[PreparedData, Model]:
-    """Without a checkpoint, a bundle's model serves, or the translator's own weights."""
+) -> list[tuple[PreparedData, Model]]:
+    """For each query language. Without a checkpoint, a bundle's models or the untuned serve."""
     prepared = open_data(data)
+    opened: list[tuple[PreparedData, Model]]
     if not isinstance(prepared, Bundle):
-        model = load_model(checkpoint) if checkpoint else Model.untuned(prepared)
+        opened = [(prepared, load_model(checkpoint) if checkpoint else Model.untuned(prepared))]
     elif checkpoint:
         raise InputError(f"{data} is a bundle, which has its model built in. Give no checkpoint.")
     else:
-        model = prepared.model()
-    if redecode and not prepared.has_translator:
+        opened = [(language, language.model()) for language in prepared.languages()]
+    if redecode and not all(own.has_translator for own, _ in opened):
         raise InputError(
             f"{data} has no embedded translator. Export the weights to your decoder, and give its "
             "new output with --candidates."
         )
-    if posterior and model.posterior:
+    if posterior and all(model.posterior for _, model in opened):
         note(
             "This model always searches with expected counts, so --posterior changes nothing. "
             "For the untuned setting `posterior`, give prepared data and no model."
         )
-    model = dataclasses.replace(
-        model, posterior=posterior or model.posterior, redecode=redecode or model.redecode
-    )
-    return prepared, model.with_glossary(read_glossary(glossary)) if glossary else model
+    rules = read_glossary(glossary) if glossary else None
+
+    def with_options(model: Model) -> Model:
+        model = dataclasses.replace(
+            model, posterior=posterior or model.posterior, redecode=redecode or model.redecode
+        )
+        return model.with_glossary(rules) if rules else model
+
+    return [(own, with_options(model)) for own, model in opened]
 
 
 def open_search_box(
@@ -89,8 +95,8 @@ def open_search_box(
     engine: EngineAddress | None = None,
 ) -> SearchBox:
     with held_still(data) as folder:
-        opened = open_model(folder, checkpoint, posterior=posterior, glossary=glossary)
-        return SearchBox(*opened, max_terms=max_terms, engine=engine)
+        opened = open_models(folder, checkpoint, posterior=posterior, glossary=glossary)
+        return SearchBox(opened, max_terms=max_terms, engine=engine)
 
 
 def protect_data(outputs: Iterable[Path | None], data: Path, inputs: Iterable[Path | None]) -> None:

@@ -1,15 +1,15 @@
 """Which queries a search or an export is for, and where their translations come from."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mlcl_plugins.clir.candidates.reading import beside
 from mlcl_plugins.clir.search.collection import as_sentences, read_queries, read_sentences
 from mlcl_plugins.clir.serving.answers import SearchBox
-from mlcl_plugins.clir.serving.translation import Translations
+from mlcl_plugins.clir.serving.translation import QueryTranslator, Translations
 from mlcl_plugins.clir.tuning.data import PreparedData, Split
-from mlcl_plugins.files.errors import note
+from mlcl_plugins.files.errors import InputError, note
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,6 +22,7 @@ class QuerySource:
     translation: str | None = None  # of the one typed query
     candidates: Path | None = None
     candidates_format: str | None = None
+    lang: str | None = None  # by default, each query's own
 
     def files(self) -> list[Path | None]:
         """Those that may be read."""
@@ -31,14 +32,27 @@ class QuerySource:
         return [self.queries, self.candidates, *filter(Path.exists, named)]
 
     def translations(self, box: SearchBox) -> Translations:
-        if self.candidates:
-            return self._from_candidates(box, self.candidates)
-        if self.typed or self.queries:
+        if not self.candidates and (self.typed or self.queries):
             texts = self._texts().items()
-            return ((key, box.translate(text, self.translation)) for key, text in texts)
-        return box.translator.translate_split(self._stored_split(box.data), box.data.names)
+            return ((key, box.translate(text, self.translation, self.lang)) for key, text in texts)
+        code = self._query_language(box)
+        data, translator = box.data_of[code], box.languages.translators[code]
+        if self.candidates:
+            translated = self._from_candidates(data, translator, self.candidates)
+        else:
+            translated = translator.translate_split(self._stored_split(data), data.names)
+        return ((key, replace(own, lang=code)) for key, own in translated)
 
-    def _from_candidates(self, box: SearchBox, candidates: Path) -> Translations:
+    def _query_language(self, box: SearchBox) -> str:
+        """The one language of stored or translated queries."""
+        codes = [box.languages.named(self.lang)] if self.lang else list(box.data_of)
+        if self.candidates and (len(codes) > 1 or codes[0] not in box.data_of):
+            raise InputError(f"say with --lang what was translated: {' or '.join(box.data_of)}.")
+        return codes[0] if self.candidates else box.languages.first
+
+    def _from_candidates(
+        self, data: PreparedData, translator: QueryTranslator, candidates: Path
+    ) -> Translations:
         ids_path, named_by = beside(candidates, ".ids"), "the list of sentences"
         if self.typed or self.queries:
             ids, sentences = as_sentences(self._texts())
@@ -46,17 +60,15 @@ class QuerySource:
             ids, sentences = read_sentences(ids_path, beside(candidates, ".source"))
             named_by = str(ids_path)
         else:
-            ids, sentences = self._stored_split(box.data).by_sentence()
+            ids, sentences = self._stored_split(data).by_sentence()
             if not self.split:
-                note(
-                    f"{ids_path} is absent, so these count as the {_last_split(box.data)} split's."
-                )
-        return box.translator.translate_file(
+                note(f"{ids_path} is absent, so these count as the {_last_split(data)} split's.")
+        return translator.translate_file(
             candidates,
             ids,
             sentences,
             format=self.candidates_format,
-            plf_probabilities=box.data.plf_probabilities,
+            plf_probabilities=data.plf_probabilities,
             ids_path=named_by,
         )
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from mlcl_plugins.clir.serving.answers import Answer, Document
+from mlcl_plugins.clir.serving.answers import Answer, Document, Wanted
 from mlcl_plugins.clir.serving.opensearch import EngineAddress
 from mlcl_plugins.clir.serving.weighting import Translation
 from mlcl_plugins.files.errors import InputError, excerpt, warn
@@ -15,7 +15,8 @@ from mlcl_plugins.workflows.clir.translation.forests import require_count
 class Retriever:
     """Searches a bundle, or prepared data with a tuned checkpoint or the untuned weights.
 
-    It is safe to share between threads. `translation` is an outside translator's.
+    It is safe to share between threads. Without `lang`, a bundle works out a query's language.
+    `translation` is an outside translator's. `filter` maps fields to a value, or a list of them.
     """
 
     def __init__(
@@ -44,48 +45,82 @@ class Retriever:
             engine=EngineAddress(engine, index, field) if engine and index else None,
         )
 
+    @property
+    def languages(self) -> list[str]:
+        """The codes that `lang` may be: the query languages, and then the documents'."""
+        return list(self._box.languages.codes)
+
     def search(
-        self, query: str, *, translation: str | None = None, depth: int = 10
+        self,
+        query: str,
+        *,
+        lang: str | None = None,
+        translation: str | None = None,
+        depth: int = 10,
+        filter: Wanted | None = None,
     ) -> list[tuple[str, float]]:
         """Document ids and scores, best first."""
         require_count("depth", depth)
-        return self._box.finder.ranking(self._translate(query, translation), depth)
+        translated = self._translate(query, translation, lang)
+        return self._box.finder.ranking(translated, depth, self._box.filter(filter))
 
     def answer(
         self,
         query: str,
         *,
+        lang: str | None = None,
         translation: str | None = None,
         depth: int = 10,
         offset: int = 0,
+        filter: Wanted | None = None,
         explain: bool = False,
     ) -> Answer:
         """The `depth` hits after the first `offset`, and the translations, as the service gives."""
         require_count("depth", depth)
         if offset < 0:
             raise InputError(f"offset is {offset}. Give the number of hits to skip, from 0.")
-        return self._box.answer(query, translation, depth=depth, offset=offset, explain=explain)
+        return self._box.answer(
+            query,
+            translation,
+            lang=lang,
+            depth=depth,
+            offset=offset,
+            filter=filter,
+            explain=explain,
+        )
 
     def document(self, id: str) -> Document:
         """The whole document behind a hit."""
         return self._box.document(id)
 
     def engine_query(
-        self, query: str, *, field: str | None = None, translation: str | None = None
+        self,
+        query: str,
+        *,
+        lang: str | None = None,
+        field: str | None = None,
+        translation: str | None = None,
+        filter: Wanted | None = None,
     ) -> dict[str, Any]:
         """The body of a search request to OpenSearch or Elasticsearch."""
-        return self._box.engine_query(query, translation, field)
+        return self._box.engine_query(self._box.translate(query, translation, lang), field, filter)
 
-    def weighted_words(self, query: str, *, translation: str | None = None) -> dict[str, float]:
+    def weighted_words(
+        self, query: str, *, lang: str | None = None, translation: str | None = None
+    ) -> dict[str, float]:
         """The words of `engine_query`: the strongest first, and last any that the index lacks."""
-        return dict(self._translate(query, translation).words())
+        return dict(self._translate(query, translation, lang).words())
 
-    def untranslated(self, query: str) -> list[str]:
+    def term(self, word: str) -> str:
+        """What the index holds for one of `weighted_words`: its stem. Empty for a stop word."""
+        return self._box.data.index.analyser.term(word)
+
+    def untranslated(self, query: str, *, lang: str | None = None) -> list[str]:
         """The words for which nothing is searched, and which a glossary could supply."""
-        return self._box.translator.untranslated(query)
+        return self._box.languages[self._box.language(query, lang=lang)].untranslated(query)
 
-    def _translate(self, text: str, translation: str | None) -> Translation:
-        translated = self._box.translate(text, translation)
+    def _translate(self, text: str, translation: str | None, lang: str | None) -> Translation:
+        translated = self._box.translate(text, translation, lang)
         if not len(translated.query.terms) and not self._box.engine:
             warn(
                 f"the query {excerpt(text)} has no translation that a document has. {EMPTY_ADVICE}"

@@ -10,10 +10,11 @@ from mlcl_plugins.clir.forest.compiling import interpreting
 from mlcl_plugins.clir.search.collection import opaque_id
 from mlcl_plugins.clir.search.engines import lucene_query
 from mlcl_plugins.clir.search.runs import DEPTH, run_lines
-from mlcl_plugins.clir.serving.answers import Answer, Hit, SearchBox
+from mlcl_plugins.clir.serving.answers import Answer, Hit, SearchBox, Wanted
 from mlcl_plugins.clir.serving.bundle import Bundle
 from mlcl_plugins.clir.serving.finders import Finder
 from mlcl_plugins.clir.serving.snippets import one_line
+from mlcl_plugins.clir.serving.texts import Filter
 from mlcl_plugins.clir.serving.translation import Translations
 from mlcl_plugins.files.errors import InputError, excerpts, note, warn
 from mlcl_plugins.workflows.clir.search.query_source import QuerySource
@@ -35,16 +36,20 @@ def search_lines(
     offset: int,
     explain: bool,
     as_json: bool,
+    filter: Wanted | None = None,
 ) -> Iterable[str]:
     """A bundle answers a typed query with hits to read. Otherwise a run is the default."""
     translations, is_typed = source.translations(box), bool(source.typed and not source.candidates)
     if explain or as_json or (is_typed and isinstance(box.data, Bundle)):
         answer_to = functools.partial(
-            box.answer_to, depth=depth or _READ_DEPTH, offset=offset, explain=explain
+            box.answer_to, depth=depth or _READ_DEPTH, offset=offset, explain=explain, filter=filter
         )
         answers = ((key, answer_to(translation)) for key, translation in translations)
         headed = len(source.typed) != 1
-        lines = _as_json(answers) if as_json else _as_text(answers, offset, headed=headed)
+        usual = (
+            None if len(box.data_of) > 1 and not source.lang else source.lang or box.languages.first
+        )
+        lines = _as_json(answers) if as_json else _as_text(answers, offset, usual, headed=headed)
         if not is_typed or sum(map(len, source.typed)) > _INTERPRETED_CHARACTERS:
             return lines
         with interpreting():
@@ -56,14 +61,22 @@ def search_lines(
     if not box.engine:
         translations = announce_empty(translations)
     drop = box.data.drop_self_matches and not source.typed
-    return trec_lines(box.finder, translations, depth or DEPTH, drop_self_matches=drop)
+    return trec_lines(
+        box.finder, translations, depth or DEPTH, drop_self_matches=drop, filter=box.filter(filter)
+    )
 
 
 def trec_lines(
-    finder: Finder, translations: Translations, depth: int, *, drop_self_matches: bool
+    finder: Finder,
+    translations: Translations,
+    depth: int,
+    *,
+    drop_self_matches: bool,
+    filter: Filter | None = None,
 ) -> Iterator[str]:
     for key, translation in translations:
-        found, place = finder.ranking(translation, depth + drop_self_matches), f"a hit of {key}"
+        found = finder.ranking(translation, depth + drop_self_matches, filter)
+        place = f"a hit of {key}"
         spelt = ((opaque_id(document, place), score) for document, score in found)
         kept = [hit for hit in spelt if not (drop_self_matches and hit[0] == key)]
         yield from run_lines([(key, kept[:depth])])
@@ -91,9 +104,10 @@ def _announce_words(translations: Translations, box: SearchBox) -> Translations:
             more = " ..." if len(words) > _ANNOUNCED_WORDS else ""
             note(f"query {key}: {lucene_query(words[:_ANNOUNCED_WORDS], None)}{more}")
         if translation.is_from_text:
-            for typed, word in box.translator.corrected(translation.text)[1].items():
+            translator = box.languages[translation.lang]
+            for typed, word in translator.corrected(translation.text)[1].items():
                 note(_correction_notice(typed, word))
-            if lost := box.translator.untranslated(translation.text):
+            if lost := translator.untranslated(translation.text):
                 note(f"No translation was found for {excerpts(lost)}.")
         yield key, translation
 
@@ -106,10 +120,15 @@ def _as_json(answers: Iterable[tuple[str, Answer]]) -> Iterator[str]:
     return (json.dumps({"id": key, **answer}, ensure_ascii=False) for key, answer in answers)
 
 
-def _as_text(answers: Iterable[tuple[str, Answer]], offset: int, *, headed: bool) -> Iterator[str]:
+def _as_text(
+    answers: Iterable[tuple[str, Answer]], offset: int, usual: str | None, *, headed: bool
+) -> Iterator[str]:
+    """A language other than the `usual` one is named."""
     for number, (key, answer) in enumerate(answers):
         if headed:
             yield from [""] * bool(number) + [f"== {key}: {one_line(answer['query'])}"]
+        if answer["lang"] != usual:
+            yield f"Language: {answer['lang']}"
         yield from _readable(answer, offset)
 
 

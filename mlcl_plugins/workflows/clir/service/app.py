@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from importlib import resources
 from typing import Annotated
 
+import babel
 from fastapi import FastAPI, Header, HTTPException, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse, JSONResponse
@@ -15,13 +16,18 @@ from mlcl_plugins.clir.serving.answers import (
     SearchBox,
     TranslationNeededError,
     UnknownDocumentError,
+    UnknownFieldError,
 )
 from mlcl_plugins.clir.serving.feedback import FeedbackFile
+from mlcl_plugins.clir.serving.languages import UnknownLanguageError
+from mlcl_plugins.clir.serving.texts import parse_filter
+from mlcl_plugins.clir.serving.weighting import Translation
 from mlcl_plugins.files.errors import InputError, describe, excerpt, note
 from mlcl_plugins.files.html import render_page
 from mlcl_plugins.workflows.clir.service.guard import Guard
 
 MAX_QUERY_CHARACTERS, MAX_HITS, MAX_NAME_CHARACTERS = 1000, 100, 512
+MAX_CONDITIONS = 50  # of a filter
 MAX_RANK = 10_000  # as deep as an engine pages by default
 MAX_UNKNOWN_WORDS = 100  # each costs the encoder about a hundredth of a second
 
@@ -40,18 +46,27 @@ class Parameters(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
 
-class SearchParameters(Parameters):
+class Asked(Parameters):
     q: _Text
+    lang: _Text | None = None
+    filter: list[_Text] = Field([], max_length=MAX_CONDITIONS)
+    translation: _Text | None = None
+
+    def wanted(self) -> dict[str, list[str]]:
+        try:
+            return parse_filter(self.filter, ":")
+        except ValueError as error:
+            raise HTTPException(422, f"filter: {error}") from None
+
+
+class SearchParameters(Asked):
     k: int = Field(10, ge=1, le=MAX_HITS)
     offset: int = Field(0, ge=0, le=MAX_RANK - MAX_HITS)
     explain: bool = False
-    translation: _Text | None = None
 
 
-class QueryParameters(Parameters):
-    q: _Text
+class QueryParameters(Asked):
     field: _Name | None = None
-    translation: _Text | None = None
 
 
 class MarkedQuery(Parameters):
@@ -64,6 +79,7 @@ class MarkedHit(MarkedQuery):
 
 class Mark(MarkedHit):
     position: int | None = Field(None, ge=1, le=MAX_RANK)
+    lang: _Text | None = None
 
 
 def make_app(
@@ -77,17 +93,14 @@ def make_app(
     _add_feedback(app, current, feedback)
     _add_errors(app)
 
-    def box_for(text: str) -> SearchBox:
-        if (box := current()).translator.encodes_over(MAX_UNKNOWN_WORDS, text):
-            time.sleep(_REFUSAL_SECONDS)
-            cause = f"q: it has over {MAX_UNKNOWN_WORDS} words that no source knows. Shorten it."
-            raise HTTPException(422, cause)
-        return box
-
     @app.get("/search")
     def search(asked: Annotated[SearchParameters, Query()]) -> JSONResponse:
-        answer = box_for(asked.q).answer(
-            asked.q, asked.translation, depth=asked.k, offset=asked.offset, explain=asked.explain
+        answer = (box := current()).answer_to(
+            _translate(box, asked),
+            depth=asked.k,
+            offset=asked.offset,
+            explain=asked.explain,
+            filter=asked.wanted(),
         )
         return JSONResponse(answer)
 
@@ -97,7 +110,8 @@ def make_app(
 
     @app.get("/query")
     def query(asked: Annotated[QueryParameters, Query()]) -> JSONResponse:
-        return JSONResponse(box_for(asked.q).engine_query(asked.q, asked.translation, asked.field))
+        translated = _translate(box := current(), asked)
+        return JSONResponse(box.engine_query(translated, asked.field, asked.wanted()))
 
     @app.get("/health")
     def health(_: Annotated[Parameters, Query()]) -> JSONResponse:
@@ -106,6 +120,15 @@ def make_app(
         return JSONResponse({"status": "ok", "version": __version__, "documents": documents})
 
     return app
+
+
+def _translate(box: SearchBox, asked: Asked) -> Translation:
+    lang = box.language(asked.q, asked.translation, asked.lang)
+    if box.languages[lang].encodes_over(MAX_UNKNOWN_WORDS, asked.q):
+        time.sleep(_REFUSAL_SECONDS)
+        cause = f"q: it has over {MAX_UNKNOWN_WORDS} words that no source knows. Shorten it."
+        raise HTTPException(422, cause)
+    return box.translate(asked.q, asked.translation, lang)
 
 
 def _add_feedback(
@@ -127,12 +150,13 @@ def _add_feedback(
 
     @app.post("/feedback", status_code=204)
     def mark(mark: Mark, visitor: Annotated[str | None, _VISITOR] = None) -> None:
-        file = marks()
+        file, box = marks(), current()
         if not any(map(str.isalnum, mark.query)):
             raise HTTPException(422, "query: it has no word")
-        if not (found := current().finder.document(mark.document)):
+        if not (found := box.finder.document(mark.document)):
             raise HTTPException(422, f"document: none has the id {excerpt(mark.document)}")
-        file.add(mark.query, found.id, mark.position, visitor=visitor or "")
+        lang = box.language(mark.query, lang=mark.lang)
+        file.add(mark.query, found.id, mark.position, lang=lang, visitor=visitor or "")
 
     @app.delete("/feedback", status_code=204)
     def withdraw(hit: Annotated[MarkedHit, Query()], visitor: Annotated[str, _VISITOR]) -> None:
@@ -145,12 +169,12 @@ def _add_page(app: FastAPI, current: Callable[[], SearchBox], *, takes_feedback:
 
     @app.get("/", include_in_schema=False)
     def show_page() -> HTMLResponse:
-        data = current().data
+        box = current()
         page = render_page(
             "search.html",
-            query_language=data.query_analyser.language,
-            document_language=data.index.analyser.language,
-            needs_translation=not data.has_translator,
+            languages={code: _language_name(code) for code in box.languages.codes},
+            document_language=box.data.index.analyser.language,
+            needs_translation=not all(data.has_translator for data in box.data_of.values()),
             takes_feedback=takes_feedback,
             max_characters=MAX_QUERY_CHARACTERS,
             max_hits=MAX_HITS,
@@ -164,6 +188,14 @@ def _add_page(app: FastAPI, current: Callable[[], SearchBox], *, takes_feedback:
         return Response(assets[name], media_type=_ASSETS[name])
 
 
+def _language_name(code: str) -> str:
+    """In the language itself, since its speakers look for it."""
+    if code == "und":
+        return "The queries' language"
+    name = babel.localedata.exists(code) and babel.Locale(code).display_name
+    return name[0].upper() + name[1:] if name else code
+
+
 def _add_errors(app: FastAPI) -> None:
     """Every fault is answered as {"detail": its cause}."""
 
@@ -173,6 +205,8 @@ def _add_errors(app: FastAPI) -> None:
         return JSONResponse({"detail": "; ".join(causes)}, 422)
 
     @app.exception_handler(TranslationNeededError)
+    @app.exception_handler(UnknownLanguageError)
+    @app.exception_handler(UnknownFieldError)
     async def incomplete(_: Request, error: InputError) -> JSONResponse:
         return JSONResponse({"detail": str(error)}, 422)
 

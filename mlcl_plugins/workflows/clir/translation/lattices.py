@@ -27,9 +27,9 @@ from mlcl_plugins.workflows.clir.data.queries import (
     documents_of,
     splits_to_translate,
 )
-from mlcl_plugins.workflows.clir.translation.mixing import Sources, build_mixture
+from mlcl_plugins.workflows.clir.translation.mixing import WIDTH, Sources, build_mixture
 
-_BLEU_WIDTH, _MIXTURE_WIDTH = 5, 12
+_BLEU_WIDTH = 5
 _ENCODED_TOGETHER = 100  # sentences
 
 
@@ -91,7 +91,7 @@ def write_lattices(
                 sources,
                 Index(index),
                 source,
-                width=width or _MIXTURE_WIDTH,
+                width=width or WIDTH,
                 sentences={split: sentences for split, (_, sentences) in splits.items()},
                 privacy=_privacy(queries, source),
             )

@@ -1,6 +1,7 @@
 """Gather the user's sources of translation into one stored mixture."""
 
 import itertools
+import shutil
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -26,18 +27,21 @@ from mlcl_plugins.clir.translators.mixture.vocabulary import (
 from mlcl_plugins.clir.translators.phrases import phrase_lexicons
 from mlcl_plugins.clir.translators.training import ParallelText
 from mlcl_plugins.files.errors import note, warn
-from mlcl_plugins.files.writing import whole_folder
+from mlcl_plugins.files.writing import MANIFEST, kind_of, protect_inputs, whole_folder
 from mlcl_plugins.text.analyser import Analyser
 from mlcl_plugins.text.encoder import SentenceEncoder
 from mlcl_plugins.text.function_words import function_words
 
+WIDTH = 12  # translations of a word, by default
+
+_DICTIONARY_KIND = "a dictionary's table"
 # The commonest words that are encoded: of the documents, of the tuning queries, of parallel text.
 _MAX_TARGETS, _MAX_QUERY_WORDS, _MAX_PARALLEL_WORDS = 50_000, 50_000, 5_000
 
 
 class Sources(NamedTuple):
     parallel: Sequence[tuple[Path, Path]]
-    dictionaries: Sequence[Path]
+    dictionaries: Sequence[Path]  # files, or the one folder that `write_dictionary` made of them
     memories: Sequence[Path]
     encoder: str | None
     outside: CandidateFormat | None
@@ -57,14 +61,15 @@ def build_mixture(
     if source.language == "und" and not source.pretokenized:
         warn("without --query-lang, inflected words and function words are not recognised.")
     headwords, target = Headwords(source, function_words(source)), index.analyser
-    entries = [oriented_entries(path, source.language, index) for path in sources.dictionaries]
     languages = source.language, target.language
     pairs = [pair for path in sources.memories for pair in read_memory(path, *languages)]
     encoder = SentenceEncoder(sources.encoder) if sources.encoder else None
     with whole_folder(out, kind=stored.KIND, version=stored.VERSION) as (folder, manifest):
-        if entries:
-            count = stored.save_dictionary(folder, itertools.chain(*entries), headwords)
-            note(f"The dictionary has {count:,} translations of words and short phrases.")
+        if sources.dictionaries and kind_of(table := sources.dictionaries[0]) == _DICTIONARY_KIND:
+            unlisted = shutil.ignore_patterns(MANIFEST)
+            shutil.copytree(table, folder, ignore=unlisted, dirs_exist_ok=True)
+        elif sources.dictionaries:
+            _save_dictionary(folder, sources.dictionaries, headwords, index)
         save_vocabulary(folder, index)
         common: list[str] = []
         alike = None
@@ -81,7 +86,7 @@ def build_mixture(
             target,
             width=width,
             parallel_likeness=alike,
-            dictionary=bool(entries),
+            dictionary=bool(sources.dictionaries),
             outside=sources.outside,
         )
         if encoder:
@@ -91,6 +96,35 @@ def build_mixture(
             save_neighbours(folder, encoder, targets or index.surfaces[:1], known)
         manifest |= about | {"encoder": sources.encoder}
     return Mixture.load(out)
+
+
+def write_dictionary(
+    dictionaries: Sequence[Path],
+    out: Path,
+    *,
+    index: Path,
+    query_lang: str,
+    doc_lang: str,
+    pretokenized: bool,
+) -> None:
+    """A large dictionary takes longest to read, so a recipe keeps it for every later mixture.
+
+    It serves for any documents in `doc_lang`, the language of `index`.
+    """
+    protect_inputs([out], dictionaries)
+    source = Analyser(query_lang, pretokenized)
+    with whole_folder(out, kind=_DICTIONARY_KIND, version=1) as (folder, _):
+        _save_dictionary(
+            folder, dictionaries, Headwords(source, function_words(source)), Index(index)
+        )
+
+
+def _save_dictionary(
+    folder: Path, paths: Sequence[Path], headwords: Headwords, index: Index
+) -> None:
+    entries = [oriented_entries(path, headwords.analyser.language, index) for path in paths]
+    count = stored.save_dictionary(folder, itertools.chain(*entries), headwords)
+    note(f"The dictionary has {count:,} translations of words and short phrases.")
 
 
 def _lexicons(text: ParallelText, headwords: Headwords) -> Iterator[Lexicon]:
