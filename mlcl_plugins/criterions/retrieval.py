@@ -15,7 +15,6 @@ from mlcl_plugins.models.clir_linear import ClirLinear
 if TYPE_CHECKING:  # this loads numba, which the other tasks should not wait for
     from mlcl_plugins.clir.tuning.queries import Batch, Judgements
 
-_LEAST_COUNT = 1e-9  # a root has no gradient at 0
 _LOSSES: Any = ChoiceEnum(["svm", "ramp"])
 
 
@@ -94,14 +93,13 @@ class ListwiseRetrieval(_RetrievalCriterion):
     searches_with_posterior = True
 
     def loss(self, model: ClirLinear, batch: "Batch", judged: "list[Judgements]") -> Tensor:
-        from mlcl_plugins.clir.tuning.losses import documents_to_rank, expected_terms, listwise_loss
+        from mlcl_plugins.clir.tuning import losses
         from mlcl_plugins.clir.tuning.queries import MAX_TERMS
 
         weights, importance = model()
         scoring = model.scoring(importance)
-        counts, groups = expected_terms(weights, batch)
-        powered = counts.clamp(min=_LEAST_COUNT) ** scoring.count_power
-        terms = powered * model.term_factors(importance, batch)
+        counts, groups = losses.expected_terms(weights, batch)
+        terms = losses.term_weights(counts, groups, scoring) * model.term_factors(importance, batch)
         queries = batch.queries(terms.detach().numpy(), MAX_TERMS, groups, batch.index.scoring)
-        documents = documents_to_rank(batch.index, queries, judged, self.cfg.negatives)
-        return listwise_loss(terms, groups, scoring, batch, judged, documents)
+        documents = losses.documents_to_rank(batch.index, queries, judged, self.cfg.negatives)
+        return losses.listwise_loss(terms, groups, scoring, batch, judged, documents)

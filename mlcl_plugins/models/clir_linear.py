@@ -39,7 +39,7 @@ class ClirLinearConfig(FairseqDataclass):
     )
     learn_scoring: bool = field(
         default=False,
-        metadata={"help": "learn that, the weights of title and opening, and the tie breaker"},
+        metadata={"help": "learn all of the scoring, such as the weights of title and opening"},
     )
     average_updates: int = field(
         default=1, metadata={"help": "validate and search with the mean of about so many updates"}

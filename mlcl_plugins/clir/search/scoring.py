@@ -4,13 +4,18 @@ value(t, d) = bm25(t, d) + title · bm25(t, d's title) + opening · bm25(t, d's 
 
 The translations of one query word form a group. As in Lucene's `dis_max`, the one with the highest
 weight(t) · value(t, d) counts in full, and each of the others times `tie_breaker`.
+
+weight(t) = count(t)^count_power / ambiguity(t's group)^ambiguity_power, where count is expected over
+the translations, and ambiguity = Σ count^count_power / (Σ count)^count_power over the group.
 """
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 FIELDS = ("title", "opening")
 OPENING_TERMS = 80  # the opening has so many of the title's first terms, and of the text's
+
+_TINY = 1e-30  # for a group that no translation uses
 
 
 class Scoring(NamedTuple):
@@ -19,6 +24,7 @@ class Scoring(NamedTuple):
     title: float = 0.0
     opening: float = 0.0
     tie_breaker: float = 1.0
+    ambiguity_power: float = 0.0
     count_power: float = 1.0  # of a term's expected count in the translations
 
     @property
@@ -30,14 +36,30 @@ class Scoring(NamedTuple):
 
         Of the tie breaker, the odds are scaled, so that it stays below 1.
         """
-        title, opening, odds, power = [1.0] * (len(self) - len(factors)) + list(factors)
+        title, opening, odds, ambiguity, power = [1.0] * (len(self) - len(factors)) + list(factors)
         tie = self.tie_breaker
         return Scoring(
             self.title * title,
             self.opening * opening,
             tie * odds / (tie * odds + (1 - tie)),
+            self.ambiguity_power * ambiguity,
             self.count_power * power,
         )
+
+    def term_weights(self, counts: Any, group_total: Callable[[Any], Any]) -> Any:
+        """(terms,) from their expected counts, as an array or a tensor.
+
+        A power below 1 lets an unlikely translation stand in for the likeliest. But it also gives
+        a vague word, with many translations, more say than a name. The ambiguity takes some back.
+
+        Args:
+            group_total: from a value for each term to the sum over each term's group.
+        """
+        powered = counts**self.count_power
+        if not self.ambiguity_power:
+            return powered
+        unambiguous = (group_total(counts) + _TINY) ** self.count_power
+        return powered * (unambiguous / (group_total(powered) + _TINY)) ** self.ambiguity_power
 
     def counted(
         self, scores: Mapping[str, float], groups: Mapping[str, Hashable]
@@ -51,4 +73,5 @@ class Scoring(NamedTuple):
 
 
 PLAIN = Scoring()
-STRUCTURED = Scoring(title=0.5, opening=0.5, tie_breaker=0.3, count_power=0.5)  # before tuning
+# The default of a mixture, before tuning.
+STRUCTURED = Scoring(title=0.5, opening=0.5, tie_breaker=0.3, ambiguity_power=0.3, count_power=0.5)

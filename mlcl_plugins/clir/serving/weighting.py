@@ -13,7 +13,7 @@ from mlcl_plugins.clir.search.scoring import PLAIN, Scoring
 from mlcl_plugins.clir.serving.links import Link, Target
 from mlcl_plugins.clir.translators.glossary import Rule
 from mlcl_plugins.clir.tuning.model import Model
-from mlcl_plugins.clir.tuning.queries import MAX_TERMS, strongest_first
+from mlcl_plugins.clir.tuning.queries import MAX_TERMS, group_total, strongest_first
 from mlcl_plugins.files.errors import InputError, excerpt, warn
 from mlcl_plugins.text.versions import warn_of_mixed_versions
 
@@ -58,7 +58,7 @@ class Translation:
 
     def structure(self) -> Structure:
         """For `words`. One that the index lacks joins the other translations of its source."""
-        if self.query.groups is None:
+        if self.query.groups is None or self.query.tie_breaker == 1:
             return Structure(self.scoring)
         words = [self.index.surfaces[term] for term in self.query.terms]
         numbers = _source_numbers(self.uses)
@@ -106,17 +106,14 @@ class TermWeighter:
         self._unfindable: set[Rule] = set()
 
     def weigh(self, text: str, uses: Uses, pins: Sequence[Rule]) -> Translation:
-        terms, counts = _term_counts(uses)
-        weights = counts**self._model.scoring.count_power * self._factors[terms]
+        scoring, pinned = self._model.scoring, list(map(self._pinned, pins))
+        terms, counts, groups = _grouped_terms(uses)
+        weights = scoring.term_weights(counts, group_total(groups)) * self._factors[terms]
         limit = self._max_terms or (MAX_TERMS if self._model.posterior else None)
         kept = strongest_first(weights * self._index.idf[terms], limit)
-        query, pinned = Query(terms[kept], weights[kept]), list(map(self._pinned, pins))
+        query = Query(terms[kept], weights[kept], groups[kept], scoring.tie_breaker)
         if pinned:
             query = self._with_pins(query, pinned)
-        scoring = self._model.scoring
-        if scoring.tie_breaker < 1:
-            groups = _groups(query.terms, uses, alone=_term_counts(pinned)[0])
-            query = query._replace(groups=groups, tie_breaker=scoring.tie_breaker)
         return Translation(
             self._index, query, text, uses + pinned, self._unseen_weight, self._max_terms, scoring
         )
@@ -132,37 +129,47 @@ class TermWeighter:
         return Link(rule.source, target), 1.0
 
     def _with_pins(self, learned: Query, pinned: Uses) -> Query:
-        """A pinned term counts in full, whatever importance it learned, and is never pruned."""
-        terms, counts = _term_counts(pinned)
+        """A pinned term counts in full, whatever it learned. It is never pruned or grouped."""
+        terms, counts, _ = _grouped_terms(pinned)
         factors = np.maximum(self._factors[terms], self._plain_factors[terms])
         weights = defaultdict(float, zip(terms.tolist(), counts * factors, strict=True))
         for term, weight in zip(learned.terms.tolist(), learned.weights, strict=True):
             weights[term] += weight
         kept = list(weights)[: self._max_terms and max(self._max_terms, len(terms))]
         kept.sort(key=lambda term: -weights[term] * self._index.idf[term])
-        return Query(np.array(kept, np.int32), np.array([weights[term] for term in kept], float))
+        assert learned.groups is not None
+        groups = dict(zip(learned.terms.tolist(), learned.groups.tolist(), strict=True))
+        groups |= {term: ~term for term in terms.tolist()}
+        return learned._replace(
+            terms=np.array(kept, np.int32),
+            weights=np.array([weights[term] for term in kept], float),
+            groups=np.array([groups[term] for term in kept], np.int64),
+        )
 
 
-def _groups(terms: np.ndarray, uses: Uses, *, alone: np.ndarray) -> np.ndarray:
-    """A term joins the source that it comes from most. Without one it stands alone, as pins do."""
-    counts: dict[tuple[int, str], float] = defaultdict(float)
+def _grouped_terms(uses: Uses) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The terms, their expected counts, and their groups.
+
+    A term joins the source that it comes from most. Without a source, it is a group of its own.
+    """
+    numbers = _source_numbers(uses)
+    by_source: dict[tuple[int, str], float] = defaultdict(float)
     for (source, target, _), count in uses:
         for term in target.known:
-            counts[term, source] += count
-    sources = dict(sorted(counts, key=counts.__getitem__)) | dict.fromkeys(alone.tolist(), "")
-    numbers = _source_numbers(uses)
-    return np.array([numbers[sources[t]] if sources[t] else ~t for t in terms.tolist()], np.int64)
+            by_source[term, source] += count
+    totals: dict[int, float] = defaultdict(float)
+    likeliest: dict[int, tuple[float, int]] = {}
+    for alone, ((term, source), count) in enumerate(by_source.items(), len(numbers)):
+        totals[term] += count
+        if term not in likeliest or count >= likeliest[term][0]:
+            likeliest[term] = count, numbers[source] if source else alone
+    return (
+        np.fromiter(totals, np.int32, len(totals)),
+        np.fromiter(totals.values(), float, len(totals)),
+        np.array([group for _, group in likeliest.values()], np.int64),
+    )
 
 
 def _source_numbers(uses: Uses) -> dict[str, int]:
-    sources = dict.fromkeys(link.source for link, _ in uses)
+    sources = dict.fromkeys([link.source for link, _ in uses])
     return {source: number for number, source in enumerate(sources)}
-
-
-def _term_counts(uses: Uses) -> tuple[np.ndarray, np.ndarray]:
-    counts: dict[int, float] = defaultdict(float)
-    for link, count in uses:
-        for term in link.target.known:
-            counts[term] += count
-    size = len(counts)
-    return np.fromiter(counts, np.int32, size), np.fromiter(counts.values(), float, size)

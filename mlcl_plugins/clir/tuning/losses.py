@@ -19,6 +19,7 @@ from mlcl_plugins.clir.tuning.proxy import fear, hope, oracle
 from mlcl_plugins.clir.tuning.queries import Batch, Judgements
 
 _MAX_RELEVANT = 200  # of one query, in one softmax
+_LEAST_COUNT = 1e-9  # a root has no gradient at 0
 
 
 def structured_loss(weights: Tensor, batch: Batch, gains: np.ndarray, *, ramp: bool) -> Tensor:
@@ -41,6 +42,16 @@ def expected_terms(weights: Tensor, batch: Batch) -> tuple[Tensor, np.ndarray]:
     """(slots,) each query term's expected count, differentiable in the weights, and its group."""
     inference = batch.infer(edge_scores(batch.forest, weights.detach().numpy()), viterbi=False)
     return _ExpectedTerms.apply(weights, batch, inference), batch.groups(inference.counts)
+
+
+def term_weights(counts: Tensor, groups: np.ndarray, scoring: Scoring) -> Tensor:
+    """(slots,) differentiable in the counts, and in those values of `scoring` that are tensors."""
+    numbers = torch.from_numpy(groups)
+
+    def group_total(values: Tensor) -> Tensor:
+        return torch.zeros_like(values).index_add(0, numbers, values)[numbers]
+
+    return scoring.term_weights(counts.clamp(min=_LEAST_COUNT), group_total)
 
 
 def documents_to_rank(

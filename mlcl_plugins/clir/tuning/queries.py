@@ -2,7 +2,7 @@
 
 import itertools
 from array import array
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -98,14 +98,15 @@ class Batch:
         return shares.astype(np.float64, copy=False)
 
     def groups(self, edge_counts: np.ndarray) -> np.ndarray:
-        """(slots,) within a query, one number for the terms that come most from one source word."""
+        """(slots,) one number for the terms of a query that come most from one source word."""
         keys = self.use_slots << 32 | (self.use_sources - UNALIGNED)
         pairs, which = np.unique(keys, return_inverse=True)
         rising = pairs[np.argsort(np.bincount(which, edge_counts[self.use_edges]), kind="stable")]
         sources = np.zeros(len(self.terms), np.int64)
         sources[rising >> 32] = rising & 0xFFFFFFFF  # the last one stays
         alone = ~np.arange(len(sources))
-        return np.unique(np.where(sources, sources, alone), return_inverse=True)[1]
+        queries = np.repeat(np.arange(len(self)), np.diff(self.slot_start))
+        return np.unique(np.where(sources, queries << 32 | sources, alone), return_inverse=True)[1]
 
     def queries(
         self,
@@ -129,9 +130,10 @@ class Batch:
     ) -> list[Query]:
         """The terms' counts, expected or in the best translation, times their slots' factors."""
         edge_counts = self.infer(scores, viterbi=not posterior).counts
+        groups = self.groups(edge_counts)
         with np.errstate(invalid="ignore"):  # training that has diverged says so itself
-            weights = self.term_counts(edge_counts) ** scoring.count_power * factors
-        groups = self.groups(edge_counts) if scoring.tie_breaker < 1 else None
+            counts = self.term_counts(edge_counts)
+            weights = scoring.term_weights(counts, group_total(groups)) * factors
         return self.queries(weights, MAX_TERMS if posterior else None, groups, scoring)
 
     def matches(self, documents: Sequence[np.ndarray]) -> Matches:
@@ -146,6 +148,11 @@ class Batch:
                 len(self.index.terms),
             )
         )
+
+
+def group_total(groups: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    """For `Scoring.term_weights`. The groups' numbers start at 0."""
+    return lambda values: np.bincount(groups, values)[groups]
 
 
 def strongest_first(strengths: np.ndarray, max_terms: int | None) -> np.ndarray:

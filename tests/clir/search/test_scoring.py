@@ -12,8 +12,8 @@ from mlcl_plugins.clir.forest.packed import ForestBuilder, Names
 from mlcl_plugins.clir.search.index import Index, Query
 from mlcl_plugins.clir.search.indexing import build_index
 from mlcl_plugins.clir.search.scoring import OPENING_TERMS, STRUCTURED, Scoring
-from mlcl_plugins.clir.tuning.losses import expected_terms, listwise_loss
-from mlcl_plugins.clir.tuning.queries import Batcher, Judgements
+from mlcl_plugins.clir.tuning.losses import expected_terms, listwise_loss, term_weights
+from mlcl_plugins.clir.tuning.queries import Batcher, Judgements, group_total
 from mlcl_plugins.text.analyser import Analyser
 
 GROUPS = [{"w1": 0.7, "w2": 0.2, "w5": 0.1}, {"w3": 1.0}, {"w4": 0.5, "w9": 0.5}]
@@ -65,6 +65,16 @@ def test_fields_and_groups_add_up_as_defined(index, scoring):
     terms, weights, groups = map(np.array, zip(*random.Random(0).sample(rows, 6), strict=True))
     query = Query(terms, weights, groups, scoring.tie_breaker)
     assert index.scored_by(scoring).scores(query) == pytest.approx(by_hand(scoring), rel=1e-5)
+
+
+def test_a_vague_word_gives_back_some_of_what_the_root_gave_it():
+    """One word has a single translation, one has four, and the last is not used."""
+    counts, groups = np.array([1, 0.25, 0.25, 0.25, 0.25, 0]), np.array([0, 1, 1, 1, 1, 2])
+    for power, each in ((0, 0.5), (0.5, 0.5 / 2**0.5), (1, 0.25)):
+        scoring = Scoring(ambiguity_power=power, count_power=0.5)
+        expected = pytest.approx([1, *[each] * 4, 0], abs=1e-4)
+        assert scoring.term_weights(counts, group_total(groups)) == expected
+        assert term_weights(torch.from_numpy(counts), groups, scoring).numpy() == expected
 
 
 def test_the_loss_sees_the_same_scores_and_has_their_gradient(index):

@@ -54,7 +54,7 @@ def random_model(data, **settings):
         importance={term: rng.gauss(0, 0.3) for term in data.index.terms},
         log_scale=0.2,
         idf_power=-0.3,
-        scoring=Scoring(count_power=0.6),
+        scoring=Scoring(ambiguity_power=0.4 * settings.get("posterior", 0), count_power=0.6),
         grown=data.grown_lexicon(),
         **settings,
     )
