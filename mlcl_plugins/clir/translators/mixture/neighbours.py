@@ -94,11 +94,15 @@ def _finder(
 ) -> Callable[[Sequence[str]], list[Near]]:
     vectors = stored.reshape(len(targets), -1).astype(np.float32)
     count = min(_NEIGHBOURS, len(targets))
+    # A word that the encoder hardly knows lies near everything, and would translate every word.
+    # So its cosines lose as much as it is nearer than usual to the documents' other words.
+    hubness = vectors @ vectors.mean(axis=0)
+    hubness -= hubness.mean()
 
     def nearest(words: Sequence[str]) -> list[Near]:
         found, encoded = [], encoder(words)
         for begin in range(0, len(words), _CHUNK):
-            for cosines in encoded[begin : begin + _CHUNK] @ vectors.T:
+            for cosines in encoded[begin : begin + _CHUNK] @ vectors.T - hubness:
                 best = np.argpartition(-cosines, count - 1)[:count]
                 best = best[np.argsort(-cosines[best], kind="stable")]
                 found.append([(targets[at], round(float(cosines[at]), 3)) for at in best])
