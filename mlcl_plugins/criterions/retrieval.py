@@ -59,7 +59,9 @@ class StructuredSvmConfig(FairseqDataclass):
     )
     rival_penalty: float = field(
         default=0.0,
-        metadata={"help": "and this much of its mean BM25 in the best-ranked irrelevant documents"},
+        metadata={
+            "help": "and this much of its mean BM25 in the documents that outrank the right one"
+        },
     )
 
 
@@ -70,15 +72,18 @@ class StructuredSvm(_RetrievalCriterion):
     def loss(self, model: ClirLinear, batch: "Batch", judged: "list[Judgements]") -> Tensor:
         from mlcl_plugins.clir.forest.programme import edge_scores
         from mlcl_plugins.clir.tuning.losses import structured_loss
-        from mlcl_plugins.clir.tuning.proxy import rival_gains
+        from mlcl_plugins.clir.tuning.proxy import find_rivals
 
         gains = self.task.data.proxy.gains(batch, judged, self.cfg.word_penalty)
-        weights, _ = model()
+        (weights, _), query_weights = model(), None
         if self.cfg.rival_penalty:
-            scores = edge_scores(batch.forest, weights.detach().numpy())
-            gains -= self.cfg.rival_penalty * rival_gains(batch, scores, judged)
+            rivals = find_rivals(batch, edge_scores(batch.forest, weights.detach().numpy()), judged)
+            gains -= self.cfg.rival_penalty * rivals.gains
+            # The measures are decided at the top, which a document far down will not reach.
+            query_weights = rivals.ranks**-0.5
         gains *= self.cfg.penalty_scale
-        return structured_loss(weights, batch, gains, ramp=self.cfg.loss == "ramp")
+        is_ramp = self.cfg.loss == "ramp"
+        return structured_loss(weights, batch, gains, ramp=is_ramp, query_weights=query_weights)
 
 
 @dataclass

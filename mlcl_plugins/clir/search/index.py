@@ -59,11 +59,11 @@ class Query(NamedTuple):
         terms, weights = self.terms.astype(np.int32), self.weights.astype(np.float32)
         if self.groups is None or self.tie_breaker == 1:
             return terms, weights, np.arange(len(terms) + 1), np.float32(1)
-        order = np.argsort(self.groups, kind="stable")
+        order = self.groups.argsort(kind="stable")
         groups = self.groups[order]
         is_edge = np.ones(len(terms) + 1, bool)
         is_edge[1:-1] = groups[1:] != groups[:-1]
-        return terms[order], weights[order], np.flatnonzero(is_edge), np.float32(self.tie_breaker)
+        return terms[order], weights[order], is_edge.nonzero()[0], np.float32(self.tie_breaker)
 
 
 class Ranking(NamedTuple):
@@ -199,6 +199,10 @@ class Index:
         scores = self.scores(query) if among is None else self.scores(query) * among
         if without != ABSENT:
             scores[without] = 0
+        return self.best(scores, depth)
+
+    def best(self, scores: np.ndarray, depth: int) -> Ranking:
+        """The ranking by these scores, one for each document."""
         found = _contenders(scores, depth)
         return self._ranked(found, scores[found], depth)
 

@@ -5,8 +5,8 @@ value(t, d) = bm25(t, d) + title · bm25(t, d's title) + opening · bm25(t, d's 
 The translations of one query word form a group. As in Lucene's `dis_max`, the one with the highest
 weight(t) · value(t, d) counts in full, and each of the others times `tie_breaker`.
 
-weight(t) = count(t)^count_power / ambiguity(t's group)^ambiguity_power, where count is expected over
-the translations, and ambiguity = Σ count^count_power / (Σ count)^count_power over the group.
+weight(t) = count(t)^count_power / ambiguity(t's group)^ambiguity_power, where count is expected
+over the translations, and a group's ambiguity is Σ count^count_power / (Σ count)^count_power.
 """
 
 from collections.abc import Callable, Hashable, Mapping, Sequence

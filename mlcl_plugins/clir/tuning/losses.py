@@ -22,19 +22,28 @@ _MAX_RELEVANT = 200  # of one query, in one softmax
 _LEAST_COUNT = 1e-9  # a root has no gradient at 0
 
 
-def structured_loss(weights: Tensor, batch: Batch, gains: np.ndarray, *, ramp: bool) -> Tensor:
+def structured_loss(
+    weights: Tensor,
+    batch: Batch,
+    gains: np.ndarray,
+    *,
+    ramp: bool,
+    query_weights: np.ndarray | None = None,
+) -> Tensor:
     """L_svm = w · h(fear) + Δ(fear) − w · h(oracle), and
     L_ramp = w · h(fear) + Δ(fear) − (w · h(hope) − Δ(hope)).
 
     Args:
         weights: (features,) float64.
         gains: (edges,) each edge's share of the proxy S.
+        query_weights: (queries,) how much each one's loss counts. In the paper, all count 1.
     """
     scores = edge_scores(batch.forest, weights.detach().numpy())
     worst, ideal = fear(batch, scores, gains), oracle(batch, scores, gains)
     good = hope(batch, scores, gains) if ramp else ideal
-    penalties = float(gains @ (2 * ideal - worst - good))
-    difference = feature_totals(batch.forest, worst - good, len(weights))
+    shares = 1 if query_weights is None else np.repeat(query_weights, np.diff(batch.edge_start))
+    penalties = float(gains @ (shares * (2 * ideal - worst - good)))
+    difference = feature_totals(batch.forest, shares * (worst - good), len(weights))
     return weights @ torch.from_numpy(difference) + penalties
 
 

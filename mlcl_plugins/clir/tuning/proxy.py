@@ -7,16 +7,17 @@ S(q) = Σ_{t ∈ q} Σ_k ω_k · mean over the documents d of level k of bm25(t,
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from mlcl_plugins.clir.search.index import Query
+from mlcl_plugins.clir.search.index import ABSENT, Query
 from mlcl_plugins.clir.search.runs import DEPTH, simplex
 from mlcl_plugins.clir.tuning.queries import Batch, Judgements
 from mlcl_plugins.files.errors import note
 
 _MAX_LEVELS = 3
-_RIVALS = 50
+_MAX_RIVALS, _RUNNERS_UP = 20, 5
 _TIE_BREAK = 1e-7
 
 
@@ -40,21 +41,33 @@ class Proxy:
         return np.array(self.omega)[levels] / np.bincount(levels)[levels]
 
 
-def rival_gains(batch: Batch, scores: np.ndarray, judged: Sequence[Judgements]) -> np.ndarray:
-    """Each edge's share of the mean bm25 in the irrelevant documents that now rank highest.
+class Rivals(NamedTuple):
+    gains: np.ndarray  # (edges,) each edge's share of the mean bm25 in its query's rivals
+    ranks: np.ndarray  # (queries,) of the relevant document among the irrelevant ones, from 1
+
+
+def find_rivals(batch: Batch, scores: np.ndarray, judged: Sequence[Judgements]) -> Rivals:
+    """The irrelevant documents that now outrank the relevant one, and the next few.
 
     Long relevant documents hold most common words, and S rewards each. But a word ranks them
     higher only by what it scores there beyond these rivals.
     """
-    factors, scoring = np.ones(len(batch.terms)), batch.index.scoring
-    queries = batch.weighted_queries(scores, factors, scoring, posterior=False)
-    rivals = [
-        each.rivals(batch.index, query, _RIVALS, each.relevant)
-        for query, each in zip(queries, judged, strict=True)
-    ]
-    _, slots, postings = batch.matches(rivals)
-    values = batch.index.by_document.values[postings].astype(np.float64)
-    return batch.edge_shares(np.bincount(slots, values, len(batch.terms)) / _RIVALS)
+    index, factors = batch.index, np.ones(len(batch.terms))
+    queries = batch.weighted_queries(scores, factors, index.scoring, posterior=False)
+    rivals, ranks = [], []
+    for query, each in zip(queries, judged, strict=True):
+        others = index.scores(query)
+        bar = others[each.relevant[each.grades == each.grades.max(initial=0)]].max(initial=0)
+        others[each.relevant] = 0
+        if each.itself != ABSENT:
+            others[each.itself] = 0
+        ahead = np.count_nonzero(others > bar)
+        rivals.append(index.best(others, min(ahead + _RUNNERS_UP, _MAX_RIVALS)).documents)
+        ranks.append(ahead + 1)
+    shares = np.concatenate([np.ones(len(own)) / max(len(own), 1) for own in rivals])
+    listed, slots, postings = batch.matches(rivals)
+    values = shares[listed] * index.by_document.values[postings]
+    return Rivals(batch.edge_shares(np.bincount(slots, values, len(batch.terms))), np.array(ranks))
 
 
 def hope(batch: Batch, scores: np.ndarray, gains: np.ndarray) -> np.ndarray:

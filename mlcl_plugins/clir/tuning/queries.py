@@ -77,6 +77,7 @@ class Batch:
     index: Index
     forest: Forest
     goals: np.ndarray
+    edge_start: np.ndarray  # (queries + 1,)
     slot_start: np.ndarray  # (queries + 1,)
     terms: np.ndarray  # (slots,)
     use_edges: np.ndarray  # with `use_slots`: which edge emits which slot's term
@@ -182,10 +183,9 @@ class Batcher:
         forest, goals = concatenate([forest for query in queries for forest in query])
         last_goals = goals[starts([len(query) for query in queries])[1:] - 1]
         terms, size = self.terms(), len(self._index.terms)
-        slots = _find_slots(
-            forest, forest.edge_start[last_goals + 1], np.array(self._start), terms, size
-        )
-        return Batch(self._index, forest, goals, *slots)
+        last_edges = forest.edge_start[last_goals + 1]
+        slots = _find_slots(forest, last_edges, np.array(self._start), terms, size)
+        return Batch(self._index, forest, goals, np.append(0, last_edges), *slots)
 
 
 @compiled()

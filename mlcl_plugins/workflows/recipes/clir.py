@@ -30,8 +30,8 @@ _SETTINGS = {
 # A mixture's lattices let a translation grow, so the proxy must say which words are not worth it.
 # All but one of its dense weights start at 0, so they take larger steps, whose noise is averaged.
 _MIXED_SVM = (
-    "--rival-penalty 0.9 --word-penalty 0.02 --penalty-scale 1 "
-    "--lr 0.09 --adam-eps 0.1 --dense-rate 1 --average-updates 300"
+    "--rival-penalty 1 --word-penalty 0 --penalty-scale 2 "
+    "--lr 0.27 --adam-eps 0.033 --dense-rate 0.1 --average-updates 300"
 )
 _MIXED_LISTWISE = "--negatives 400 --dense-rate 2 --importance-rate 0.5 --average-updates 300"
 _BATCH_SIZE = 32  # over all workers
