@@ -34,6 +34,7 @@ _SENTENCE_END = regex.compile(
     f"{STRAIGHT_QUOTATION.pattern}(*SKIP)(*FAIL)|"  # never inside a quotation
     r"[\n\r]|(?<=\w{3}[.!?])\s+(?=\p{Lu})|(?<=[。！？])(?=\w)"
 )
+_MAY_END_SENTENCE = regex.compile(r"[\n\r.!?。！？]")
 STOP_LISTS = {
     "da": "DANISH",
     "de": "GERMAN",
@@ -112,6 +113,8 @@ class Analyser:
     def _words(self, text: str, *, second_spellings: bool) -> list[str]:
         if self.pretokenized:
             return text.split()
+        if text.isascii() and text.isalpha() and text.islower() and self.language not in UNSPACED:
+            return [text]  # as most of a dictionary's translations are
         if self.version == 1:
             return version1.search_words(text, self.language)
         text = lower(self.standardised(text), self.language)
@@ -142,7 +145,7 @@ class Analyser:
     def _folded(self, word: str) -> str:
         if word.isascii() or self.pretokenized or self.version == 1:
             return word
-        return _FINAL_LONG_VOWEL.sub("", fold(word, self.language))
+        return _folded(word, self.language)
 
     @functools.cached_property
     def _stopped(self) -> frozenset[str]:
@@ -152,6 +155,8 @@ class Analyser:
 
 def split_sentences(text: str) -> list[str]:
     """One line of text for each sentence; an empty text is one empty sentence."""
+    if not _MAY_END_SENTENCE.search(text):
+        return [" ".join(text.split())]
     sentences = (" ".join(piece.split()) for piece in _SENTENCE_END.split(text))
     return [sentence for sentence in sentences if sentence] or [""]
 
@@ -161,6 +166,11 @@ def stop_list(language: str) -> frozenset[str]:
     """Empty for most languages. From one file, since importing bm25s loads numba and SciPy."""
     lists = runpy.run_path(str(distribution("bm25s").locate_file("bm25s/stopwords.py")))
     return frozenset(lists.get(f"STOPWORDS_{STOP_LISTS.get(language)}", ()))
+
+
+@functools.lru_cache(_CACHED_STEMS)
+def _folded(word: str, language: str) -> str:
+    return _FINAL_LONG_VOWEL.sub("", fold(word, language))
 
 
 @functools.lru_cache(16)

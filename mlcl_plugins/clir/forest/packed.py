@@ -55,7 +55,7 @@ def empty_forest() -> Forest:
 def starts(lengths: Sequence[int] | np.ndarray) -> np.ndarray:
     """Where consecutive runs of these lengths begin, and where the last one ends."""
     offsets = np.zeros(len(lengths) + 1, np.int64)
-    np.cumsum(lengths, out=offsets[1:])
+    np.asarray(lengths, np.int64).cumsum(out=offsets[1:])
     return offsets
 
 
@@ -148,12 +148,14 @@ class ForestBuilder:
 
 def concatenate(forests: Sequence[Forest]) -> tuple[Forest, np.ndarray]:
     """The forests side by side in one set of arrays, and the goal node of each."""
+    if len(forests) == 1:
+        return forests[0], np.array([forests[0].num_nodes - 1], np.int32)
     edge_start, symbol_start, symbols, sources, feature_start, ids, values = zip(
         *forests, strict=True
     )
     first_nodes = starts([forest.num_nodes for forest in forests]).astype(np.int32)
     joined = np.concatenate(symbols)
-    joined -= np.repeat(first_nodes[:-1], [len(part) for part in symbols]) * (joined < 0)
+    joined -= first_nodes[:-1].repeat([len(part) for part in symbols]) * (joined < 0)
     whole = Forest(
         _continue_offsets(edge_start),
         _continue_offsets(symbol_start),
@@ -191,7 +193,7 @@ def by_query(
 
 
 def _continue_offsets(parts: Sequence[np.ndarray]) -> np.ndarray:
-    shifts = starts([part[-1] for part in parts])[:-1].astype(np.int32)
-    joined = np.concatenate([parts[0][:1], *(part[1:] for part in parts)])
-    joined[1:] += np.repeat(shifts, [len(part) - 1 for part in parts])
+    joined = np.concatenate([parts[0][:1]] + [part[1:] for part in parts])
+    shifts = itertools.accumulate([part.item(-1) for part in parts[:-1]], initial=0)
+    joined[1:] += np.fromiter(shifts, np.int32).repeat([len(part) - 1 for part in parts])
     return joined

@@ -22,8 +22,14 @@ class Inference(NamedTuple):
 
 def infer(forest: Forest, scores: np.ndarray, goals: np.ndarray, *, viterbi: bool) -> Inference:
     """Viterbi (counts of the best derivation; the first wins a tie) or inside-outside."""
+    return Inference._make(_both_passes(forest, scores, goals, viterbi))
+
+
+@compiled()
+def _both_passes(forest: Forest, scores: np.ndarray, goals: np.ndarray, viterbi: bool) -> tuple:
+    """One call, since handing a small forest to numba takes longer than a pass over it."""
     inside, choices = _upward(forest, scores, viterbi)
-    return Inference(inside, choices, _downward(forest, choices, goals))
+    return inside, choices, _downward(forest, choices, goals)
 
 
 @compiled()

@@ -65,7 +65,7 @@ class Linker:
 
     def links(self, forest: Forest) -> tuple[np.ndarray, list[Link]]:
         """The edge and the link of each word in the forest."""
-        places = np.flatnonzero(forest.symbols >= 0)
+        (places,) = (forest.symbols >= 0).nonzero()
         keys = (forest.sources[places].astype(np.int64) << 32) | forest.symbols[places]
         known = self._links.get
         return _edges(forest, places), [known(key) or self._add(key) for key in keys.tolist()]
@@ -77,7 +77,7 @@ class Linker:
 
     def unaligned_scores(self, forest: Forest, sentence: str) -> np.ndarray:
         """(edges,) for the words without an alignment, which pair with their whole sentence."""
-        places = np.flatnonzero((forest.symbols > EMPTY_WORD) & (forest.sources == UNALIGNED))
+        (places,) = ((forest.symbols > EMPTY_WORD) & (forest.sources == UNALIGNED)).nonzero()
         if not len(places):
             return np.zeros(forest.num_edges)
         words, which = np.unique(forest.symbols[places], return_inverse=True)

@@ -1,5 +1,6 @@
 """A mapping from strings to JSON values, in arrays on disk. Opening it reads nothing."""
 
+import bisect
 import json
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
@@ -30,8 +31,10 @@ class Lookup(Mapping[str, Any]):
         sums = stem.with_suffix(".sums")
         size = sums.stat().st_size // 8 if sums.exists() else 0
         self._sums = map_array(sums, "<i8", size)
-        self._starts = map_array(stem.with_suffix(".starts"), "<i8", size + 1)
-        self._records = map_array(self._path, "u1", int(self._starts[-1])).data
+        # One value is read several times faster from a memoryview than from an array.
+        self._each_sum = self._sums.data
+        self._starts = map_array(stem.with_suffix(".starts"), "<i8", size + 1).data
+        self._records = map_array(self._path, "u1", self._starts[-1]).data
 
     def __len__(self) -> int:
         return len(self._sums)
@@ -45,9 +48,10 @@ class Lookup(Mapping[str, Any]):
         return value
 
     def get(self, key: str, default: Any = None) -> Any:
-        checksum, opening = _checksum(key), _encoded(f"{key}\n")
-        place = int(self._sums.searchsorted(checksum))
-        while place < len(self._sums) and self._sums[place] == checksum:
+        checksum, sums = _checksum(key), self._each_sum
+        place = bisect.bisect_left(sums, checksum)
+        while place < len(sums) and sums[place] == checksum:
+            opening = _encoded(f"{key}\n")
             if (record := self._record(place)).startswith(opening):
                 try:
                     return json.loads(record[len(opening) :].decode())
