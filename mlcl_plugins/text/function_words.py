@@ -14,6 +14,8 @@ _UNSPACED = {
     "zh": "的 地 得 了 着 过 是 在 和 与 及 或 或者 而 但 但是 也 都 就 又 还 把 被 对 从 向 于 以 "
     "为 之 其 所 这 那 这个 那个 这些 那些 个 吗 呢 吧 啊 什么 哪 哪个 哪些 怎么 如何 有 一个",
 }
+# What the stop lists lack, and a dictionary knows only from idioms, such as il y a.
+_UNLISTED = {"fr": "a avoir ceci cela cet cette dont être leurs où ça"}
 
 
 @functools.lru_cache(16)
@@ -23,4 +25,4 @@ def function_words(analyser: Analyser) -> frozenset[str]:
         return frozenset()
     listed = analyser.with_usual_stopwords().stopwords
     words = {word for entry in listed for word in analyser.words(entry)}
-    return frozenset(words.union(_UNSPACED.get(analyser.language, "").split()))
+    return frozenset(words.union((_UNSPACED | _UNLISTED).get(analyser.language, "").split()))

@@ -44,6 +44,19 @@ _SAME_SOUND = [
         (r"(.)\1+", r"\1"),
     )
 ]
+_SAME_LETTERS = [
+    (re.compile(pattern), plain)
+    for pattern, plain in (
+        ("ph", "f"),
+        ("c(?=[eiy])|t(?=io)|z", "s"),
+        ("qu?|c", "k"),
+        ("x", "ks"),
+        ("y", "i"),
+        (r"(?<=[kst])h|(.)(?=\1)", ""),
+    )
+]
+_NO_VOWELS = str.maketrans("", "", "aeiou")
+_COGNATE_START = 4  # letters that cognates have in common, vowels included
 
 
 def is_katakana(word: str) -> bool:
@@ -87,6 +100,16 @@ def rough_sound(name: str) -> str:
 def consonants(sound: str) -> str:
     """Those of a `rough_sound`, which compressor shares with コンプレッサー."""
     return re.sub("[aeiouyw]", "", sound)
+
+
+def plain_letters(word: str) -> str:
+    """Without what spelling changes between related languages: Prozess is process."""
+    return _apply(_SAME_LETTERS, anyascii(word))
+
+
+def cognate_key(letters: str) -> str:
+    """Of `plain_letters`. Cognates differ most in their later vowels: vecteur and vector."""
+    return letters[:_COGNATE_START] + letters[_COGNATE_START:].translate(_NO_VOWELS)
 
 
 def _hepburn(katakana: str) -> str:

@@ -35,6 +35,8 @@ DOCUMENTS = {
     "man": "A man and a shaft",
     "skirt": "An Adidas skirt",
     "way": "The way to create memory and obtain goods",
+    "cpu": "The processor has a vector unit",
+    "school": "A teacher, long ago",
     "april": "In April, POLLERR is set by the server",
 }
 GERMAN = [
@@ -167,6 +169,30 @@ def test_missing_accents_and_an_irregular_verb(tmp_path):
     )
     expected = {"creer": "créer", "memoire": "mémoire", "obtient": "obtenir"}
     assert corrections(retriever, "creer memoire obtient") == expected
+
+
+def test_a_cognate_is_translated_and_not_corrected(tmp_path):
+    entries = ["professeur\tteacher", "lecteur\tpage", "fichier\tfile", "il y a\tago"]
+    retriever = Retriever(made(tmp_path, [*entries, "ferme\tgoods", "tuer\tman"], "fr"))
+    for word in ("processeurs", "vecteur"):
+        assert hits(retriever, word) == ["cpu"] and not corrections(retriever, word)
+    assert corrections(retriever, "profeseur") == {"profeseur": "professeur"}
+    assert retriever.weighted_words("le fichier a").keys() == {"file"}
+    assert not corrections(retriever, "fermeture")  # French has no ferme-tuer
+
+
+def test_a_correction_must_lead_to_a_document(tmp_path):
+    retriever = Retriever(made(tmp_path, ["Traktor\ttractor", "Passwort\tpassword"], "de"))
+    assert corrections(retriever, "Trakotr Passwrot") == {"passwrot": "passwort"}
+
+
+def test_a_listed_word_is_not_also_split_from_its_ending(german):
+    shown = Retriever(german).answer("Noten")["terms"]
+    assert {each["source"] for each in shown} == {"noten"}
+
+
+def test_one_letter_of_an_idiom_is_no_entry(tmp_path):
+    assert "ago" not in Retriever(made(tmp_path, ["das A\tago"], "de")).weighted_words("a Kurs")
 
 
 def test_an_alphabets_loan_must_be_spelt_much_alike(tmp_path):

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from mlcl_plugins.clir.translators.mixture.stored import Mixture
 from mlcl_plugins.text.spellings import is_katakana, is_written_by_sound, romanisations
 
-SOURCES = ("Parallel", "Dictionary", "Encoder", "Copy", "Name", "Sound")
+SOURCES = ("Parallel", "Dictionary", "Encoder", "Copy", "Name", "Sound", "Cognate")
 
 _CACHED_TARGETS = 50_000
 _UNSEEN = 0.1  # documents, for a word that none has
@@ -32,6 +32,7 @@ class Choice(NamedTuple):
     source: str  # the query's words, with blanks between them
     options: list[Option]  # the likeliest first
     weight: float  # of all the sources together; 0 if none knows the words
+    is_cognate: bool = False  # nothing knows it, but a word of the documents is spelt much alike
 
 
 class _Target(NamedTuple):
@@ -69,7 +70,11 @@ class Interpolator:
         }
         if len(words) == 1 or is_katakana(form):
             by_source["Sound"] = self._sound(form)
-        return self._blended(" ".join(words), by_source)
+        if len(words) > 1 or any(by_source[name].weight for name in by_source if name != "Encoder"):
+            return self._blended(" ".join(words), by_source)
+        by_source["Cognate"] = self._cognate(form)
+        is_cognate = bool(by_source["Cognate"].weight) and not by_source["Encoder"].weight
+        return self._blended(form, by_source)._replace(is_cognate=is_cognate)
 
     def verbatim(self, word: str) -> Choice:
         """The word for itself, and nothing else."""
@@ -184,6 +189,19 @@ class Interpolator:
             alike = {word: ratio for word, ratio in alike.items() if ratio >= _LEAST_SPELT_LIKENESS}
         scores = {word: ratio**8 * self._target(word).use ** 0.25 for word, ratio in alike.items()}
         return _SourceDistribution(self._blend.sound * max(alike.values(), default=0), scores)
+
+    def _cognate(self, form: str) -> _SourceDistribution:
+        """A word of the same origin, as processor is for processeurs."""
+        mixture, analyser = self._mixture, self._mixture.headwords.analyser
+        if len(form) > _LONGEST_NAME or not form.isalpha() or is_written_by_sound(form):
+            return _UNKNOWN
+        if analyser.pretokenized or mixture.headwords.is_unspaced:
+            return _UNKNOWN
+        alike = mixture.vocabulary.cognates(form, analyser.term(form), mixture.target.term)
+        scores = {word: ratio**8 * self._target(word).use ** 0.25 for word, ratio in alike.items()}
+        return _SourceDistribution(
+            self._blend.cognate * max(alike.values(), default=0) ** 4, scores
+        )
 
     @property
     def _language(self) -> str:

@@ -87,7 +87,8 @@ class SpanFinder:
 
     def needs_encoder(self, word: str) -> bool:
         """Whether nothing else knows the word, whole or in parts."""
-        return not any(choice.weight for cut in self._listed((word,)) for choice in cut.choices)
+        choices = (choice for cut in self._listed((word,)) for choice in cut.choices)
+        return not any(choice.weight and not choice.is_cognate for choice in choices)
 
     def is_for_encoder(self, word: str) -> bool:
         is_content = word.isalpha() and word not in self._mixture.headwords.function_words
@@ -97,7 +98,16 @@ class SpanFinder:
         """Whether the documents or a source have the word whole, or it is a function word."""
         choices = self._listed((word,))[0].choices
         is_whole = all(choice.source == word and choice.weight for choice in choices)
-        return is_whole or self.is_in_documents(word)
+        return (is_whole and not self.has_cognate(word)) or self.is_in_documents(word)
+
+    def has_cognate(self, word: str) -> bool:
+        """Whether only its spelling leads to a word of the documents."""
+        return any(choice.is_cognate for choice in self._listed((word,))[0].choices)
+
+    def documents(self, part: str) -> int:
+        """How many of them have the commonest of its likelier translations."""
+        options = choice.options[:3] if (choice := self._part(part)) else ()
+        return max((option.documents for option in options), default=0)
 
     def part_weight(self, part: str) -> float:
         return choice.weight if (choice := self._part(part)) else 0
@@ -189,7 +199,9 @@ class SpanFinder:
     def _parts(self, word: str) -> tuple[Choice, ...]:
         if self._mixture.headwords.analyser.pretokenized:
             return ()
-        parts = split_compound(word, self.part_weight)
+        parts, term = split_compound(word, self.part_weight), self._mixture.headwords.analyser.term
+        if list(map(term, parts)) == [term(word)]:  # Reife has the entries that Reifen has
+            return ()
         choices = (self._part(part) or self._interpolator.choice((part,)) for part in parts)
         return tuple(map(_doubted, choices) if word.isalpha() else choices)
 

@@ -36,6 +36,7 @@ class Blend:
     code: float = 3.0  # a copy that has a digit
     name: float = 1.0
     sound: float = 0.1
+    cognate: float = 0.5
     nothing: float = 0.05
     # The powers of df(e), p(e|f) and p(f|e), whose product a source's p(e|f) is in proportion to.
     parallel_usage: float = 0.5
@@ -188,9 +189,14 @@ def _headword(source: str, headwords: Headwords) -> tuple[str, str, float]:
         return "", "", 0.0
     written = headwords.analyser.words(source)
     words = headwords.trimmed(written)
-    if len(words) > MAX_PHRASE_WORDS:
+    is_scrap = len(words) < len(written) and _is_letter(headwords.form(words))  # as of "il y a"
+    if len(words) > MAX_PHRASE_WORDS or is_scrap:
         return "", "", 0.0
     return headwords.key(words), headwords.form(words), _TRIMMED ** (len(written) - len(words))
+
+
+def _is_letter(form: str) -> bool:
+    return len(form) == 1 and form.islower()
 
 
 def _short(value: float) -> float:

@@ -18,15 +18,24 @@ from mlcl_plugins.clir.search.index import Index
 from mlcl_plugins.clir.translators.compounds import PART_COST, best_split
 from mlcl_plugins.clir.translators.mixture.spans import SpanFinder
 from mlcl_plugins.clir.translators.mixture.stored import Mixture
+from mlcl_plugins.clir.translators.mixture.vocabulary import spelt_alike
 
-# Many real words are one letter apart, and few differ only by a swap or an accent.
-_ACCENT_COST, _SWAP_COST, _LETTER_COST, _IRREGULAR_COST = 0.5, 2.0, 3.5, 4.0
-_DETOUR_COST = 0.5  # of a spelling that is known only by its stem, or only to the documents
+# Many real words are one letter apart, and few differ only by a swap or an accent. There is one
+# way to lose a given letter, and there are many to get it wrong.
+_ACCENT_COST, _SWAP_COST, _LOST_COST, _LETTER_COST, _IRREGULAR_COST = 0.5, 2.0, 2.25, 3.0, 3.0
+_START_COST = 1.5  # people seldom get the first letter wrong
+_SCRAP_COST = 2.0  # of a compound's part that is known only by its stem
+_RARITY_COST = 1.0  # of a word that leads to one document, against one that leads to all
+_STEM_COST = 1.0  # of a spelling that is known only by its stem
+_FOREIGN_COST = 0.5  # of one in the documents' language
 _NAME_COST_PER_LETTER = 0.75  # a short word is more often a name than a slip
 _ENCODER_DISCOUNT = 1.5  # where an encoder translates it, an unknown word is nothing unusual
 _SHORTEST_PART, _LONGEST_WORD, _MAX_ACCENTS, _MAX_ACCENTED = 4, 40, 3, 200
 _LEAST_LIKENESS = 0.7  # of a word and its correction, since a stem may have far-off forms
 _SAMPLE = 2000  # words of each language
+_CACHED_PAIRS = 5000
+# Where compounds are written as one word. Elsewhere, a long word has known parts only by chance.
+_COMPOUNDING = {"af", "da", "de", "et", "fi", "hu", "is", "nl", "no", "sv"}
 _LATIN = regex.compile(r"\p{Latin}")
 
 
@@ -35,32 +44,50 @@ class Speller:
 
     def __init__(self, mixture: Mixture, index: Index, spans: SpanFinder) -> None:
         self._mixture, self._index, self._spans = mixture, index, spans
+        self._fitting = functools.lru_cache(_CACHED_PAIRS)(self._letters_between)
 
     def correction(self, word: str) -> str | None:
         if not 0 < len(word) <= _LONGEST_WORD or self._spans.knows(word):
             return None
         as_name = PART_COST + _NAME_COST_PER_LETTER * len(word)
         as_name -= _ENCODER_DISCOUNT * bool(self._mixture.neighbours)
-        bar, best = min(as_name, best_split(word, self._spans.part_weight)[0]), None
-        function_words = self._mixture.headwords.function_words
+        bar, best = min(as_name, self._split_cost(word)), None
+        has_cognate = self._spans.has_cognate(word)
+        if has_cognate:  # it is probably right, unless an accent or a swap gives a listed word
+            bar = min(bar, PART_COST + _LETTER_COST)
         slips = (
             (_ACCENT_COST, self._accents),
             (_SWAP_COST, _swaps),
-            (_LETTER_COST, self._letters),
+            (_LOST_COST, self._with_lost_letter),
+            (_LETTER_COST, self._with_right_letter),
             (_IRREGULAR_COST, _irregular_stems),
         )
-        for (slip_cost, slip), (head, part, tail) in itertools.product(slips, self._frames(word)):
+        frames = list(self._frames(word))
+        for (slip_cost, slip), (head, part, tail) in itertools.product(slips, frames):
             least = slip_cost + PART_COST + self._part_cost(head) + self._part_cost(tail)
-            if least >= bar or self._spans.is_in_documents(part):
+            is_far = slip_cost > _SWAP_COST
+            if least >= bar or (is_far and has_cognate) or self._spans.is_in_documents(part):
                 continue
-            is_far = slip_cost >= _LETTER_COST  # as klein is from kein, which would be dropped
             spellings = [each for each in slip(part) if each != part]
-            for cost, meant in self._known(spellings, is_whole=part == word):
-                if least + cost < bar and not (is_far and meant in function_words):
+            known = list(self._listed(spellings))
+            if part == word and not has_cognate:
+                known += self._unlisted(spellings)
+            elif part == word and slip is _swaps:
+                known += [row for row in self._unlisted(spellings) if row[1] in spellings]
+            for cost, meant in known:
+                cost += least + _START_COST * (is_far and part[1:] in (meant, meant[1:]))
+                if cost < bar:
                     meant = self._as_listed(meant) if is_far else meant
-                    if _likeness(part, meant) >= _LEAST_LIKENESS:
-                        bar, best = least + cost, head + meant + tail
+                    if spelt_alike(anyascii(part), anyascii(meant)) >= _LEAST_LIKENESS:
+                        # Klein is one letter from kein, which would be dropped.
+                        is_lost = is_far and meant in self._mixture.headwords.function_words
+                        bar, best = cost, None if is_lost else head + meant + tail
         return best if best != word else None
+
+    def _split_cost(self, word: str) -> float:
+        """Almost any typo falls into parts, if whatever has a known stem counts as one."""
+        cost, parts = best_split(word, self._spans.part_weight)
+        return cost + _SCRAP_COST * sum(part not in self._mixture.forms(part) for part in parts)
 
     def _part_cost(self, part: str) -> float:
         return PART_COST - math.log(min(self._spans.part_weight(part), 1)) if part else 0
@@ -70,32 +97,46 @@ class Speller:
         forms = self._mixture.forms(part) if self._spans.part_weight(part) else ()
         return any(len(form) >= _SHORTEST_PART and part.startswith(form) for form in forms)
 
+    def _is_sound(self, part: str) -> bool:
+        """Whether it is listed, or is one or two function words, as in einzustellen."""
+        idle = self._mixture.headwords.function_words
+        is_idle = part in idle or any({part[:at], part[at:]} <= idle for at in range(len(part)))
+        return is_idle or bool(self._spans.part_weight(part))
+
     def _frames(self, word: str) -> Iterator[tuple[str, str, str]]:
         """The whole word, and then what is left between known parts at its ends."""
         yield "", word, ""
+        if self._mixture.headwords.analyser.language not in _COMPOUNDING:
+            return
         cuts = range(_SHORTEST_PART, len(word) - _SHORTEST_PART + 1)
         begins = [cut for cut in cuts if self._is_part(word[:cut])][-2:]
         ends = [cut for cut in cuts if self._is_part(word[cut:])][:2]
         for begin, end in itertools.product([*begins, 0], [*ends, len(word)]):
-            if _SHORTEST_PART <= end - begin < len(word):
-                yield word[:begin], word[begin:end], word[end:]
+            part = word[begin:end]
+            if _SHORTEST_PART <= len(part) < len(word) and not self._is_sound(part):
+                yield word[:begin], part, word[end:]
 
-    def _known(self, spellings: list[str], *, is_whole: bool) -> Iterator[tuple[float, str]]:
-        """Those that a source or the documents have, each with a cost that is less if common."""
-        mixture, index = self._mixture, self._index
+    def _listed(self, spellings: list[str]) -> Iterator[tuple[float, str]]:
+        """Those that a source translates into words of the documents, each with its cost."""
+        mixture = self._mixture
         stems = mixture.headwords.analyser.stems(spellings)
-        for word in filter(
-            self._spans.part_weight, itertools.compress(spellings, mixture.may_have(stems))
-        ):
-            detour = _DETOUR_COST * (word not in mixture.forms(word))
-            yield detour + (self._part_cost(word) - PART_COST) / 2, word
-        if is_whole:
-            yield from ((0, word) for word in spellings if word in mixture.headwords.function_words)
-            for word, term in zip(spellings, index.analyser.stems(spellings), strict=True):
-                if term in index.terms:
-                    surface = index.surfaces[number := index.terms[term]]
-                    detours = 1 + (word != surface) + 1 / index.frequencies[number]
-                    yield _DETOUR_COST * detours, surface
+        for word in itertools.compress(spellings, mixture.may_have(stems)):
+            if documents := self._spans.documents(word):
+                detour = _STEM_COST * (word not in mixture.forms(word))
+                yield detour + self._rarity(documents), word
+
+    def _unlisted(self, spellings: list[str]) -> Iterator[tuple[float, str]]:
+        """Function words, and the documents' own words."""
+        index, function_words = self._index, self._mixture.headwords.function_words
+        yield from ((0, word) for word in spellings if word in function_words)
+        for word, term in zip(spellings, index.analyser.stems(spellings), strict=True):
+            if term in index.terms:
+                surface = index.surfaces[number := index.terms[term]]
+                detour = _FOREIGN_COST + _STEM_COST * (word != surface)
+                yield detour + self._rarity(index.frequencies[number]), surface
+
+    def _rarity(self, documents: int) -> float:
+        return _RARITY_COST * (1 - math.log(documents) / math.log(self._index.size + 1))
 
     def _as_listed(self, word: str) -> str:
         """A changed letter may leave the right stem with an ending that does not exist."""
@@ -135,19 +176,23 @@ class Speller:
                 letters[at] = letter
             yield "".join(letters)
 
-    def _letters(self, word: str) -> Iterator[str]:
-        """With one letter fewer, more or changed."""
+    def _with_lost_letter(self, word: str) -> Iterator[str]:
         for at in range(len(word) + 1):
-            head, tail = word[:at], word[at + 1 :]
-            yield head + tail
-            letters = sorted(filter(str.isalpha, self._followers.get(head[-1:] or " ", ())))
-            for rest in (word[at:], tail):
-                fitting = (c for c in letters if not rest or rest[0] in self._followers[c])
-                yield from [head + letter + rest for letter in fitting]
+            yield from self._joined(word[:at], word[at:])
 
+    def _with_right_letter(self, word: str) -> Iterator[str]:
+        """With one letter fewer, or one changed."""
+        for at in range(len(word)):
+            yield word[:at] + word[at + 1 :]
+            yield from self._joined(word[:at], word[at + 1 :])
 
-def _likeness(word: str, other: str) -> float:
-    return difflib.SequenceMatcher(None, anyascii(word), anyascii(other)).ratio()
+    def _joined(self, head: str, tail: str) -> list[str]:
+        """By each letter that fits between them."""
+        return [head + letter + tail for letter in self._fitting(head[-1:] or " ", tail[:1])]
+
+    def _letters_between(self, before: str, after: str) -> list[str]:
+        letters = sorted(filter(str.isalpha, self._followers.get(before, ())))
+        return [letter for letter in letters if not after or after in self._followers[letter]]
 
 
 def _swaps(word: str) -> Iterator[str]:
