@@ -1,7 +1,7 @@
 """Follow tutorials as a reader does, with the `mlcl` that is on PATH: python tutorials.py PAGE...
 
 Each `bash` block is run, and a `text` block after it shows lines that it must print, in that order.
-There, `...` stands for any text, and a number with decimals for any such number, since those differ
+There, `...` stands for any text, and a number with decimals for any number, since such figures differ
 between machines. Blocks of other kinds are not run.
 """
 
@@ -42,9 +42,9 @@ def shows(printed, promised):
 
 
 def pattern(line):
-    decimal = r"[-+]?\d+\.\d+"
+    decimal, number = r"[-+]?\d+\.\d+", r"[-+]?[\d.]+"
     parts = (re.split(decimal, part) for part in " ".join(line.split()).split("..."))
-    return re.compile(".*".join(decimal.join(map(re.escape, part)) for part in parts))
+    return re.compile(".*".join(number.join(map(re.escape, part)) for part in parts))
 
 
 if __name__ == "__main__":

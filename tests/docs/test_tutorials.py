@@ -8,8 +8,11 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from commands import ROOT
-from tutorials import follow, shows
+from commands import ROOT, blocks
+from tutorials import follow, run, shows
+
+from mlcl_plugins.api import Retriever
+from mlcl_plugins.files.reading import read_json
 
 
 @pytest.fixture(scope="module")
@@ -29,10 +32,14 @@ def installed(source):
 
 
 @pytest.fixture
-def tutorial(installed, tmp_path):
-    """Follows a tutorial, and gives back the folder that it worked in."""
+def environment(installed):
     programs = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    environment = os.environ | {"PATH": programs, "PYTHONPATH": str(installed)}
+    return os.environ | {"PATH": programs, "PYTHONPATH": str(installed)}
+
+
+@pytest.fixture
+def tutorial(environment, tmp_path):
+    """Follows a tutorial, and gives back the folder that it worked in."""
 
     def followed(name):
         follow(ROOT / "docs" / "tutorials" / f"{name}.md", tmp_path, environment)
@@ -52,6 +59,23 @@ def test_cleaning_a_log(tutorial, pretrained):
     folder = tutorial("clean-a-log")
     assert len((folder / "kept.jsonl").read_text().splitlines()) == 4
     assert "Whisk the eggs" in (folder / "report.html").read_text(encoding="utf-8")
+
+
+def test_fine_tuning_a_model(tutorial, pretrained):
+    report = read_json(tutorial("fine-tune-a-model") / "run" / "metrics.json")
+    means = {name: score["mean"] for name, score in report["scores"].items()}
+    assert means["untuned"] == 0 and 0.4 < means["plain"] < 0.75 and means["model"] >= 0.9
+
+
+def test_searching_a_folder(tutorial):
+    retriever = Retriever(tutorial("search-a-folder") / "run" / "bundle")
+    assert "Shop" not in retriever.document("delivery.html")["text"]  # a word of its menu
+
+
+def test_the_search_in_the_readme(environment, tmp_path):
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    commands = blocks("README.md", "bash")[0].removeprefix("pip install .\n")
+    assert shows(run(commands, tmp_path, environment), "1. ... [pliers-steel-...] ...")
 
 
 @pytest.mark.parametrize(
