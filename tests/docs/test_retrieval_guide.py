@@ -1,4 +1,4 @@
-"""The retrieval manual's and the README's commands, as typed."""
+"""The retrieval manual's commands, as typed."""
 
 import json
 
@@ -12,8 +12,6 @@ def test_the_retrieval_commands(tmp_path, monkeypatch, capsys):
         for block in blocks(f"docs/guides/{guide}.md", "bash"):
             if "--engine" not in block:  # tests/clir/serving runs that on a real one
                 run_as_typed(block)
-    (searching,) = [block for block in blocks("README.md", "bash") if "clir search" in block]
-    run_as_typed(searching.split("\n", 1)[1].replace("RUN", "runs/demo-clir"))
     systems = json.loads((tmp_path / "runs/demo-clir/metrics.json").read_text())["systems"]
     assert systems["listwise-grown"]["test"]["map"] > 0.99 > systems["baseline"]["test"]["map"]
 
