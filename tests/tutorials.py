@@ -1,8 +1,8 @@
 """Follow tutorials as a reader does, with the `mlcl` that is on PATH: python tutorials.py PAGE...
 
 Each `bash` block is run, and a `text` block after it shows lines that it must print, in that order.
-There, `...` stands for any text, and a number with decimals for any number, since such figures differ
-between machines. Blocks of other kinds are not run.
+There, `...` stands for any text. A number with decimals stands for any number, since such figures
+differ between machines. Blocks of other kinds are not run.
 """
 
 import re
