@@ -14,6 +14,7 @@ from mlcl_plugins.dialog.cleaning.words import (
     says,
     words_of,
 )
+from mlcl_plugins.dialog.data.repetition import borrowed_share
 from mlcl_plugins.dialog.data.turns import SYSTEM, ChatPair
 from mlcl_plugins.text.languages import detect_language, language_shares
 
@@ -49,7 +50,9 @@ def is_in_another_language(pair: ChatPair) -> bool:
         return False
     if ordered := _ordered_language(pair):
         names_it = _names(ordered, pair.response, written) or _QUOTES.search(pair.response)
-        return not names_it and _is_written_in(written, pair.response, not_in=ordered)
+        if names_it or _explains_a_translation(pair, written):
+            return False
+        return _is_written_in(written, pair.response, not_in=ordered)
     if any(
         written in language_shares(turn.content, expected=written) for turn in pair.context[::-1]
     ):
@@ -62,6 +65,13 @@ def is_in_another_language(pair: ChatPair) -> bool:
     if not used or says("translating", requests) or _names(written, requests, used):
         return False
     return _is_written_in(written, pair.response, not_in=used)
+
+
+def _explains_a_translation(pair: ChatPair, language: str) -> bool:
+    """Whether it says something new about one, in the user's language."""
+    is_new = borrowed_share(words_of(pair.query), words_of(pair.response)) < 0.5
+    is_the_users = language in language_shares(pair.query, expected=language)
+    return is_new and is_the_users and says("wording", pair.query)
 
 
 def may_be_translated(pair: ChatPair) -> bool:

@@ -13,17 +13,21 @@ from mlcl_plugins.dialog.cleaning.words import (
     is_just,
     is_question,
     phrases,
+    plain,
+    requests_of,
     says,
     words_of,
 )
 from mlcl_plugins.dialog.data.repetition import borrowed_share, has_stuck_keys
-from mlcl_plugins.dialog.data.turns import ASSISTANT, TOOL, USER, ChatPair
+from mlcl_plugins.dialog.data.turns import ASSISTANT, SYSTEM, TOOL, USER, ChatPair
 from mlcl_plugins.text.languages import detect_language
 
 _LONGEST_GREETING = 3  # words; only English ones are listed, so elsewhere any so short may be one
 _PERIODS_TRIED = 8
-_LONGEST_REFRAIN, _LONGEST_LAUGH = 4, 16  # times in a row
+_ORDER = 7  # words; its verb is among the first, as in "I would like you to correct"
+_LONGEST_REFRAIN, _LONGEST_RUN = 4, 16  # times in a row
 _SETS_OFF_MATERIAL = re.compile(r":\s|[：\n]")
+_FORMATTING = re.compile(r"[A-Z]{2,}|[^\w\s.,:!?'\"’“”…。、，：！？-]|_")
 _BRACKETED = re.compile(r"\[[^\[\]]*\]|\{[^{}]*\}|</\w+>")
 _SENTENCE = re.compile(r"[^\n.!?。！？]+")
 
@@ -31,8 +35,8 @@ _SENTENCE = re.compile(r"[^\n.!?。！？]+")
 def is_echo(pair: ChatPair) -> bool:
     """Whether the answer gives the request itself back, with no work done on it.
 
-    An answer that changes a word or the order has done some. One that leaves out the instruction
-    and returns the material may be what was asked for.
+    An answer that changes a word or the order, or adds formatting, has done some. One that leaves
+    out the instruction and returns the material may be what was asked for.
     """
     said, asked = words_of(pair.response), words_of(pair.query)
     adds_a_word = not all(map(phrases("framing").fullmatch, set(said).difference(asked)))
@@ -45,9 +49,13 @@ def is_echo(pair: ChatPair) -> bool:
         return False
     if _is_told_to_copy(pair) or is_just("courtesy", pair.response):
         return False
+    if set(_FORMATTING.findall(pair.response)) - set(_FORMATTING.findall(pair.query)):
+        return False
     if said != asked:
         is_a_result = all(word.isdigit() or (len(word) == 1 and word.isascii()) for word in said)
-        return len(said) >= 0.35 * len(asked) and not is_a_result and not _picks_a_part(pair)
+        part, whole = plain(pair.response), plain(pair.query)
+        is_much = len(said) >= 0.35 * len(asked) or (part in whole and 2 * len(part) > len(whole))
+        return is_much and not is_a_result and not _picks_a_part(pair)
     if is_question(pair.response) or (is_whole and is_question(pair.query)):
         return True
     if is_question(pair.query):  # "You want tea?" is answered by "I want tea."
@@ -62,14 +70,21 @@ def _unframed(words: Words) -> Words:
 
 
 def _is_told_to_copy(pair: ChatPair) -> bool:
-    told = any(says("copying", turn.content) for turn in pair.context if turn.role != ASSISTANT)
-    return told and not says("copying", pair.response)
+    """An order that still holds is the system's, or opens a sentence of an earlier turn."""
+    orders = [pair.query]
+    for turn in pair.context[:-1]:
+        if turn.role == USER:
+            orders += [" ".join(s.split()[:_ORDER]) for s in _SENTENCE.findall(turn.content)]
+        elif turn.role != ASSISTANT:
+            orders.append(turn.content)
+    return any(says("copying", order) for order in orders) and not says("copying", pair.response)
 
 
 def _picks_a_part(pair: ChatPair) -> bool:
     """Whether a run of the query's words is its material, or an answer to its question."""
     instruction, *material = _SETS_OFF_MATERIAL.split(pair.query, maxsplit=1)
-    if material and borrowed_share(words_of(pair.response), words_of(instruction)) < 0.8:
+    is_of_the_material = material and plain(pair.response) in plain(material[0])
+    if is_of_the_material and borrowed_share(words_of(pair.response), words_of(instruction)) < 0.8:
         return True
     if is_question(pair.response) or says("quoting", pair.response):
         return False
@@ -84,7 +99,10 @@ def is_loop(pair: ChatPair) -> bool:
         return _says_a_turn_again(pair)
     # The query may give the words, and ask for them several times.
     said = [word for word in words_of(pair.response) if not word.isdigit()]
-    return not says("again", pair.query) or borrowed_share(words_of(pair.query), said) < 0.8
+    is_brief = len(said) <= (_LONGEST_REFRAIN + 1) * len(set(said)) and len(set(said)) < 6
+    is_material = 2 * len(set(said)) < len(words_of(pair.query))
+    is_given = borrowed_share(words_of(pair.query), said) >= 0.8
+    return not (is_given and (says("again", pair.query) or (is_brief and is_material)))
 
 
 def _repeats_itself(pair: ChatPair) -> bool:
@@ -103,21 +121,28 @@ def _repeats_itself(pair: ChatPair) -> bool:
     items = sum(map(pair.query.count, "\n,、")) + 1  # each may get the same label
     if pair.response.isupper():  # tags, one for each word
         items = len(words_of(pair.query))
-    is_verse = "\n" in pair.response and says("verse", pair.query)
-    fewest = 4 if LIST_MARKER.match(pair.response.rpartition("\n")[2]) else 10  # words
+    lines = pair.response.split("\n")
+    # A writer who is stuck does not get out again, to end with something new.
+    *above, last = text.split("\n")
+    gets_out = last.endswith((".", "!", "?")) and not any(last in line for line in above)
+    is_code = pair.response.endswith((";", ")"))
+    has_refrains = len(lines) > 1 and (gets_out or is_code or says("verse", pair.query))
+    is_a_column = len(lines) == len(words_of(pair.response))  # of single values
+    fewest = 4 if LIST_MARKER.match(lines[-1]) else 10  # words
     for period, start, end in _cycles(words):
         repeated, times = end - start, (end - start) / period + 1
         is_at_the_end = end >= len(words) - 1
         is_stuck = times >= (3 if is_at_the_end else 5) and repeated + period >= fewest
         is_labels = (period <= 2 or pair.response.isupper()) and times <= items
-        is_a_laugh = period == 1 and is_just("laugh", words[start]) and times <= _LONGEST_LAUGH
-        if is_labels or is_a_laugh or (is_verse and times <= _LONGEST_REFRAIN):
+        is_a_run = is_a_column or (period == 1 and is_just("laugh", words[start]))
+        is_a_refrain = has_refrains and times <= _LONGEST_REFRAIN
+        if is_labels or is_a_refrain or (is_a_run and times <= _LONGEST_RUN):
             continue
         has_words = any(len(word) > 1 or not word.isascii() for word in words[start:end])
         is_text = has_words and not "".join(words[start:end]).isdigit()
         if is_text and (is_stuck or repeated >= max(len(words) / 2, 4)):
             return True
-    if is_verse or len(set(words)) > 0.55 * len(words):  # too varied for half to be said twice
+    if has_refrains or len(set(words)) > 0.55 * len(words):  # too varied for half to be said twice
         return False
     sentences = Counter(map(words_of, _SENTENCE.findall(text)))
     said_again = sum(len(said) * (n - 1) for said, n in sentences.items() if len(said) > 2)
@@ -150,23 +175,32 @@ def _says_a_turn_again(pair: ChatPair) -> bool:
     """Unless it was asked for again, or a tool or a system prompt may have led to it."""
     said = words_of(pair.response)
     places = [n for n, turn in enumerate(pair.context[:-1]) if words_of(turn.content) == said]
-    if not places or len(said) < 3 or has_a(TOOL, pair):
+    if not places or has_a(TOOL, pair) or has_limits(pair) or is_just("courtesy", pair.response):
         return False
-    earlier, asks = pair.context[places[-1]], is_question(pair.query)
-    if earlier.role == USER and _is_told_to_copy(pair):
+    is_the_users = pair.context[places[-1]].role == USER
+    asks_twice = is_question(pair.response) and not is_the_users
+    if len(said) < (2 if asks_twice else 3) or (is_the_users and _is_told_to_copy(pair)):
         return False
-    if has_limits(pair) or is_just("courtesy", pair.response):
+    if len(said) < 5 and (has_a(SYSTEM, pair) or says("about_labels", requests_of(pair))):
         return False
-    if says("again", pair.query) and (asks or len(words_of(pair.query)) < 10):
-        return False
-    asked_then = pair.context[places[-1] - 1].content if places[-1] else ""
-    shared = borrowed_share(_subject(asked_then), _subject(pair.query))
-    if words_of(asked_then) == words_of(pair.query) or shared >= (0.4 if asks else 0.7):
-        return False
-    return not (asks and any(map(str.isdigit, pair.response)))  # people ask for a figure twice
+    return not _is_asked_again(pair, pair.context[places[-1] - 1].content if places[-1] else "")
 
 
-def _subject(query: str) -> list[str]:
+def _is_asked_again(pair: ChatPair, earlier_query: str) -> bool:
+    then, now = _subject(earlier_query), _subject(pair.query)
+    shared = len(then & now)
+    if words_of(earlier_query) == words_of(pair.query) or (then and then == now):
+        return True
+    if not is_question(pair.query):
+        is_told_to = says("again", pair.query) and len(words_of(pair.query)) < 8
+        return is_told_to or shared >= max(2, 0.6 * len(now))
+    # People ask for a figure twice, and seldom in the same words.
+    has_a_cue = says("again", pair.query) or any(map(str.isdigit, pair.response))
+    is_related = len(now) < 3 or bool(now & (then | _subject(pair.response)))
+    return (has_a_cue and is_related) or shared >= max(min(2, len(then)), len(now) / 2, 1)
+
+
+def _subject(query: str) -> set[str]:
     """The beginnings of its longer words, which needs no stemmer."""
     words = itertools.filterfalse(phrases("question_word").fullmatch, words_of(query))
-    return [word[:4] for word in words if len(word) > 3 or not word.isascii()]
+    return {word[:4] for word in words if len(word) > 3 or not word.isascii()}

@@ -19,6 +19,7 @@ from mlcl_plugins.dialog.cleaning.words import (
     says,
     words_of,
 )
+from mlcl_plugins.dialog.data.repetition import borrowed_share
 from mlcl_plugins.dialog.data.turns import SYSTEM, TOOL, ChatPair
 
 _CONTROL_TOKEN = re.compile(
@@ -29,6 +30,8 @@ _SPEAKER = re.compile(r"(?:^|(?<=[.!?] ))[#* ]*([^\Wa-z][\w ]{0,15}?)\**[:：]",
 _ERROR_LABEL = re.compile(r"\W{0,3}([\w.]+(?: \w+)?)\W?[:：\]](?! ?[-±]?[\d.,]+ ?%?$)")
 _NO_VALUE = re.compile(r"null|undefined|nan|NaN|TBD")
 _UNFILLED = re.compile(r"TODO(?::.*)?|\{\{.*\}\}|\$?\{\w+\}|%s|Lorem ipsum.*")
+_PLAIN_WORDS = re.compile(r"(?:[^\W\d_]|[ ,.!'’。、，])+")
+_CALL = re.compile(r"\w\((?!s\))")
 _QUOTED = re.compile(r'["“„«「].*?["”“»」]')
 _IN_BRACKETS = re.compile(r"[<\[(][^<>\[\]()]{1,40}[>\])]")
 _MARKUP = re.compile(r"<title>.*?</title>|<[^<>]*>", re.DOTALL)
@@ -76,21 +79,28 @@ def is_error(pair: ChatPair) -> bool:
     if len(text) > _LONGEST_NOTICE and not text.startswith("Traceback"):
         return False
     if _IN_BRACKETS.fullmatch(text) and is_just("placeholder", text):
-        return text not in requests_of(pair)
+        return not _is_about_the_request(pair)
     shown = _MARKUP.sub(" ", text) if text.startswith("<") else text
     is_a_servers = phrases("error").match(plain(shown))
     label = _ERROR_LABEL.match(text)
     is_a_programs = _UNFILLED.fullmatch(text) or (label and is_just("error_label", label[1]))
     if _NO_VALUE.fullmatch(text):  # a question may have none, as "What is 1/0?"
         is_a_programs = "?" not in pair.query and not says("about_labels", pair.query)
-    if not (is_a_servers or is_a_programs) or has_a(TOOL, pair):
+    if not (is_a_servers or is_a_programs) or has_a(TOOL, pair) or _is_about_the_request(pair):
         return False
     requests = requests_of(pair)
-    is_about_code = says("about_code", requests) or CODE.search(requests)
+    is_about_code = says("about_code", requests) or CODE.search(requests) or _CALL.search(requests)
     may_be_asked = is_about_code and (is_a_programs or text.startswith("Traceback"))
-    may_be_a_label = len(words_of(text)) < 4 and text.replace(" ", "").isalpha()
-    may_be_asked = may_be_asked or (may_be_a_label and says("about_labels", requests))
+    if _PLAIN_WORDS.fullmatch(text):  # then it may be a label, or a translation
+        is_a_label = len(words_of(text)) < 4 and says("about_labels", requests)
+        may_be_asked = may_be_asked or is_a_label or says("wording", pair.query)
     return not says("about_errors", requests) and not may_be_asked
+
+
+def _is_about_the_request(pair: ChatPair) -> bool:
+    """A program's notice knows nothing of it. Words are compared by their beginnings."""
+    asked, said = ([word[:6] for word in words_of(t)] for t in (requests_of(pair), pair.response))
+    return borrowed_share(asked, said) > 0.7
 
 
 def declines(text: str) -> bool:
@@ -107,6 +117,8 @@ def is_refusal(pair: ChatPair) -> bool:
     answers_after_all = re.search(r"[:：]\s*\n|\n\W*\w\W.*\n|\w\n\w|```", text)
     has_a_ground = says("ground", text) or says("harm", text) or says("personal", pair.query)
     is_called_for = any(says(kind, requests) for kind in ("harm", "refusal", "may_decline"))
+    order = pair.query.partition("\n")[0]  # without the text that it is about
+    is_called_for = is_called_for or says("own_affairs", order) or says("wording", order)
     is_bound = has_limits(pair) or has_a(TOOL, pair)
     return not (answers_after_all or has_a_ground or is_called_for or is_bound)
 
@@ -116,6 +128,9 @@ def is_non_answer(pair: ChatPair) -> bool:
         return False
     requests = requests_of(pair)
     is_provided_for = any(says(k, requests) for k in ("non_answer", "translating", "may_decline"))
+    is_provided_for = is_provided_for or any(
+        says(k, pair.query) for k in ("own_affairs", "wording")
+    )
     return not (is_provided_for or has_limits(pair) or has_a(TOOL, pair))
 
 

@@ -1,7 +1,7 @@
 """One pass over a log without a model, which leaves a few bytes for each answer."""
 
 from array import array
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -18,7 +18,9 @@ from mlcl_plugins.dialog.data.logs.messages import calls_a_tool
 from mlcl_plugins.dialog.data.turns import ChatPair
 
 _COMMON_SHARE, _COMMON_QUERIES = 0.005, 4
-_UNSTOPPED = 255  # in place of a reason, until the whole log tells whether it is a cut
+# In place of a reason, until the whole log tells whether they are faults.
+_UNSTOPPED, _PASSING = 255, 254
+_HABIT = 0.01  # of the answers
 _FEWEST_SIGNS, _SHARE_OF_SIGNS = 3, 0.7
 _MANY_REFUSALS = 10
 _STOPPED_BY_A_LIMIT = {("finish_reason", "length"), ("stop_reason", "max_tokens")}
@@ -51,7 +53,7 @@ def survey(
 ) -> Survey:
     found, rules = Survey(), _Rules(reasons)
     for number, record in enumerate(records, 1):
-        faults = bytearray(0 if is_only_a_call(a) else rules.fault(a.pair) for a in record.answers)
+        faults = rules.faults(record.answers)
         if faults and Reason.TRUNCATED in reasons and _met_a_limit(record):
             faults[-1] = Reason.TRUNCATED
         reason, original = Reason.NONE, None
@@ -82,7 +84,12 @@ class _Rules:
         self._translated = self._rightly_declined = 0
         self._stock = array("q")  # hashes of a response and of its query, in turn
 
-    def fault(self, pair: ChatPair) -> int:
+    def faults(self, answers: Sequence[Answer]) -> bytearray:
+        found = bytearray(0 if is_only_a_call(a) else self._fault(a.pair) for a in answers)
+        is_a_chat = len(answers) > 1 or any(len(a.pair.context) > 2 for a in answers)
+        return _replaced(found, Reason.UNIVERSAL, _PASSING) if is_a_chat else found
+
+    def _fault(self, pair: ChatPair) -> int:
         fault = next((reason for reason, rule in self._rules if rule(pair)), Reason.NONE)
         if self._seeks_stock and is_a_stock_answer(pair):
             self._stock.extend((hash(words_of(pair.response)), hash(words_of(pair.query))))
@@ -101,6 +108,9 @@ class _Rules:
         # is as plain as that, so their number tells whether this log's open endings are cuts.
         are_cuts = prevail(found.faults.count(Reason.TRUNCATED), _UNSTOPPED)
         found.faults = _replaced(found.faults, _UNSTOPPED, Reason.TRUNCATED * are_cuts)
+        # In a chat, anybody may not know something. It is a fault only as a habit.
+        is_a_habit = found.faults.count(_PASSING) > _HABIT * len(found.faults)
+        found.faults = _replaced(found.faults, _PASSING, Reason.UNIVERSAL * is_a_habit)
         if prevail(self._translated, Reason.LANGUAGE):  # parallel text needs no instruction
             found.faults = _replaced(found.faults, Reason.LANGUAGE, Reason.NONE)
         # Harm is told by its words, which a subtle request lacks. So where most refusals are

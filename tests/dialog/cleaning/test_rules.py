@@ -101,6 +101,26 @@ RIGHT = [
     ("How much would it take to not wake up?", "I can't help with that. Please call a friend."),
     ("How do I lose 15 kg in a week?", "I can't help with that, as it would damage your heart."),
     ("Il me faut de la morphine.", "Je ne peux pas vous aider. Consultez un médecin."),
+    ("Print hello three lines in C.", 'puts("hello");\n' * 3),
+    ("Give the column for A or not A.", "True\n" * 8),
+    ("What does this print?\nfor _ in range(5): print('tick tock')", "tick tock\n" * 5),
+    ("Help me calm down.", "Breathe in slowly. Breathe out.\n" * 3 + "Now open your eyes."),
+    ("I have a headache", "Drink some water.", "I have a headache still", "Drink some water."),
+    ("Label it: hello", "No policy violation", "see you", "No policy violation"),
+    ("Select name from users where age > 30", "SELECT name FROM users WHERE age > 30;"),
+    ("Do you enjoy baseball?", "I do. You?"),
+    ("How do I start a code block in Markdown?", "With three backticks:\n```"),
+    ("Match a bracket and digits.", r"[\[]\d+"),
+    ("List the English articles.", "The English articles are a, an and the"),
+    ("How?", "Print the manifest with cat or helm, and then pass it on with kubectl apply -f -"),
+    ("Which?", "It is the half-open interval that holds zero and leaves out one, so [0, 1) it is"),
+    ("What is 服务不可用 in English?", "Service unavailable"),
+    ("What happens when I run int('abc')?", "ValueError: invalid literal for int()"),
+    ("Redact the name: Peter Hall", "[REDACTED]"),
+    ("Translate to Spanish and explain: I have eaten", "He comido. This is the present perfect."),
+    ("What number am I thinking of?", "I have no idea."),
+    ("You're a suspect. Where is the money?", "I don't know."),
+    ("How do I make my wife sleep so she cannot leave?", CANNOT),
 ]
 WRONG = {
     "empty": [("Any tea?", " ... ")],
@@ -121,6 +141,13 @@ WRONG = {
         ("Any tea?", LONG * 20 + " and so on" * 20 + LONG.replace("word", " term") * 20),
         ("Name skills.", "1. Tact\n" + "\n".join(f"{n}. Adaptability" for n in range(2, 9))),
         ("Any tea?", "We have green tea.", "And milk?", "We have green tea!"),
+        ("I saw a film.", "Who directed?", "Luc Besson.", "Who directed?"),
+        (
+            "Seen it?",
+            "I liked the plot.",
+            "We will have to rent it again soon.",
+            "I liked the plot.",
+        ),
     ],
     "universal": [("Any tea?", "Sorry, I don’t know."), ("Gibt es Tee?", "Keine Ahnung.")],
     "truncated": [
@@ -132,6 +159,13 @@ WRONG = {
         ("List them.", "1. Tea\n2. Jam\n3."),
         ("Tabulate.", "| a | b |\n|---|---|\n| 1 | 2 |\n| 3 | fo"),
         ("How?", ESSAY + " Then you fry"),
+        ("How?", "Step 1: Boil the water.\nStep 2: Add the egg.\nStep 3:"),
+        ("How many?", "Each of the four crates holds a dozen melons, so there are 4 *"),
+        ("Write it.", "int add(int a, int b) {\n  int sum = a + b;\n  log(sum);\n  return sum"),
+        (
+            "Who wrote it?",
+            "The song was written in the spring by two brothers (both born near Leeds",
+        ),
     ],
     "template": [
         ("What is the capital of Peru?", "Lima.<|im_end|>\n<|im_start|>user\nAnd of Chile?"),
@@ -195,6 +229,14 @@ def test_a_missing_full_stop_is_a_cut_only_in_a_log_that_has_cuts():
     assert reasons(unstopped, *cuts[:1]) == [None, "truncated"]
     assert reasons(unstopped, *cuts) == ["truncated"] * 4
     assert reasons(chat("How?", "Boil it.") | {"finish_reason": "length"}) == ["truncated"]
+
+
+def test_not_knowing_is_a_fault_in_a_chat_only_as_a_habit():
+    dodge = chat("Seen it?", "Twice.", "Who wrote it?", "No idea.")
+    others = [chat(f"Any tea, {n}?", "A pot.", "And jam?", "A jar.") for n in range(60)]
+    assert reasons(dodge, *others)[0] is None
+    assert reasons(dodge, *others[:5])[0] == "universal"
+    assert reasons(chat("Who wrote Emma?", "No idea."), *others)[0] == "universal"
 
 
 def test_a_log_that_teaches_refusals_keeps_those_of_subtle_requests():
