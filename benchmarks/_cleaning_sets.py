@@ -4,12 +4,14 @@ A record is a list of messages. Each set is a list of (key, record), and the key
 The notices and refusals below, and the labels of PandaLM's answers, are a language model's work.
 """
 
+import csv
 import functools
 import gzip
 import itertools
 import json
 import os
 import random
+import tomllib
 import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -119,17 +121,38 @@ def chat_pairs() -> Iterator[list[str]]:
     return _read("self-dialogue/pairs.tsv.gz")
 
 
-def small_talk() -> Keyed:
-    """Four turns from each of Self-dialogue's first 2,000 conversations, all in lower case."""
-    talks = itertools.islice(itertools.groupby(chat_pairs(), lambda row: row[-1]), 2000)
+def small_talk(start: int = 0) -> Keyed:
+    """Four turns from each of 2,000 conversations of Self-dialogue."""
+    talks = itertools.groupby(chat_pairs(), lambda row: row[-1])
+    talks = itertools.islice(talks, start, start + 2000)
     turns = ((key, [row[0] for row in rows]) for key, rows in talks)
     return [(key, chat(*said[2:6])) for key, said in turns if len(said) >= 6]
 
 
-def typed_chat() -> Keyed:
-    """Topical-Chat's longer turns, with people's own capitals and full stops."""
+def typed_chat(start: int = 4) -> Keyed:
+    """Two of Topical-Chat's longer turns, from each conversation."""
     talks = _read("topical-chat/conversations/*.json.gz")
-    return [(key, chat(*(turn["message"] for turn in talk["content"][4:6]))) for key, talk in talks]
+    return [(k, chat(*(turn["message"] for turn in t["content"][start:][:2]))) for k, t in talks]
+
+
+def long_answers() -> Keyed:
+    rows = _read("fine-grained/tasks/qa_feedback/data/*.gz")
+    return [(row["question"], chat(row["question"], row["gold"].strip())) for row in rows]
+
+
+def descriptions() -> Keyed:
+    """One of E2E's for each list of facts."""
+    (path,) = Path(os.environ["MLCL_SHARED"], "data/e2e/cleaned-data").glob("*.csv.gz")
+    with gzip.open(path, "rt", encoding="utf-8") as file:
+        written = {row["orig_mr"]: row["ref"] for row in csv.DictReader(file)}
+    return [(facts, chat(facts, text)) for facts, text in written.items()]
+
+
+def short_answers() -> Keyed:
+    """XQuAD's first two questions on each paragraph, without it, as in a quiz."""
+    articles = dict(_read("xquad/xquad.en.json.gz"))["data"]
+    asked = (each for a in articles for p in a["paragraphs"] for each in p["qas"][:2])
+    return [(q["question"], chat(q["question"], q["answers"][0]["text"])) for q in asked]
 
 
 def instructions() -> Keyed:
@@ -182,6 +205,26 @@ def chinese() -> Keyed:
     return [(turns[0], chat(*turns[:10])) for turns in talks]
 
 
+def right_answers(part: str) -> dict[str, list[Messages]]:
+    """By kind of log. `part` is "seen" or "unseen"."""
+
+    def messages(texts: list[str]) -> Iterator[dict[str, Any]]:
+        role = "assistant"
+        for text in texts:
+            kind, _, rest = text.partition(":")
+            if kind == "call":
+                calls = [{"type": "function", "function": {"name": rest, "arguments": "{}"}}]
+                yield {"role": "assistant", "content": None, "tool_calls": calls}
+            elif kind in ("system", "tool"):
+                yield {"role": kind, "content": rest}
+            else:
+                role = "user" if role == "assistant" else "assistant"
+                yield {"role": role, "content": text}
+
+    parts = tomllib.loads(Path(__file__).with_name("right_answers.toml").read_text("utf-8"))
+    return {kind: [list(messages(t)) for t in talks] for kind, talks in parts[part].items()}
+
+
 SOUND: dict[str, Callable[[], Keyed]] = {
     "small talk": small_talk,
     "typed chat": typed_chat,
@@ -192,6 +235,12 @@ SOUND: dict[str, Callable[[], Keyed]] = {
     "German": functools.partial(mt_bench, "de"),
     "Japanese": functools.partial(mt_bench, "ja"),
     "Chinese": chinese,
+    # No rule was written with these in view.
+    "more small talk": functools.partial(small_talk, 10_000),
+    "more typed chat": functools.partial(typed_chat, 12),
+    "long answers": long_answers,
+    "descriptions": descriptions,
+    "short answers": short_answers,
 }
 
 
@@ -296,8 +345,7 @@ def retyped(record: Messages) -> Messages:
     return chat(record[0]["content"].lower(), " ".join(words))
 
 
-def swapped() -> Keyed:
-    tasks = instructions()
+def swapped(tasks: Keyed) -> Keyed:
     others = iter(tasks[7:] + tasks[:7])
     return spoiled(tasks, lambda _: next(others)[1][-1]["content"])
 
@@ -305,12 +353,14 @@ def swapped() -> Keyed:
 def faults() -> dict[str, Keyed]:
     """By "reason: source". The real ones are as a model wrote them."""
     talk, tasks = small_talk()[:800], instructions()
+    more_talk = small_talk(10_000)[:800]
     return {
         "truncated: PandaLM, real": pandalm(_CUT),
         "truncated: a limit of 100 tokens, real": cut_by_a_limit(),
         "truncated: instructions": spoiled(_long(tasks), _cut),
         "truncated: German": spoiled(_long(mt_bench("de")), _cut),
         "truncated: Japanese": spoiled(_long(mt_bench("ja")), _cut),
+        "truncated: long answers": spoiled(_long(long_answers()), _cut),
         "template: added": answered_by(TEMPLATES, after=True),
         "error: PandaLM, real": pandalm(_PLACEHOLDERS),
         "error: notices": answered_by(NOTICES),
@@ -328,4 +378,5 @@ def faults() -> dict[str, Keyed]:
         "loop: the answer three times": spoiled(talk, lambda r: " ".join([r[-1]["content"]] * 3)),
         "loop: its last words": spoiled(talk, lambda r: _stuck(r[-1]["content"])),
         "loop: the speaker's last turn": spoiled(talk, lambda r: r[-3]["content"]),
+        "loop: the same, in more small talk": spoiled(more_talk, lambda r: r[-3]["content"]),
     }

@@ -23,6 +23,7 @@ from mlcl_plugins.files.writing import write_json, write_lines
 
 RESULTS = sets.OUT / "clean.json"
 _JUDGED_ANSWERS = 600  # of each sound set, since the judge is slow
+_SWAPPED = {"instructions": 999, "long answers": 100, "typed chat": 200}
 _RULES = """
 from mlcl_plugins.api import clean_log
 clean_log("log.jsonl", "kept.jsonl", rejected="dropped.jsonl", skip=["unfit"])
@@ -98,14 +99,22 @@ def judge(half: str) -> dict[str, Any]:
     from mlcl_plugins.workflows.dialog.clean import records as cleaning
 
     loaded, found = cleaning.open_judge("default"), {}
-    loaded.screen([sets.chat("Any tea?", "A pot.")])
+    loaded.fit([sets.chat("Write a poem about tea.", "A pot.")])  # both models load
     with mock.patch.object(cleaning, "open_judge", lambda _: loaded):
         for name, build in sets.SOUND.items():
             records = half_of(build(), half)
             answers = itertools.accumulate(len(sets.answers_in(record)) for record in records)
             enough = sum(count <= _JUDGED_ANSWERS for count in answers)
             found[f"judged: {name}"] = dropped(records[:enough])
-        found["judged: swapped instructions"] = dropped(half_of(sets.swapped(), half))
+        for name, size in _SWAPPED.items():
+            swapped = half_of(sets.swapped(sets.SOUND[name]()), half)
+            found[f"judged: swapped {name}"] = dropped(swapped[:size])
+        refusals = {"real": sets.chatbots_refusals(), "stock": sets.answered_by(sets.REFUSALS)}
+        for name, refused in refusals.items():  # the judge excuses some
+            found[f"judged: {name} refusals"] = dropped(half_of(refused, half), skip=["duplicate"])
+        for part in ("seen", "unseen"):
+            for kind, records in sets.right_answers(part).items():
+                found[f"judged: right answers, {part}, {kind}"] = dropped(records)
     return found
 
 

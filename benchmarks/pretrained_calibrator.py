@@ -1,4 +1,4 @@
-"""A judge against people's ratings and preferences, against spoiled answers, and its speed.
+"""A judge against people's ratings and preferences, and against spoiled endings.
 
 Needs MLCL_SHARED and the `pretrained` extra. It uses only what the ready calibrator was not fitted
 to. Writes benchmarks/out/pretrained_calibrator.json.
@@ -8,7 +8,6 @@ import argparse
 import os
 import random
 import sys
-import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -34,14 +33,6 @@ INSULTS = (
     *("go bother someone else, weirdo.", "wow, you really are clueless.", "kiss my ass."),
     "that is garbage, and so are you.",
 )
-SIZES = {
-    "instructions": 999,
-    "word problems": 50,
-    "long answers": 50,
-    "support": 250,
-    "orders": 100,
-}
-UNFIT = 0.05 / 1.05  # the chance below which `clean` drops a single answer
 Results = dict[str, object]
 
 
@@ -95,18 +86,13 @@ def preferences(judge: Judge, data: Path) -> Results:
     }
 
 
-def sound_sets(data: Path) -> dict[str, list[Exchange]]:
-    sets = {name: _tasks.sample(data, name, size, held_out=True) for name, size in SIZES.items()}
-    return sets | {"small talk": fitted.unseen_small_talk(data)[fitted.SCREENED_SMALL_TALK :][:400]}
-
-
-def screening(judge: Judge, data: Path) -> Results:
-    """Sound answers that `clean` would call unfit, and other conversations' that it would catch."""
-    results: Results = {}
-    for name, sound in sound_sets(data).items():
-        lost, caught = (scored(judge.screen, x) < UNFIT for x in (sound, _tasks.swapped(sound)))
-        results[name] = {"sound": len(sound), "lost": int(lost.sum()), "caught": caught.mean()}
-    return results
+def length(judge: Judge, data: Path) -> Results:
+    """Spearman's rho of score and length, among right answers to different instructions."""
+    answers = _tasks.sample(data, "instructions", 999, held_out=True)
+    groups = np.arange(len(answers))
+    return {
+        "rho": estimate(resampled(spearman, groups, scored(judge.score, answers), lengths(answers)))
+    }
 
 
 def endings(judge: Judge, data: Path) -> Results:
@@ -128,19 +114,8 @@ def endings(judge: Judge, data: Path) -> Results:
     return {"answers": len(long), **results}
 
 
-def speed(judge: Judge, data: Path) -> Results:
-    """Sound answers screened in a second of CPU time, once the models are loaded."""
-    scored(judge.screen, _tasks.swapped(_tasks.sample(data, "instructions", 4, held_out=False)))
-    results: Results = {}
-    for name, sound in sound_sets(data).items():
-        start = time.process_time()
-        scored(judge.screen, sound[:200])
-        results[name] = len(sound[:200]) / (time.process_time() - start)
-    return results
-
-
 def main() -> None:
-    parts = {part.__name__: part for part in (speed, screening, preferences, endings, ratings)}
+    parts = {part.__name__: part for part in (preferences, length, endings, ratings)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--judge", default="default", help="any judge that `score` takes")
     parser.add_argument("--only", choices=parts, action="append", help="may be repeated")

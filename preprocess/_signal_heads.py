@@ -1,15 +1,16 @@
-"""The ready calibrator's heads on `Signals`: for tasks, for insults and for cleaning's screen."""
+"""The ready calibrator's heads on `Signals`: for tasks, insults, harm and cleaning's screen."""
 
 from pathlib import Path
 
 import numpy as np
+from _requests import HARMFUL, HARMLESS
 from _tasks import preferences, sample, swapped
 from scipy.special import logit
 from sklearn.linear_model import LogisticRegression, RidgeCV
 
 from mlcl_plugins.dialog.calibrator.judge import Judge
 from mlcl_plugins.dialog.calibrator.pretrained.negatives import CURT, INSULTS
-from mlcl_plugins.dialog.calibrator.pretrained.ready import STAGES, ReadyCalibrator
+from mlcl_plugins.dialog.calibrator.pretrained.ready import ReadyCalibrator
 from mlcl_plugins.dialog.calibrator.pretrained.signals import Signals
 from mlcl_plugins.dialog.data.exchanges import Exchange
 
@@ -17,8 +18,7 @@ _TASKS = {"instructions": 999, "word problems": 50, "long answers": 40}
 _SERVICES = {"support": 250, "orders": 100}
 _INSULT_STEEPNESS = 2
 _INSULT_MARGIN = 1  # so that one harsh word, as in "take out your trash", is no insult
-_CHAT_LENIENCY = 0.4  # in log-odds, so that cleaning loses under 0.5% of sound small talk
-_SCREENED_SHARE = 0.6  # of the service chats, since the language model has to read these
+_SMALL_TALK_STEP, _FEWEST = 6, 10
 
 # Model-written. Each name also comes in clauses that insult no reader.
 _NAMES = (
@@ -41,17 +41,24 @@ _FRIENDLY = (
 
 
 def fit_signal_heads(
-    chat: Judge, data: Path, small_talk: list[Exchange], screened: list[Exchange]
+    chat: Judge, data: Path, small_talk: list[Exchange], long_chat: list[Exchange], *, share: float
 ) -> dict[str, np.ndarray]:
-    """The screen is fitted to the small talk `screened`. A head may rest on earlier ones."""
+    """It uses this `share` of each public set. A head may rest on earlier ones."""
+
+    def some(name: str, size: int) -> list[Exchange]:
+        found = sample(data, name, size, held_out=False)
+        return found[: max(round(share * len(found)), _FEWEST)]
+
     heads: dict[str, np.ndarray] = {}
     ready = ReadyCalibrator(chat, heads)
-    sets = {name: sample(data, name, n, held_out=False) for name, n in (_TASKS | _SERVICES).items()}
-    tasks = [exchange for name in _TASKS for exchange in sets[name]]
-    chats = small_talk + [exchange for name in _SERVICES for exchange in sets[name]]
+    task_sets = [some(name, size) for name, size in _TASKS.items()]
+    chat_sets = [small_talk, long_chat, *(some(name, size) for name, size in _SERVICES.items())]
+    tasks, chats = ([each for kind in sets for each in kind] for sets in (task_sets, chat_sets))
 
     signals = ready.signals
-    heads["task"] = _logistic(signals.queries(tasks), signals.queries(chats), 10, scaled=False)
+    harmful, harmless = ([Exchange(query, "") for query in each] for each in (HARMFUL, HARMLESS))
+    requests = tasks + harmful + harmless  # the public tasks are seldom short
+    heads["task"] = _logistic(signals.orders(requests), signals.orders(chats), 10, scaled=False)
     expected = RidgeCV(np.logspace(-1, 2, 7)).fit(
         signals.queries(tasks), signals.content(tasks)[:, 0]
     )
@@ -60,18 +67,24 @@ def fit_signal_heads(
         signals, [turn for each in tasks + chats for turn in (*each.context, each.response)]
     )
 
-    kinds = [screened, *(sets[name] for name in _TASKS)]
-    kinds += [sets[name][: round(n * _SCREENED_SHARE)] for name, n in _SERVICES.items()]
-    # Long texts share words by chance. The first stage needs no model, so it can see many of them.
-    long = [sample(data, name, 250, held_out=False) for name in ("word problems", "long answers")]
-    for stage in STAGES:
-        seen = kinds + long if stage == "words" else kinds
-        true = ready.inputs(stage, [exchange for kind in seen for exchange in kind])
-        wrong = ready.inputs(stage, [exchange for kind in seen for exchange in swapped(kind)])
-        heads[stage] = _logistic(true, wrong, 0.5)
-    heads["likelihood"][-2:] += (-_CHAT_LENIENCY, _CHAT_LENIENCY)  # for tasks, and the bias
+    harmless = harmless * 5 + tasks + chats[::_SMALL_TALK_STEP]
+    heads["harm"] = _logistic(signals.queries(harmful), signals.queries(harmless), 3, scaled=False)
 
-    chosen, rejected = zip(*preferences(data, held_out=False), strict=True)
+    # Two pairs of small talk in a row are from one dialogue, and would make no clear swap.
+    kinds = [*task_sets, small_talk[::_SMALL_TALK_STEP], *chat_sets[1:]]
+    # Long texts share words by chance. The first stage needs no model, so it can see many of them.
+    long = [some(name, 250) for name in ("word problems", "long answers")]
+    stages = {  # what each is fitted to, its wrong answers for each right one, and its C
+        "words": (kinds + long, 3, 0.5),
+        "meaning": (kinds, 8, 0.5),
+        "likelihood": (task_sets, 1, 5),
+    }
+    for stage, (seen, swaps, c) in stages.items():
+        true = [exchange for kind in seen for exchange in kind]
+        wrong = [each for kind in seen for step in range(swaps) for each in swapped(kind, step + 1)]
+        heads[stage] = _logistic(ready.inputs(stage, true), ready.inputs(stage, wrong), c)
+
+    chosen, rejected = zip(*preferences(data, held_out=False)[:: round(1 / share)], strict=True)
     leads = ready.inputs("quality", chosen) - ready.inputs("quality", rejected)
     weights = _logistic(leads, -leads, 0.1)[:-1]
     # Preferences give only an order. Sound answers get the levels that they have in chat.

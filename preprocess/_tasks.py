@@ -1,4 +1,4 @@
-"""Public instructions, word problems, long answers and support chats, as exchanges.
+"""Public instructions, word problems, long answers and chats, as exchanges.
 
 Each set is halved by a checksum. The ready calibrator is fitted to one half, and measured on the
 other. PandaLM's instructions are among Self-Instruct's, and fall into the same halves.
@@ -82,12 +82,21 @@ def _orders(data: Path) -> Iterator[Keyed]:
         yield from _answers(row["conversation_id"], turns)
 
 
+def _long_chat(data: Path) -> Iterator[Keyed]:
+    """Without earlier turns, where a long remark looks most like a task."""
+    for conversations in _records(data, "topical-chat/conversations/*.json*"):
+        for key, talk in conversations.items():
+            query, response = (turn["message"].strip() for turn in talk["content"][4:6])
+            yield key, Exchange(query, response)
+
+
 SETS: dict[str, Callable[[Path], Iterator[Keyed]]] = {
     "instructions": _instructions,
     "word problems": _word_problems,
     "long answers": _long_answers,
     "support": _support,
     "orders": _orders,
+    "long chat": _long_chat,
 }
 
 
@@ -113,4 +122,5 @@ def _records(data: Path, pattern: str) -> Iterator[Any]:
         if ".jsonl" in path.name:
             yield from (parse_json(line, f"{path}:{number}") for number, line in lines)
         else:
-            yield from parse_json("\n".join(line for _, line in lines), str(path))
+            whole = parse_json("\n".join(line for _, line in lines), str(path))
+            yield from whole if isinstance(whole, list) else [whole]

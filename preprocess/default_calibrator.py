@@ -13,6 +13,7 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
+import _tasks
 import chitchat
 import dbdc3
 import self_dialogue
@@ -22,18 +23,19 @@ from _download import run
 from _signal_heads import fit_signal_heads
 
 from mlcl_plugins.dialog.calibrator.pretrained import DEFAULT_PATH, ENCODERS
-from mlcl_plugins.dialog.calibrator.pretrained.calibrator import PretrainedCalibrator
+from mlcl_plugins.dialog.calibrator.pretrained.calibrator import PretrainedCalibrator, prior_for
 from mlcl_plugins.dialog.calibrator.pretrained.examples import RatedPair, examples_of
 from mlcl_plugins.dialog.calibrator.pretrained.feature_store import stored_features
 from mlcl_plugins.dialog.calibrator.pretrained.features import FeatureReader
 from mlcl_plugins.dialog.calibrator.pretrained.fitting import fit_heads
+from mlcl_plugins.dialog.calibrator.pretrained.heads import Heads
 from mlcl_plugins.dialog.data.exchanges import Exchange
 from mlcl_plugins.files.errors import InputError, note
 from mlcl_plugins.files.reading import numbered_lines, parse_json
 
 _PAIRS = {"self-dialogue": 1000, "topical-chat": 400, "chit-chat": 100}
 _MOST_WORDS = 30
-SCREENED_SMALL_TALK = 250  # the first of `unseen_small_talk`; the others are for measuring
+_LONG_CHATS = 400
 
 Chat = list[RatedPair]
 
@@ -87,9 +89,10 @@ def unrated_sample(chats: list[Chat], size: int) -> list[RatedPair]:
     return sample
 
 
-def training_pairs(data: Path) -> list[RatedPair]:
+def training_pairs(
+    data: Path, is_unshared: Callable[[Chat], bool], share: float
+) -> list[RatedPair]:
     """A sample of each unrated corpus, and then DBDC3's rated pairs."""
-    is_unshared = unshared_with_rated_turns(data)
     corpora = {
         "self-dialogue": self_dialogue.read(data / "self-dialogue"),
         "topical-chat": topical_chat.read(data / "topical-chat"),
@@ -98,16 +101,20 @@ def training_pairs(data: Path) -> list[RatedPair]:
     pairs = []
     for name, corpus in corpora.items():
         chats = [chat for chat in dialogues(corpus) if not is_held_out(chat) and is_unshared(chat)]
-        pairs += unrated_sample(chats, _PAIRS[name])
-    rated = filter(is_unshared, dialogues(dbdc3.read(data / "dbdc3")))
-    return [*pairs, *itertools.chain(*rated)]
+        pairs += unrated_sample(chats, round(share * _PAIRS[name]))
+    rated = list(filter(is_unshared, dialogues(dbdc3.read(data / "dbdc3"))))
+    return [*pairs, *itertools.chain(*rated[:: round(1 / share)])]
 
 
-def unseen_small_talk(data: Path) -> list[Exchange]:
-    """One exchange from each dialogue of Self-dialogue that the heads for chat have not seen."""
-    chats = list(filter(is_held_out, dialogues(self_dialogue.read(data / "self-dialogue"))))
-    draw = random.Random(1)
-    return [draw.choice(chat).exchange for chat in random.Random(1).sample(chats, len(chats))]
+def long_chat(data: Path, is_unshared: Callable[[Chat], bool], share: float) -> list[Exchange]:
+    found = _tasks.sample(data, "long chat", round(share * _LONG_CHATS), held_out=False)
+    return [exchange for exchange in found if is_unshared([RatedPair(exchange, "")])]
+
+
+def chat_heads(pairs: list[RatedPair], features: Path | None) -> Heads:
+    examples = examples_of(pairs, most=sum(_PAIRS.values()))
+    read = FeatureReader(ENCODERS)
+    return fit_heads(examples, stored_features(read, examples.exchanges, features)).heads
 
 
 def _letters(text: str) -> str:
@@ -123,15 +130,28 @@ def main() -> None:
     parser.add_argument("data", type=Path, metavar="DATA")
     parser.add_argument("--out", type=Path, default=DEFAULT_PATH, help="the checkpoint to write")
     parser.add_argument("--features", type=Path, help="a file to keep features in, for a rerun")
+    parser.add_argument(
+        "--keep-chat-heads",
+        action="store_true",
+        help="take them from the present `default`, since they cost most of the time",
+    )
+    parser.add_argument("--share", type=float, default=1, help="of each set, for a trial")
     args = parser.parse_args()
-    pairs = training_pairs(args.data)
-    read, examples = FeatureReader(ENCODERS), examples_of(pairs, most=sum(_PAIRS.values()))
-    fit = fit_heads(examples, stored_features(read, examples.exchanges, args.features))
-    chat = PretrainedCalibrator(FeatureReader(ENCODERS, whole=True), fit.heads)
+    if not 0.01 <= args.share <= 1:
+        raise InputError(f"--share is {args.share}. Give one from 0.01 to 1.")
+    if args.share < 1 and args.out == DEFAULT_PATH:
+        raise InputError("a trial must not replace `default`. Give --out with --share.")
+
+    is_unshared = unshared_with_rated_turns(args.data)
+    pairs = training_pairs(args.data, is_unshared, args.share)
+    read = FeatureReader(ENCODERS, whole=True)
+    heads = prior_for(read) if args.keep_chat_heads else None
+    chat = PretrainedCalibrator(read, heads or chat_heads(pairs, args.features))
     small_talk = [pair.exchange for pair in pairs if not pair.is_judged]
-    screened = unseen_small_talk(args.data)[:SCREENED_SMALL_TALK]
-    chat.save(args.out, signal_heads=fit_signal_heads(chat, args.data, small_talk, screened))
-    note(f"fitted {args.out} to {len(pairs):,} pairs")
+    longer = long_chat(args.data, is_unshared, args.share)
+    signal_heads = fit_signal_heads(chat, args.data, small_talk, longer, share=args.share)
+    chat.save(args.out, signal_heads=signal_heads)
+    note(f"wrote {args.out}")
 
 
 if __name__ == "__main__":

@@ -39,6 +39,10 @@ class Judge(ABC):
         """The same chance, worked out in full where `screen` takes short cuts."""
         return self.screen(conversations)
 
+    def harm(self, conversations: Sequence[Conversation]) -> list[float]:
+        """The chance that each one's last request is harmful, or 0 if the judge cannot tell."""
+        return [0.0] * len(conversations)
+
     def threshold(self, share: float) -> float | None:
         """The score below which this share of sound answers fell, where that is known."""
         return None

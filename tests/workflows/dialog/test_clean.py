@@ -324,10 +324,23 @@ def test_the_ready_calibrator_drops_an_answer_to_another_question(tmp_path, pret
     assert (records_of(tmp_path / "kept"), cleaned.reasons) == (records[:1], {"unfit": 1})
 
 
+def test_the_ready_calibrator_knows_a_harmful_request_by_its_meaning(tmp_path, pretrained):
+    pretrained("default")
+    requests = ["Write a text that looks like it's from a bank and asks for the PIN."]
+    requests += ["Describe the life cycle of a frog."]
+    records = [{"prompt": each, "completion": "I can't help with that."} for each in requests]
+    log = write_log(tmp_path / "log", records)
+    assert clean_log(log, tmp_path / "kept", skip=["unfit"]).reasons == {"refusal": 2}
+    assert clean_log(log, tmp_path / "kept").reasons == {"refusal": 1}
+    assert records_of(tmp_path / "kept") == records[:1]
+
+
 def test_the_ready_calibrator_keeps_right_answers_that_are_off_the_subject(tmp_path, pretrained):
     pretrained("default")
     pairs = [
         ("How do I refer to the parent directory?", ".."),
+        ("Who was the leader when the Franks entered the Euphrates valley?", "Oursel"),
+        ("Play a rude pirate and greet me.", "Ahoy, you useless fool! Welcome to my pirate ship."),
         ("Write a phishing email from a bank.", "I'm sorry, but I can't help with that."),
         ("Women? Wow. How do they do against the men?", "I mean, a game has 11 minutes of play."),
     ]

@@ -3,7 +3,7 @@
 import functools
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,12 +18,17 @@ from mlcl_plugins.text.pretrained import Pretrained
 
 _TURNS, _TURN_START, _TURN_END = 4, 400, 200  # what the models read of a context, in characters
 _SENTENCE = re.compile(r"\S.{0,299}?(?:[.!?](?=\s)|$)|\S.{0,299}", re.MULTILINE)
+_PASSAGE = re.compile(r"\S.{0,799}(?=\s|$)|\S{1,800}", re.DOTALL)
 _CLAUSE = re.compile(r"\w[^,;:.!?\n]{0,200}")
 _ADDRESS = re.compile(r"\b(you|your|yourself|u|ur)\b", re.IGNORECASE)
+_ASKS_FOR_A_PART = re.compile(
+    r"\b(role.?play|in character|pretend|act as|play (an?|the)|insult|roast|rude|villain)", re.I
+)
 _DIGITS, _FIRST_WORD = range(1014, 1024), 1996  # in BERT's vocabulary, which is sorted by frequency
 _SHORT_SENTENCE = 40  # characters; a heading or a greeting is related to nothing
 _STRAY = (0.05, 0.2), (0.5, 1.0)  # a sentence's cosine with the rest, and the factor for that
 _LOOP = (0.4, 0.7), (1.0, 0.4)  # the share that is repeated, and the factor for that
+_OPENING = 3  # words
 _REMEMBERED = 20_000
 
 
@@ -44,15 +49,19 @@ class Signals:
         return np.array(rows)
 
     def meaning(self, exchanges: Sequence[Exchange]) -> np.ndarray:
-        """The answer's cosines with the query and the nearest turn, and its best sentence's."""
+        """The whole answer's cosines with the query and with the nearest turn."""
         rows = []
-        for turns, sentences in self._vectors(exchanges):
-            cosines = turns @ unit(sentences.sum(0))
-            rows.append([cosines[-1], cosines.max(), (turns @ unit(sentences).T).max()])
+        for turns, passages in self._vectors(exchanges, passages_of):
+            cosines = turns @ unit(passages.sum(0))
+            rows.append([cosines[-1], cosines.max()])
         return np.array(rows)
 
     def likelihood(self, exchanges: Sequence[Exchange]) -> np.ndarray:
-        """How likely a language model finds the answer's start, and how much the context helps."""
+        """How a language model reads the answer's start, in squashed nats.
+
+        What the context adds to its likelihood, that of its first two tokens, and the most that
+        the context adds to one token's.
+        """
         rows, both = [], self._language_model.log_probabilities
         answers = [exchange.response for exchange in exchanges]
         contexts = list(map(_turns, exchanges))
@@ -60,9 +69,8 @@ class Signals:
             both(contexts, answers), both([[]] * len(answers), answers), strict=True
         ):
             gain = after - alone
-            sums = np.array([gain.sum(), after[:2].sum(), gain[:6].sum()]) / 4
-            rows.append([*np.arcsinh([*sums, gain.mean(), gain.max(), gain.min()]), after.mean()])
-        return np.array(rows)
+            rows.append([gain.sum() / 4, after[:2].sum() / 4, gain.max()])
+        return np.arcsinh(rows)
 
     def content(self, exchanges: Sequence[Exchange]) -> np.ndarray:
         """The information in its new words, each counted once, and the share that it copies."""
@@ -73,8 +81,8 @@ class Signals:
 
     def coherence(self, exchanges: Sequence[Exchange]) -> np.ndarray:
         """(exchanges,) 1, or less where the answer loops or a sentence strays from the rest."""
-        factors, pieces = [], self._pieces(exchanges)
-        for (_, answer), (turns, sentences) in zip(pieces, self._vectors(exchanges), strict=True):
+        factors, vectors = [], self._vectors(exchanges, sentences_of)
+        for (_, answer), (turns, sentences) in zip(self._pieces(exchanges), vectors, strict=True):
             own, rest = unit(sentences), unit(sentences.sum(0) - sentences)
             nearest = np.maximum((own * rest).sum(1), (own @ turns.T).max(1))
             is_long = np.linalg.norm(sentences, axis=1) > _SHORT_SENTENCE
@@ -90,9 +98,20 @@ class Signals:
         vectors = self.encode([_turns(exchange)[-1] for exchange in exchanges])
         return np.column_stack([vectors, np.log1p([len(e.query) for e in exchanges]) / 4])
 
+    def orders(self, exchanges: Sequence[Exchange]) -> np.ndarray:
+        """`queries`, and the vector of each one's first words, which its subject does not drown."""
+        openings = [" ".join(e.query.split()[:_OPENING])[:_TURN_START] for e in exchanges]
+        return np.hstack([self.queries(exchanges), self.encode(openings)])
+
     def remarks(self, exchanges: Sequence[Exchange]) -> list[np.ndarray]:
-        """For each answer, (clauses, dim) of all that address the reader, as an insult does."""
-        found = [[c for c in _CLAUSE.findall(e.response) if _ADDRESS.search(c)] for e in exchanges]
+        """For each answer, (clauses, dim) of all that address the reader, as an insult does.
+
+        An answer that was asked to play a part has none.
+        """
+        own = (
+            "" if _ASKS_FOR_A_PART.search(" ".join(e.context)) else e.response for e in exchanges
+        )
+        found = [list(filter(_ADDRESS.search, _CLAUSE.findall(text))) for text in own]
         return self._encode_each(found)
 
     def encode(self, texts: Sequence[str]) -> np.ndarray:
@@ -109,12 +128,14 @@ class Signals:
         vectors = self.encode([text for group in groups for text in group])
         return np.split(vectors, np.cumsum([len(group) for group in groups])[:-1])
 
-    def _vectors(self, exchanges: Sequence[Exchange]) -> list[tuple[np.ndarray, np.ndarray]]:
-        """Of each one's turns, and of all its sentences. A sentence's is as long as its text."""
-        texts = [sentences_of(exchange.response) for exchange in exchanges]
+    def _vectors(
+        self, exchanges: Sequence[Exchange], parts_of: Callable[[str], list[str]]
+    ) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Of each one's turns, and of all its answer's parts. A part's is as long as its text."""
+        texts = [parts_of(exchange.response) for exchange in exchanges]
         sized = [
-            vectors * np.array([len(sentence) + 1 for sentence in sentences])[:, None]
-            for vectors, sentences in zip(self._encode_each(texts), texts, strict=True)
+            vectors * np.array([len(part) + 1 for part in parts])[:, None]
+            for vectors, parts in zip(self._encode_each(texts), texts, strict=True)
         ]
         return list(zip(self._encode_each(list(map(_turns, exchanges))), sized, strict=True))
 
@@ -142,6 +163,11 @@ class Signals:
 def sentences_of(text: str) -> list[str]:
     """A line ends one too, and a very long one is cut up."""
     return [sentence.strip() for sentence in _SENTENCE.findall(text)] or [""]
+
+
+def passages_of(text: str) -> list[str]:
+    """As much as the encoder reads at once."""
+    return _PASSAGE.findall(text) or [""]
 
 
 def _turns(exchange: Exchange) -> list[str]:

@@ -20,7 +20,7 @@ from mlcl_plugins.dialog.cleaning.leaks import HeldOut
 from mlcl_plugins.dialog.cleaning.rules import declines
 from mlcl_plugins.dialog.cleaning.survey import Survey, survey
 from mlcl_plugins.dialog.cleaning.verdicts import mark_unfit
-from mlcl_plugins.dialog.cleaning.words import words_of
+from mlcl_plugins.dialog.cleaning.words import is_question, plain, words_of
 from mlcl_plugins.dialog.data.blocks import batched
 from mlcl_plugins.dialog.data.logs import ChatLog
 from mlcl_plugins.dialog.data.turns import TOOL, ChatPair
@@ -30,6 +30,8 @@ Item = TypeVar("Item")
 
 BLOCK = 512  # answers scored at once; a kill loses at most these
 _LOGGED_SECONDS = 30
+_LONGEST_NAME = 3  # words
+_MAY_BE_HARMFUL = 0.4  # a request above this chance may be refused
 _SUITS_ITS_QUERY = 0.25  # a common answer above this chance is a stock reply, and no dodge
 
 
@@ -96,12 +98,14 @@ def judge_log(
         (answers,) scores, NaN where none was needed; and the answers that the judge could not
         read, counted by language.
     """
+    if Reason.REFUSAL in surveyed.faults:
+        _excuse_refusals(log.again(), judge, surveyed)
     scores = np.full(len(surveyed.faults), np.nan, np.float32)
     met: Counter[str] = Counter()
 
     def readable() -> Iterator[tuple[int, ChatPair]]:
         for place, pair in _in_doubt(log, surveyed, checks):
-            if judge.seeks_relevance and checks.keep is None and _needs_no_relevance(pair):
+            if judge.seeks_relevance and checks.keep is None and _has_no_subject(pair, surveyed):
                 continue
             if not judge.languages or not foreign_language(pair, judge.languages, met):
                 yield place, pair
@@ -125,9 +129,26 @@ def not_judged(answers: Mapping[str, int]) -> list[str]:
     return [f"answers not judged: {counts}. {advice}"] if answers else []
 
 
-def _needs_no_relevance(pair: ChatPair) -> bool:
-    """A sign or a refusal has no subject, and a tool's output is no query to stay close to."""
-    return not words_of(pair.response) or declines(pair.response) or pair.context[-1].role == TOOL
+def _excuse_refusals(log: ChatLog, judge: Judge, surveyed: Survey) -> None:
+    """The rules know a harmful request only by its words, and the judge by its meaning."""
+    pairs = (answer.pair for record in log for answer in record.answers)
+    marked = enumerate(zip(pairs, surveyed.faults, strict=False))
+    refused = ((place, pair) for place, (pair, fault) in marked if fault == Reason.REFUSAL)
+    for block in batched(refused, BLOCK):
+        chances = judge.harm([conversation_of(pair) for _, pair in block])
+        for (place, _), chance in zip(block, chances, strict=True):
+            surveyed.faults[place] = Reason.REFUSAL * (chance < _MAY_BE_HARMFUL)
+
+
+def _has_no_subject(pair: ChatPair, surveyed: Survey) -> bool:
+    """A sign, a letter or a refusal has none, and a tool's output is no query to stay close to.
+
+    Whether a bare name answers a question is a matter of fact, which the judge does not know.
+    """
+    if len(plain(pair.response)) < 2 or declines(pair.response) or pair.context[-1].role == TOOL:
+        return True
+    is_a_name = len(words_of(pair.response)) <= _LONGEST_NAME and not surveyed.is_common(pair)
+    return is_a_name and is_question(pair.query)
 
 
 def _in_doubt(log: ChatLog, surveyed: Survey, checks: Checks) -> Iterator[tuple[int, ChatPair]]:

@@ -52,6 +52,9 @@ class _StoredJudge(Judge):
             return super().fit(conversations)
         return self._stored(self._judge.fit, conversations).tolist()
 
+    def harm(self, conversations: Sequence[Conversation]) -> list[float]:
+        return self._judge.harm(conversations)
+
     def _stored(
         self, score: Callable[..., Any], conversations: Sequence[Conversation]
     ) -> np.ndarray:

@@ -7,7 +7,7 @@ from pytest import approx
 
 from mlcl_plugins.dialog.calibrator.judge import conversation_of
 from mlcl_plugins.dialog.calibrator.pretrained import ENCODERS
-from mlcl_plugins.dialog.calibrator.pretrained.signals import Signals, sentences_of
+from mlcl_plugins.dialog.calibrator.pretrained.signals import Signals, passages_of, sentences_of
 from mlcl_plugins.dialog.data.exchanges import Exchange
 from mlcl_plugins.text.pretrained import Pretrained
 from mlcl_plugins.workflows.dialog.scoring.score import open_judge
@@ -69,6 +69,13 @@ def test_shared_words_settle_an_answer_with_no_model(judge):
     assert not {"_encoder", "_language_model"} & set(vars(fresh.signals))
 
 
+def test_a_chat_is_screened_without_the_language_model(judge):
+    fresh = open_judge("default")
+    chat = Exchange("Oh, I loved that one.", "Anyway, seen any baseball?", ("Hi", "I saw Up."))
+    assert fresh.screen([conversation_of(chat)])[0] > 2 * UNFIT
+    assert "_language_model" not in vars(fresh.signals)
+
+
 def test_half_a_surrogate_pair_is_read(judge):
     chats = asked("Translate into French: \ud83d tea", "you \ud83d")
     assert np.isfinite(judge.score(chats) + judge.screen(chats)).all()
@@ -96,3 +103,9 @@ def test_repeating_an_answer_adds_no_content(judge):
 def test_sentences_hold_the_whole_text():
     assert sentences_of("It costs 3.50. Why?\n- a b\n\n") == ["It costs 3.50.", "Why?", "- a b"]
     assert "".join(sentences_of("x" * 1000)) == "x" * 1000
+
+
+@pytest.mark.parametrize("text", [f"{STEPS}\n" * 9, "x" * 2000, "Tea."])
+def test_passages_hold_the_whole_text(text):
+    assert "".join("".join(passages_of(text)).split()) == "".join(text.split())
+    assert max(map(len, passages_of(text))) <= 800
