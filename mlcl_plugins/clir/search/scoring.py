@@ -74,4 +74,4 @@ class Scoring(NamedTuple):
 
 PLAIN = Scoring()
 # The default of a mixture, before tuning.
-STRUCTURED = Scoring(title=0.5, opening=0.5, tie_breaker=0.3, ambiguity_power=0.3, count_power=0.5)
+STRUCTURED = Scoring(title=0.25, opening=0.5, tie_breaker=0.3, ambiguity_power=0.3, count_power=0.5)
