@@ -25,13 +25,17 @@ from mlcl_plugins.clir.search.runs import DEPTH
 from mlcl_plugins.workflows.clir.search.export import export_mapping
 from mlcl_plugins.workflows.clir.translation.mixing import Sources
 
+# Kanji are picked from a list and not spelt, so Japanese has its slips in katakana and Latin words.
+SPELT = r"[ァ-ー]{5,}|[^\W\d_ぁ-鿿]{5,}"
+KATAKANA = [chr(code) for code in range(ord("ァ"), ord("ン") + 1)]
+
 
 def with_typo(text: str, *, swap: bool) -> str:
     """Inside a word of five letters or more, two letters swap, or one is lost, added or wrong."""
     chance = random.Random(text)
     places = [
         at
-        for word in re.finditer(r"[^\W\d_]{5,}", text)
+        for word in re.finditer(SPELT, text)
         for at in range(word.start() + 1, word.end() - 1)
         if text[at] != text[at + 1]
     ]
@@ -40,7 +44,8 @@ def with_typo(text: str, *, swap: bool) -> str:
     at = chance.choice(places)
     if swap:
         return text[:at] + text[at + 1] + text[at] + text[at + 2 :]
-    letter = chance.choice(string.ascii_lowercase)
+    is_kana = "ァ" <= text[at] <= "ー"
+    letter = chance.choice(KATAKANA if is_kana else string.ascii_lowercase)
     return text[:at] + chance.choice(["", letter + text[at], letter]) + text[at + 1 :]
 
 
@@ -89,6 +94,7 @@ def main(given: argparse.Namespace) -> None:
         options = ["--query-lang", given.lang, *["--log", own / "log.txt"] * given.log]
         options += [word for path in given.dictionary for word in ("--dictionary", path)]
         options += [word for path in given.memory for word in ("--memory", path)]
+        options += ["--passages", given.passages] if given.log else []
         finished = run(ROOT / "recipes" / "clir.sh", corpus, work, *options)
         print(f"The recipe took {finished.cpu_seconds:.0f} s of CPU.")
         search = searching(Retriever(work / "bundle"))
@@ -111,6 +117,7 @@ if __name__ == "__main__":
     parser.add_argument("--dictionary", type=Path, action="append", default=[])
     parser.add_argument("--memory", type=Path, action="append", default=[])
     parser.add_argument("--log", action="store_true", help="give the recipe log.txt")
+    parser.add_argument("--passages", type=int, default=8, help="that the log's teacher reads")
     parser.add_argument("--untuned", action="store_true", help="measure the sources alone")
     parser.add_argument("--typos", action="store_true", help="also with a typo in each query")
     parser.add_argument("--engine", metavar="URL", help="also in this scratch OpenSearch")

@@ -46,9 +46,11 @@ _CACHED_WORDS = 10_000
 _TYPED_COUNT = 0.5  # of a corrected word as it was typed
 _UNSPACED = regex.compile(UNSPACED_LETTER)
 _LONG_CHARACTERS = 200  # longer queries have their own session, so that short ones need not wait
-# A quotation, or a word that has no digit, in a script that is spelt with an alphabet.
+# A quotation, or a word that has no digit, in a script that is spelt: an alphabet, or katakana.
 _ALPHABETIC = r"[\p{Ll}\p{Lu}\p{Arabic}\p{Hebrew}\p{M}]"
-_SPELT = regex.compile(rf"{QUOTATION.pattern}|(?<!{_ALPHABETIC}|\d)({_ALPHABETIC}{{3,}}+)(?![\d+])")
+_SPELT = regex.compile(
+    rf"{QUOTATION.pattern}|((?<!{_ALPHABETIC}|\d){_ALPHABETIC}{{3,}}+(?![\d+])|[ァ-ヺー]{{4,}})"
+)
 
 
 class QueryTranslator:

@@ -195,6 +195,14 @@ def test_one_letter_of_an_idiom_is_no_entry(tmp_path):
     assert "ago" not in Retriever(made(tmp_path, ["das A\tago"], "de")).weighted_words("a Kurs")
 
 
+def test_a_slip_in_katakana_is_corrected(tmp_path):
+    entries = ["パスワード\tpassword", "ディレクトリ\tdirectory", "ページ\tpage", "エラー\terror"]
+    retriever = Retriever(made(tmp_path, entries, "ja"))
+    assert corrections(retriever, "ディレトクリの作成") == {"ディレトクリ": "ディレクトリ"}
+    assert hits(retriever, "スパワード") == ["password"]
+    assert not corrections(retriever, "エラーページのディレクトリー")
+
+
 def test_an_alphabets_loan_must_be_spelt_much_alike(tmp_path):
     retriever = Retriever(made(tmp_path, ["файл\tfile"], "ru"))
     assert retriever.untranslated("пароль сервер") == ["пароль"]
