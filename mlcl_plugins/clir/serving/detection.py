@@ -5,7 +5,6 @@ index lists the documents'. So every word votes, and the language with the most 
 """
 
 import functools
-import math
 import statistics
 from collections.abc import Container, Iterable, Mapping, Sequence
 
@@ -31,6 +30,8 @@ _UNKNOWN = 0.4  # anything else in the language's script, since no source has ev
 # For the documents' language, a word of theirs counts 1 and any other nothing. A word that is both
 # theirs and listed, such as Gift, gets up to this much more than a copy, if it has another sense.
 _OTHER_SENSE = 0.5
+# A listed word that they lack counts against their language, since only a translation finds it.
+_LOST = -3.0
 
 _RUN = regex.compile(rf"{UNSPACED_LETTER}+|(?:(?!{UNSPACED_LETTER})[\p{{L}}\p{{M}}\p{{N}}])+")
 _UNSPACED = regex.compile(UNSPACED_LETTER)
@@ -110,7 +111,7 @@ class Detector:
         votes = {code: language.vote(run) for code, language in self._languages.items()}
         own = _LISTED * _is_in_documents(run, self._index)
         if not own and max(votes.values()) >= _LISTED:
-            own = -math.inf  # only a translation finds this word, and it keeps the documents' own
+            own = _LOST
         return {self._index.analyser.language: own} | votes
 
 

@@ -40,6 +40,7 @@ def retriever(help_centre):
         ("send a gift", "en", "gift"),
         ("open the chat", "en", "chat"),
         ("reset pasword", "en", "password"),
+        ("Rechnung open the chat", "de", "chat"),  # a translator keeps the documents' words
     ],
 )
 def test_the_language_is_worked_out(retriever, query, lang, first):

@@ -50,6 +50,10 @@ class Retriever:
         """The codes that `lang` may be: the query languages, and then the documents'."""
         return list(self._box.languages.codes)
 
+    def language(self, query: str) -> str:
+        """The one that the query is taken to be in, when no `lang` is given."""
+        return self._box.language(query)
+
     def search(
         self,
         query: str,
