@@ -96,6 +96,9 @@ def run_as_typed(block):
         program, *arguments = shlex.split(Template(line).substitute(variables), comments=True)
         if "=" in program:
             variables.update([program.split("=")])
+        elif [program, *arguments[:1]] == ["mlcl", "recipe"]:
+            done = recipe(*arguments[1:])
+            assert done.returncode == 0, done.stderr
         elif program == "mlcl":
             mlcl(*arguments)
         elif program.startswith("recipes/"):

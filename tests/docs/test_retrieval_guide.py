@@ -16,5 +16,8 @@ def test_the_retrieval_commands(tmp_path, monkeypatch, capsys):
     assert systems["listwise-grown"]["test"]["map"] > 0.99 > systems["baseline"]["test"]["map"]
 
     names = {}
-    exec(blocks("docs/reference/python.md", "python")[1], names)
+    for block in blocks("docs/reference/python.md", "python")[1:]:
+        exec(block, names)
+    assert capsys.readouterr().out.startswith("de Steel pliers\nThey cut wire. tools\n")
+    assert list(names["results"].docno) == ["p1"] and "plier" in names["translated"].query_toks[0]
     assert all(document.startswith("pliers") for document, _ in names["hits"])
