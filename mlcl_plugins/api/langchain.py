@@ -21,8 +21,8 @@ class MlclRetriever(BaseRetriever):
     filter: dict[str, Any] | None = None
 
     def __init__(self, bundle: PathLike | Retriever, **options: Any) -> None:
-        retriever = bundle if isinstance(bundle, Retriever) else Retriever(bundle)
-        super().__init__(**options | {"retriever": retriever})
+        options["retriever"] = bundle if isinstance(bundle, Retriever) else Retriever(bundle)
+        super().__init__(**options)
 
     def _get_relevant_documents(
         self, query: str, *, run_manager: Manager, **options: Any

@@ -85,6 +85,13 @@ function showLanguage({ lang }) {
   form.elements.q.lang = lang;
 }
 
+function showFilters(filters) {
+  const line = document.getElementById("filtered");
+  line.hidden = !filters.length;
+  line.querySelector("bdi").textContent = filters.map((each) => each.replace(":", ": ")).join(", ");
+  line.querySelector("a").href = addressWith({ filter: "" });
+}
+
 function showTranslation({ lang, terms, corrections, untranslated, absent }) {
   const changes = corrections.map(({ typed, word }) => `${word} instead of ${typed}`).join(", ");
   document.getElementById("corrected").textContent =
@@ -157,8 +164,10 @@ function offerMark(button, mark) {
 function addressWith(changes) {
   const address = new URLSearchParams(location.search);
   address.delete("document");
-  for (const [name, value] of Object.entries(changes)) address.set(name, value);
-  if (!address.get("lang")) address.delete("lang");
+  for (const [name, value] of Object.entries(changes)) {
+    if (value) address.set(name, value);
+    else address.delete(name);
+  }
   return `?${address}`;
 }
 
@@ -258,6 +267,7 @@ async function show() {
   const [query, id] = [address.get("q") ?? "", address.get("document")];
   for (const input of form.querySelectorAll("input")) input.value = address.get(input.name) ?? "";
   document.title = query ? `${query} – Search` : "Search";
+  showFilters(id === null ? address.getAll("filter") : []);
   showTranslation(NO_ANSWER);
   for (const part of [hits, end, ...reader.querySelectorAll("h2, p")]) part.replaceChildren();
   listed = 0;

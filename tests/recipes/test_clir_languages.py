@@ -79,6 +79,7 @@ def test_tuning_improves_the_same_run_and_each_language_learns_its_own(tmp_path,
         for size, c in words[5:]
     ]
     rows += ["small steel nut\tnut-steel-small\t", "Bolzen 7\tnut-steel-small\tfr"]
+    rows += ["pince\tsold-out\t"]
     clicks = write("clicks.tsv", "query\tdocument\tlang", *rows, "Stahlzange\tnut-steel-large\tde")
     arguments = ["clir", shop, run, "--query-lang", "de", "--query-lang", "fr", "--clicks", clicks]
     arguments += ["--dictionary", f"de={SAMPLE / 'dictionary.tsv'}", f"--dictionary=fr={french}"]

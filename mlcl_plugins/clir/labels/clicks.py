@@ -33,7 +33,7 @@ class Click(NamedTuple):
     def row(self) -> dict[str, object]:
         """For a table that is read as the same evidence."""
         count = math.ceil(self.evidence / _MAX_CORRECTION)
-        values = {"clicks": count, "position": self.evidence / count}
+        values: dict[str, object] = {"clicks": count, "position": self.evidence / count}
         return {"query": self.query, "document": self.document} | values
 
 

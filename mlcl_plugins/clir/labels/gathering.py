@@ -49,7 +49,7 @@ def gather(
     elif own := find_queries(collection):
         logs.insert(0, own)
     if clicks:
-        gathering.add_clicks(_of_known_documents(_in_language(clicks, lang), documents))
+        gathering.add_clicks(of_known_documents(_in_language(clicks, lang), documents))
     gathering.add_log([query for path in logs for query in read_log(path)])
     return gathering.divide()
 
@@ -68,7 +68,7 @@ def _in_language(path: Path, lang: str | None) -> list[Click]:
     return own
 
 
-def _of_known_documents(clicks: list[Click], documents: set[str]) -> list[Click]:
+def of_known_documents(clicks: list[Click], documents: set[str]) -> list[Click]:
     strays = [click for click in clicks if click.document not in documents]
     if strays:
         fault = f"{strays[0].place}: no document has the id {excerpt(strays[0].document)}"

@@ -87,7 +87,7 @@ def _markdown(path: Path) -> Page:
 
     content, title, fields = _content(path), "", {}
     if front := _FRONT_MATTER.match(content):
-        content, fields = content[front.end() :], _front_fields(*front.groups(), path)
+        content, fields = content[front.end() :], _front_fields(front[1], front[2], path)
         if named := _FRONT_TITLE.search(front[2]):
             title = _unquoted(" ".join(named[1].split()))
     page = LexborHTMLParser(_markdown_parser().render(_SITE_MARKUP.sub(r"\g<code>", content)))

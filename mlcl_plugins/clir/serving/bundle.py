@@ -144,10 +144,10 @@ class Language(NamedTuple):
 class Documents(NamedTuple):
     """Where a bundle's documents come from."""
 
-    index: Path
+    index_folder: Path
     corpus: Path | None = None  # has their texts and fields
     texts_from: Bundle | None = None  # has those otherwise
-    is_indexed: bool = True  # or else `corpus` is indexed anew, with the settings of `index`
+    is_indexed: bool = True  # or else `corpus` is indexed anew, with that index's settings
 
 
 def save_bundle(
@@ -216,9 +216,9 @@ def _save_index(
         for_tuning = (name for name in names if name.startswith("by_document"))
         return [*for_tuning, *(n for n in names if n.endswith(FIELDS) and not keeps_fields)]
 
-    index = Index(documents.index)
+    index = Index(documents.index_folder)
     if documents.is_indexed or not documents.corpus:
-        shutil.copytree(documents.index, folder, ignore=unused)
+        shutil.copytree(documents.index_folder, folder, ignore=unused)
         if with_postings:
             index.scored_by(scorings[0]).save_scoring(folder)
         return

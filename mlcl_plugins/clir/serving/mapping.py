@@ -81,7 +81,7 @@ def index_definition(
     first = {"mlcl_first": {"type": "limit", "max_token_count": OPENING_TERMS}}
     analysis["filter"] = analysis.get("filter", {}) | first
     with_opening = text | {"fields": {OPENING: text | {"analyzer": "mlcl_opening"}}}
-    properties = {name: {"type": "keyword"} for name in stored}  # for filters
+    properties: dict[str, Any] = {name: {"type": "keyword"} for name in stored}  # for filters
     properties |= {TITLE: text | {"copy_to": field}} | {field: with_opening}
     return {
         "settings": {

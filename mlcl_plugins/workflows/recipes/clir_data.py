@@ -48,10 +48,11 @@ class DocumentSteps:
         self.path, self.parsed, self.reads = s.collection, [], [s.collection]
         if self.is_shared or s.log[1:] or s.clicks[1:] or find_corpus(s.collection).is_dir():
             self.path, self.reads = run / "documents", []
-            job = partial(collections.write_documents, s.collection, out=self.path)
-            self.parsed = [
-                Step("documents", job, makes=["documents"], reads=[s.collection], reading=s.reading)
-            ]
+            parse = partial(collections.write_documents, s.collection, out=self.path)
+            step = Step(
+                "documents", parse, makes=["documents"], reads=[s.collection], reading=s.reading
+            )
+            self.parsed = [step]
         # Since version 2, a mixture scores fields, and a log's rare words are not stored.
         is_mixed = languages[0].is_mixed()
         has_own_log = find_queries(s.collection) and not has_tuning_judgements(s.collection)
@@ -77,10 +78,10 @@ class LanguageSteps:
         self._prefix = language.code if documents.is_shared else ""
         self.home, self._index = documents.run / self._prefix, documents.run / "index"
         self._step = partial(self.step, reading=s.reading)
-        self._languages = documents.analysis | {"query_lang": language.tag}
+        self._languages: dict[str, Any] = documents.analysis | {"query_lang": language.tag}
         self._decoder: dict[str, Any] = {"weights": language.weights, "format": s.format}
         self._decoder |= {"plf_probabilities": s.plf_probabilities}
-        # The collection that it is tuned on, and which of the user's files that is.
+        # The collection that it is tuned on: the user's, or a copy with its own queries alone.
         self.collection, self.reads = s.collection, documents.reads
         self._is_copied = bool(documents.parsed)
         if self._is_copied:
@@ -187,7 +188,8 @@ class LanguageSteps:
 
     def _queries(self, after: Sequence[Step]) -> Step:
         log, clicks = self.log, self.clicks
-        gather = partial(gather_queries, log=log, clicks=clicks, lang=clicks and self.language.code)
+        lang = self.language.code if clicks else None
+        gather = partial(gather_queries, log=log, clicks=clicks, lang=lang)
         write = gather if self.gathers else write_queries
         job = partial(write, self.collection, out=self.home / "queries")
         reads = [] if self._is_copied else given(self.collection, log, clicks)

@@ -347,7 +347,9 @@ def test_languages_filters_and_links_on_a_phone(browser, help_centre, tmp_path):
         assert page.evaluate("window.ran") is None
         page.goto(f"{service.url}/?filter=section:billing")
         search(page, "アカウント")
-        assert found() == ["invoice"]
+        assert found() == ["invoice"] and page.get_by_text("Only section: billing.").is_visible()
+        page.get_by_role("link", name="Search everything").tap()
+        wait_for(page, "3 hits")
 
 
 CONTRAST = """([text, ground]) => {

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from mlcl_plugins.clir.labels.clicks import read_clicks
+from mlcl_plugins.clir.labels.gathering import of_known_documents
 from mlcl_plugins.clir.labels.logs import read_log
 from mlcl_plugins.clir.search.collection import (
     Qrels,
@@ -69,6 +70,7 @@ def write_language_collection(
     protect_inputs([out], [collection, *logs, *clicks, documents, index, *translators])
     detect = _detector(translators, index) if index else lambda text: language
     found: Counter[str] = Counter()
+    clicked: list[dict[str, object]] = []
 
     def is_own(text: str, path: Path | None = None, stated: str = "") -> bool:
         if (code := language_code(stated or "und")) == "und":
@@ -86,8 +88,11 @@ def write_language_collection(
             _write_rows(folder / "queries.jsonl", rows)
         logged = (row for path in logs for row in read_log(path) if is_own(row[1], path))
         _write_rows(folder / LOG, (_logged(key, text) for key, text in logged))
-        clicked = (c for path in clicks for c in read_clicks(path) if is_own(c.query, path, c.lang))
-        _write_rows(folder / CLICKS, (click.row() for click in clicked))
+        for path in clicks:  # checked as a whole, since one language may have only stray ones
+            known = {record.id for record in read_documents(folder / CORPUS, quiet=True)}
+            valid = of_known_documents(list(read_clicks(path)), known)
+            clicked += [click.row() for click in valid if is_own(click.query, path, click.lang)]
+        _write_rows(folder / CLICKS, clicked)
     if found.keys() - {language} and language != "und":
         note(f"{found[language]:,} of {found.total():,} queries and clicks are in {language}.")
 
