@@ -33,7 +33,10 @@ _OTHER_SENSE = 0.5
 # A listed word that they lack counts against their language, since only a translation finds it.
 _LOST = -3.0
 
-_RUN = regex.compile(rf"{UNSPACED_LETTER}+|(?:(?!{UNSPACED_LETTER})[\p{{L}}\p{{M}}\p{{N}}])+")
+_NUMBER = regex.compile(r"[0-9]+(?:[.,][0-9]+)+")  # languages read 2.000 differently
+_RUN = regex.compile(
+    rf"{_NUMBER.pattern}|{UNSPACED_LETTER}+|(?:(?!{UNSPACED_LETTER})[\p{{L}}\p{{M}}\p{{N}}])+"
+)
 _UNSPACED = regex.compile(UNSPACED_LETTER)
 _MAX_RUNS, _MAX_RUN_CHARACTERS, _CACHED_RUNS = 30, 80, 10_000
 
@@ -50,6 +53,8 @@ class QueryLanguage:
         self._foreign_stop_words = stop_list(index.analyser.language) - self._function_words
 
     def vote(self, run: str) -> float:
+        if _NUMBER.match(run):
+            return _LISTED * _is_in_documents(" ".join(self._analyser.words(run)), self._index)
         if not letter_pattern(self._analyser.language).search(run):
             return _COPIED * _is_in_documents(run, self._index, self._foreign_stop_words)
         return statistics.fmean(map(self._word_vote, self._analyser.words(run) or [run]))
@@ -119,7 +124,7 @@ def _runs(text: str) -> Iterable[str]:
     """A quotation may be in another language than its query, and a code is in none."""
     runs = _RUN.findall(STRAIGHT_QUOTATION.sub(" ", text)) or _RUN.findall(text)
     words = [run for run in runs if len(run) > 1 or not run.isascii()]
-    words = [run for run in words if not any(map(str.isdigit, run))]
+    words = [run for run in words if _NUMBER.match(run) or not any(map(str.isdigit, run))]
     return (run[:_MAX_RUN_CHARACTERS] for run in words[:_MAX_RUNS])
 
 

@@ -105,6 +105,10 @@ def test_what_was_meant_is_found(german):
     check_hits(Retriever(german))
 
 
+def test_a_number_tells_the_language_where_the_words_do_not(german):
+    assert list(map(Retriever(german).language, ["2.000 Watt", "2,000 Watt"])) == ["de", "en"]
+
+
 def test_an_engine_finds_the_same(german, opensearch):
     mapping = mlcl("clir", "export", german, "--format", "opensearch-mapping", "--field", "text")
     documents = [{"_id": key, "text": text} for key, text in DOCUMENTS.items()]
