@@ -24,7 +24,7 @@ from mlcl_plugins.text.segmenters import UNSPACED_LETTER
 
 # A word's vote for a query language, if it is
 _LISTED = 1.0  # in a source as it is written, or a function word;
-_DERIVED = 0.8  # another form of such a word, or a compound of some;
+_DERIVED = 0.8  # another form of such a word, a compound of some, or learned in tuning;
 _COPIED = 0.7  # in the documents, as names and borrowed terms are;
 _UNKNOWN = 0.4  # anything else in the language's script, since no source has every word.
 # For the documents' language, a word of theirs counts 1 and any other nothing. A word that is both
@@ -50,6 +50,7 @@ class QueryLanguage:
         self._interpolator = Interpolator(translator) if isinstance(translator, Mixture) else None
         sources = (self._analyser.terms(rule.source) for rule in model.glossary)
         self._ruled = {term for terms in sources for term in terms}
+        self._model = model
         self._foreign_stop_words = stop_list(index.analyser.language) - self._function_words
 
     def vote(self, run: str) -> float:
@@ -71,7 +72,17 @@ class QueryLanguage:
             return _UNKNOWN * listed
         if _is_in_documents(word, self._index):
             return _COPIED + (listed and listed * _OTHER_SENSE * self._other_sense(word))
-        return listed or (_DERIVED if split_compound(word, self._has_entry) else _UNKNOWN)
+        if listed:
+            return listed
+        is_derived = (
+            split_compound(word, self._has_entry) or self._analyser.term(word) in self._grown
+        )
+        return _DERIVED if is_derived else _UNKNOWN
+
+    @functools.cached_property
+    def _grown(self) -> Container[str]:
+        """The terms whose translations tuning learned."""
+        return set(lexicon.entries) if (lexicon := self._model.grown_lexicon()) else ()
 
     def _has_entry(self, word: str) -> bool:
         return bool(self._translator and self._translator.has_entry(self._analyser.term(word)))

@@ -35,7 +35,8 @@ class Languages:
             self.translators[code] = QueryTranslator(model, translator, own, max_terms)
             voters[code] = QueryLanguage(model, translator, index)
         self.first = next(iter(self.models))
-        self._verbatim = Verbatim(index, self.translators[self.first], max_terms)
+        vocabulary = first.vocabulary if isinstance(first := given[0][1], Mixture) else None
+        self._verbatim = Verbatim(index, self.translators[self.first], vocabulary, max_terms)
         self.codes = list(dict.fromkeys([*self.models, index.analyser.language]))
         self._detector = Detector(voters, index)
         # An outside translator's language has no words to vote with, and nor do foreign tokens.

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -11,7 +12,9 @@ from help_centre import DOCUMENTS, ids, write_dictionaries
 
 from mlcl_plugins.api import InputError, Retriever, build_search
 from mlcl_plugins.clir.labels.clicks import read_clicks
+from mlcl_plugins.clir.serving.bundle import Bundle
 from mlcl_plugins.clir.serving.feedback import FeedbackFile
+from mlcl_plugins.clir.serving.languages import Languages
 from mlcl_plugins.workflows.clir.search.loading import open_search_box
 from mlcl_plugins.workflows.clir.service.app import make_app
 
@@ -39,7 +42,7 @@ def retriever(help_centre):
         ("reset password", "en", "password"),
         ("send a gift", "en", "gift"),
         ("open the chat", "en", "chat"),
-        ("reset pasword", "en", "password"),
+        ("reset your pasword in the settings", "en", "password"),
         ("Rechnung open the chat", "de", "chat"),  # a translator keeps the documents' words
     ],
 )
@@ -66,9 +69,10 @@ def test_the_documents_language_is_searched_as_it_is(retriever):
     answer = retriever.answer("Gift for zebras", lang="en-GB")
     assert [term["word"] for term in answer["terms"]] == ["gift"] and ids(answer) == ["gift"]
     assert answer["lang"] == "en" and answer["untranslated"] == ["zebras"]
-    assert retriever.answer("reset pasword")["corrections"] == [
+    assert retriever.answer("reset pasword", lang="en")["corrections"] == [
         {"typed": "pasword", "word": "password"}
     ]
+    assert not retriever.answer('"pasword"', lang="en")["hits"]
     with pytest.raises(InputError, match="'es' is none of the languages here: de, fr, ja, en"):
         retriever.search("Gift", lang="es")
 
@@ -77,6 +81,16 @@ def test_a_glossarys_word_is_not_taken_for_the_documents_language(help_centre, w
     assert Retriever(help_centre).answer("Support")["lang"] == "en"
     ruled = Retriever(help_centre, glossary=write("g.tsv", "source\ttarget", "Support\tfriend"))
     assert ids(ruled.answer("Support")) == ["gift"]
+
+
+def test_a_word_that_only_tuning_learned_votes(help_centre):
+    german, french, _ = Bundle(help_centre).languages()
+    grown = json.dumps({"entries": {"bidul": []}, "frequencies": {}, "deletions": {}})
+    models = german.model(), replace(french.model(), grown=grown)
+    languages = Languages(
+        list(zip(models, (german.translator(), french.translator()), strict=True)), german.index
+    )
+    assert (languages.detect("bidule"), languages.detect("machin")) == ("fr", "de")
 
 
 def test_the_commands_take_a_language(help_centre, write):
