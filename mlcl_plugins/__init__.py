@@ -4,4 +4,4 @@ The Python interface is `mlcl_plugins.api`. Every other module is private. This 
 empty of imports, so that commands which need no model load neither torch nor fairseq.
 """
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
