@@ -21,10 +21,11 @@ _TINY = 1e-30  # for a group that no translation uses
 class Scoring(NamedTuple):
     """The defaults are a plain sum of BM25 values, which is the poster's scoring."""
 
+    # A checkpoint holds factors for the last values, so a new one goes first.
+    ambiguity_power: float = 0.0
     title: float = 0.0
     opening: float = 0.0
     tie_breaker: float = 1.0
-    ambiguity_power: float = 0.0
     count_power: float = 1.0  # of a term's expected count in the translations
 
     @property
@@ -36,13 +37,13 @@ class Scoring(NamedTuple):
 
         Of the tie breaker, the odds are scaled, so that it stays below 1.
         """
-        title, opening, odds, ambiguity, power = [1.0] * (len(self) - len(factors)) + list(factors)
+        ambiguity, title, opening, odds, power = [1.0] * (len(self) - len(factors)) + list(factors)
         tie = self.tie_breaker
         return Scoring(
+            self.ambiguity_power * ambiguity,
             self.title * title,
             self.opening * opening,
             tie * odds / (tie * odds + (1 - tie)),
-            self.ambiguity_power * ambiguity,
             self.count_power * power,
         )
 

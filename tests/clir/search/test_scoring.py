@@ -59,7 +59,7 @@ def index(tmp_path, write, monkeypatch):
     return Index(tmp_path / "index")
 
 
-@pytest.mark.parametrize("scoring", [STRUCTURED, Scoring(2, 0.1, 0), Scoring()])
+@pytest.mark.parametrize("scoring", [STRUCTURED, Scoring(0, 2, 0.1, 0), Scoring()])
 def test_fields_and_groups_add_up_as_defined(index, scoring):
     rows = [(index.terms[w], p, n) for n, group in enumerate(GROUPS) for w, p in group.items()]
     terms, weights, groups = map(np.array, zip(*random.Random(0).sample(rows, 6), strict=True))
@@ -90,9 +90,9 @@ def test_the_loss_sees_the_same_scores_and_has_their_gradient(index):
     judged, documents = [Judgements.of({"d0": 1}, index)], [np.arange(len(DOCUMENTS))]
 
     def loss(values):
-        return listwise_loss(counts, groups, Scoring(*values), batch, judged, documents)
+        return listwise_loss(counts, groups, Scoring(0, *values), batch, judged, documents)
 
     values = torch.tensor([1.5, 0.2, 0.6], dtype=torch.float64, requires_grad=True)
-    scores = by_hand(Scoring(*values.tolist()))
+    scores = by_hand(Scoring(0, *values.tolist()))
     assert loss(values).item() == pytest.approx(np.log(np.exp(scores).sum()) - scores[0], rel=1e-5)
     assert torch.autograd.gradcheck(loss, values)
