@@ -18,7 +18,7 @@ def batch(write, tmp_path):
     rows = [f"d{n}\ttemple {'zen ' * n}" for n in range(30)]
     build_index(write("corpus.tsv", *rows, "far\tgarden"), tmp_path / "index", Analyser("en"))
     names = Names()
-    texts = [(text, {names.features[text]: 1.0}) for text in ("temple", "zen", "garden")]
+    texts = [(text, {text: 1.0}) for text in ("temple", "zen", "garden")]
     forest = text_list(texts, "list", names)
     return Batcher(Index(tmp_path / "index"), names.words).batch([[forest], [forest]])
 
