@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from transformers import PreTrainedModel
 
 LOGITS_AT_ONCE = 2**24  # 64 MiB in fp32
+_LOGITS_ON_CPU = 2**22  # larger blocks leave its cache, and cost fresh pages each time
 TOKENS_AT_ONCE = 8192  # with padding; more rows than that go through the model in several passes
 # Tokens x layers x width. A batch with more does not keep its activations, about 4 GiB in fp32.
 _KEPT_STATES = 2**25
@@ -45,7 +46,8 @@ class ChatNetwork(nn.Module):
         present = answers != PAD
         states = self._answer_states(contexts, answers[:, :-1], present)
         score = functools.partial(self._log_probs_at, with_mean=with_mean)
-        size = LOGITS_AT_ONCE // self.lm.config.vocab_size
+        most = min(LOGITS_AT_ONCE, _LOGITS_ON_CPU) if states.is_cpu else LOGITS_AT_ONCE
+        size = most // self.lm.config.vocab_size
         found = in_slices(score, states, asked[present], size=size)
         return found.new_zeros(*present.shape, found.size(1)).index_put((present,), found)
 
