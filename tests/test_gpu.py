@@ -108,18 +108,19 @@ def test_other_commands_name_a_remedy_too(toy):
     assert "the GPU ran out of memory" in error
 
 
-@pytest.mark.parametrize("kind", ["lstm", "pretrained", "context"])
+@pytest.mark.parametrize("kind", ["lstm", "pretrained", "context", "reverse"])
 def test_token_scores(toy, adapted, tmp_path, kind):
     rollouts = ["--subset", 12, "--rollouts", 1]
     command = {
         "lstm": ["weigh", toy.model, toy.calibrator, toy.data, *rollouts],
         "pretrained": ["weigh", adapted.model, toy.calibrator, toy.data, *rollouts],
         "context": ["weigh-context", adapted.base, toy.calibrator, toy.data],
+        "reverse": ["weigh-context", adapted.base, adapted.reverse, toy.data],
     }[kind]
 
     def scores(device):
         mlcl("dialog", *command, "--out", tmp_path / device)
-        return np.load(tmp_path / device / "scores.npy")
+        return np.load(tmp_path / device / ("pairs.npy" if kind == "reverse" else "scores.npy"))
 
     np.testing.assert_allclose(*on_both(scores), atol=2e-3)
 

@@ -64,6 +64,7 @@ _BY_TYPE: dict[object, dict[str, Any]] = {
 }
 _BY_NAME: dict[str, dict[str, Any]] = {
     "seed": {"type": click.IntRange(0, 2**31)},
+    "samples": {"type": click.IntRange(min=0)},
     "words": {"type": _count_or("-1", -1)},
     "encoder": {"type": str, "multiple": True, "metavar": "NAME"},
     "subset": {"type": _count_or("all", None), "metavar": "N|all"},

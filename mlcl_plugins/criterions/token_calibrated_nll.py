@@ -27,7 +27,6 @@ from mlcl_plugins.dialog.weighting.losses import (
     own_probabilities,
     pair_weights,
     scaled_at_end,
-    spread_of,
     weighted_nll,
 )
 from mlcl_plugins.dialog.weighting.score_store import read_scores
@@ -99,7 +98,7 @@ class TokenCalibratedNll(FairseqCriterion):
         self._contrast = self._calibrated and not final and cfg.token_weights == "contrast"
         if self._contrast and cfg.pair_contrast and self._stored:
             self._pair_scores = torch.from_numpy(self._stored.pair_means())
-            self._pair_spread = spread_of(self._pair_scores)
+            self._pair_spread = self._stored.pair_spread()
         self._dft = bool(cfg.token_weights == "dft" and cfg.rc_weight)
         default = 0.0 if self._contrast or final or self._dft else 1.0
         self._nll_weight = default if cfg.nll_weight is None else cfg.nll_weight

@@ -7,6 +7,7 @@ LSTM_LOSS = (
     f"--token-weights contrast --contrast-temperature {CONTRAST_TEMPERATURE} "
     f"--pair-contrast {PAIR_CONTRAST}"
 )
-PRETRAINED_LOSS = (
-    "--token-weights contrast --contrast-temperature 0.9 --pair-contrast 0.75 --echo-weight 16"
-)
+# Those of a pretrained model: for a log whose answers seldom copy, and for one whose answers do.
+_PRETRAINED = "--token-weights contrast --contrast-temperature 0.9"
+CHAT_LOSS = f"{_PRETRAINED} --pair-contrast 0.75 --echo-weight 16"
+TASK_LOSS = f"{_PRETRAINED} --pair-contrast 2"

@@ -15,8 +15,8 @@ from mlcl_plugins.dialog.calibrator.judge import Judge, conversation_of
 from mlcl_plugins.dialog.calibrator.judge_names import names_code, text_judge
 from mlcl_plugins.dialog.calibrator.scorer import FrozenScorer
 from mlcl_plugins.dialog.data.blocks import batched
-from mlcl_plugins.dialog.data.exchanges import Exchange
 from mlcl_plugins.dialog.data.tokens import PAD
+from mlcl_plugins.dialog.data.turns import ChatPair
 from mlcl_plugins.dialog.generator.mmi import MmiWeights, mmi_scores
 from mlcl_plugins.dialog.weighting.rollout import score_by_length
 from mlcl_plugins.files.errors import InputError
@@ -148,11 +148,10 @@ class CalibratedGenerator(Reranker):
     def _scores_of_text(
         self, judge: Judge, queries: Tensor, owners: Tensor, responses: Tensor
     ) -> Tensor:
-        contexts = [self._task.turns_of(query) for query in queries]
-        exchanges = []
-        for owner, response in zip(owners.tolist(), responses, strict=True):
-            *history, query = contexts[owner]
-            answer = self._task.text_of(response[response != PAD])
-            exchanges.append(Exchange(query, answer, tuple(history)))
-        blocks = batched(map(conversation_of, exchanges), judge.batch_size)
+        contexts = [self._task.context_of(query) for query in queries]
+        pairs = (
+            ChatPair(contexts[owner], self._task.text_of(response[response != PAD]))
+            for owner, response in zip(owners.tolist(), responses, strict=True)
+        )
+        blocks = batched(map(conversation_of, pairs), judge.batch_size)
         return torch.cat([torch.tensor(judge.columns(block)).float() for block in blocks])

@@ -24,7 +24,7 @@ from mlcl_plugins.dialog.calibrator.judge import Judge
 from mlcl_plugins.dialog.data.history import TURN_END, History, with_latest_turns
 from mlcl_plugins.dialog.data.logs.queries import asked_in_line
 from mlcl_plugins.dialog.data.tokens import EOS, PAD, Pairs, Ragged
-from mlcl_plugins.dialog.data.turns import ChatPair, Context
+from mlcl_plugins.dialog.data.turns import ChatPair, Context, alternating
 from mlcl_plugins.dialog.generator.pretrained.codec import ChatCodec
 from mlcl_plugins.files.errors import InputError, warn
 from mlcl_plugins.generators.references import ReferenceScorer
@@ -331,13 +331,13 @@ class ContrastiveDialogTask(DialogTask):
             return self.chat.response(tokens.tolist())
         return self.tokenizer.decode(self.target_dictionary.string(tokens.cpu()))
 
-    def turns_of(self, source: torch.Tensor) -> list[str]:
-        """The text of a padded source: its earlier turns, and then the query."""
+    def context_of(self, source: torch.Tensor) -> Context:
+        """The turns of a padded source, of which the last is the query."""
         if self.chat:
-            return [turn.content for turn in self.chat.codec.context(source.tolist())]
+            return self.chat.codec.context(source.tolist())
         words = self.source_dictionary.symbols
         line = " ".join(words[token] for token in source.tolist() if token not in (PAD, EOS))
-        return [self.tokenizer.decode(turn.strip()) for turn in line.split(TURN_END)]
+        return alternating([self.tokenizer.decode(turn.strip()) for turn in line.split(TURN_END)])
 
     def build_dataset_for_inference(
         self,

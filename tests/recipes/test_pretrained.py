@@ -7,7 +7,7 @@ import pytest
 import torch
 from commands import mlcl, recipe
 from toy_dialog import toy_pairs, write_table
-from toy_pretrained import Reference, save_tiny_model
+from toy_pretrained import Reference, as_messages, save_tiny_model
 
 from mlcl_plugins.cli.recipes import parse
 from mlcl_plugins.files.reading import read_lines
@@ -45,7 +45,7 @@ def run(name, options):
 def test_the_recipe_compares_untuned_plain_and_calibrated(tmp_path):
     base = Reference(save_tiny_model(tmp_path / "base"))
     Path("check.py").write_text("score = lambda chats: [len(c[-1]['content']) for c in chats]")
-    options = "--teacher none --judge check.py:score --tune-queries 2 -- --top-layers 1"
+    options = "--judge check.py:score --mmi tuned --tune-queries 2 -- --top-layers 1"
     run("dialog", f"{QUICK} {options}")
     metrics = json.loads(Path("run/metrics.json").read_text())["systems"]
     written = list(map(json.loads, read_lines("run/responses/untuned.jsonl")))
@@ -65,7 +65,7 @@ def test_the_recipe_compares_untuned_plain_and_calibrated(tmp_path):
 
 
 def test_without_mmi_and_the_lstm_their_stages_are_left_out():
-    found = jobs("--mmi none --policy pretrained")
+    found = jobs("--policy pretrained")
     responses = [f"respond-{name}" for name in ("untuned", "plain", "model")]
     assert list(found)[3:] == ["plain", "weights", "model", *responses, "report"]
     assert found["weights"].args[0] == Path("run/plain/checkpoint_best.pt")
@@ -77,7 +77,6 @@ def test_without_mmi_and_the_lstm_their_stages_are_left_out():
     ("options", "before", "command"),
     [
         ("--teacher none", [], "weigh_by_context"),
-        ("--lang de", [], "weigh_by_context"),
         ("--policy lstm", ["warm"], "weigh"),
     ],
 )
@@ -88,11 +87,39 @@ def test_the_policy_chooses_what_weighs_the_words(options, before, command):
     assert "--partial-echoes" in found["calibrator"].words
 
 
-def test_without_rollouts_the_ready_calibrator_scores_the_pairs_itself():
-    found = jobs("--mmi none")
+@pytest.mark.parametrize("language", ["en", "de"])
+def test_by_default_the_reverse_model_scores_the_pairs(language):
+    found = jobs(f"--lang {language}")
+    assert list(found)[:6] == ["prepare", "binarize", "reverse", "weights", "model", "plain"]
+    assert found["weights"].args[:2] == ("base", Path("run/reverse/checkpoint_best.pt"))
+    assert "--echo-weight" in found["model"].words
+
+
+def test_a_calibrator_as_teacher_scores_the_pairs_and_grades_no_samples():
+    found = jobs("--teacher default")
     assert list(found)[:4] == ["prepare", "binarize", "weights", "model"]
     assert found["weights"].args[:2] == ("base", Path("default"))
-    assert found["report"].keywords["scorer"] == "default"
+
+
+@pytest.mark.parametrize("policy", ["context", "lstm"])
+def test_where_answers_copy_nothing_punishes_it(policy):
+    fixes = [
+        (f"Fix: parcel {n} were sent on Monday", f"Parcel {n} was sent on Monday")
+        for n in range(40)
+    ]
+    write_table(Path("pairs.tsv"), fixes)
+    commands = [job.words for job in jobs(f"--policy {policy}").values() if hasattr(job, "words")]
+    assert any("--pair-contrast" in words for words in commands)
+    assert not any({"--echo-weight", "--partial-echoes"} & set(words) for words in commands)
+
+
+@pytest.mark.parametrize(("options", "size"), [("", "4"), ("--batch-size 16", "16")])
+def test_a_batch_has_about_sixteen_answers_however_long_the_conversations(options, size):
+    turns = ([f"turn {turn} of chat {chat}" for turn in range(9)] for chat in range(20))
+    chats = [{"messages": as_messages(texts)[:-1]} for texts in turns]
+    Path("pairs.tsv").write_text("\n".join(map(json.dumps, chats)))
+    words = jobs(options)["plain"].words
+    assert words[words.index("--batch-size") + 1] == size
 
 
 def test_the_comparison_trains_its_controls_on_the_pretrained_model(tmp_path):

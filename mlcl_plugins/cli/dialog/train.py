@@ -121,8 +121,8 @@ def weigh_context(name: str, calibrator: Path, data: Path, out: Path, precision:
     """Score each training word by how much likelier its context makes it, with no rollouts.
 
     NAME is a causal language model's hub name or folder. CALIBRATOR scores the whole pairs: it is
-    `default`, a checkpoint, a reward model or FILE.py:FUNCTION. After a kill, it goes on where it
-    stopped.
+    a pretrained model that was trained with --reverse, `default`, a calibrator's checkpoint, a
+    reward model or FILE.py:FUNCTION. After a kill, it goes on where it stopped.
     """
     from mlcl_plugins.workflows.dialog.weighting.weigh_context import weigh_by_context
 

@@ -63,8 +63,7 @@ def word_scores(
     contexts = padded(Ragged.of(codec.context_ids(pair.context) for pair in pairs), device=device)
     owners, drawn = present.nonzero()[:, 0], []
     costs = torch.full((len(starts),), rollouts.samples)
-    longest = contexts.size(1) + rollouts.max_length
-    for part in chunks(costs, min(_SAMPLES, _TOKENS // longest, _LOGITS // codec.size)):
+    for part in chunks(costs, samples_at_once(network, contexts.size(1), rollouts)):
         begun = padded(starts, np.arange(part.start, part.stop), device=device)
         drawn += sample_after(network, contexts[owners[part]], begun, rollouts, generator).tolist()
 
@@ -74,6 +73,11 @@ def word_scores(
     table = scores.new_zeros(*responses.shape, scores.size(1))
     table[present] = scores.unflatten(0, (len(starts), rollouts.samples)).mean(1)
     return with_sentence_ends(table, responses)
+
+
+def samples_at_once(network: ChatNetwork, context_length: int, rollouts: Rollouts) -> int:
+    longest = context_length + rollouts.max_length
+    return min(_SAMPLES, _TOKENS // longest, _LOGITS // network.codec.size)
 
 
 @torch.no_grad()
@@ -96,7 +100,7 @@ def sample_after(
     live = torch.arange(len(samples), device=starts.device)
     while len(live):
         uniform = torch.rand(len(live), 2, generator=generator, device=generator.device)
-        drawn = draw_from_logits(logits, parents, uniform.to(live.device))
+        drawn = draw_from_logits(logits / rollouts.temperature, parents, uniform.to(live.device))
         grows = (drawn != EOS) & (lengths[live] < rollouts.max_length)
         live, drawn = live[grows], drawn[grows]
         samples[live, lengths[live]] = drawn

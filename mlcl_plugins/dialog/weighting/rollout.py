@@ -41,6 +41,7 @@ class Rollouts:
     mode: str
     samples: int
     max_length: int
+    temperature: float = 1.0  # of a pretrained model
 
 
 class Samples(NamedTuple):

@@ -4,17 +4,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 
 from mlcl_plugins.dialog.data.tokens import EOS, Pairs, Ragged
-from mlcl_plugins.dialog.weighting.losses import Spread, contrast_weights, pair_weights
+from mlcl_plugins.dialog.weighting.losses import Spread, contrast_weights, pair_weights, spread_of
 from mlcl_plugins.files.errors import InputError
 from mlcl_plugins.files.reading import PathLike
 from mlcl_plugins.files.writing import read_manifest, whole_folder
 
 SCORES_KIND, _VERSION = "token scores", 1
+NEUTRAL = 0.5  # as the score of every word, it gives each the contrast weight 1
 _BLOCK = 2**20
 
 
@@ -25,6 +27,7 @@ class TokenScores:
     spread: Spread  # of q_t over the words
     final: bool  # a baseline's weights, to be used as they are
     pair_columns: np.ndarray | None  # (pairs, k): the scores of the true responses
+    pair_unit: float = 0.0  # their least deviation: scores that hardly differ stay so
 
     def pair_means(self) -> np.ndarray:
         if self.pair_columns is None:
@@ -34,6 +37,10 @@ class TokenScores:
             )
         return self.pair_columns.mean(1)
 
+    def pair_spread(self) -> Spread:
+        mean, deviation = spread_of(torch.from_numpy(self.pair_means()))
+        return Spread(mean, max(deviation, self.pair_unit))
+
     def means(self) -> np.ndarray:
         return self.columns.mean(1)
 
@@ -42,7 +49,8 @@ class TokenScores:
         scores, words = torch.from_numpy(self.means()), torch.from_numpy(responses.flat != EOS)
         weights = contrast_weights(scores, words, temperature=temperature).numpy()
         if pair:
-            factors = pair_weights(torch.from_numpy(self.pair_means()), contrast=pair).numpy()
+            by_pair = torch.from_numpy(self.pair_means())
+            factors = pair_weights(by_pair, contrast=pair, spread=self.pair_spread()).numpy()
             weights *= np.repeat(factors, self.sizes)
         return weights
 
@@ -59,6 +67,7 @@ def writing_scores(
     method: dict[str, object],
     final: bool = False,
     pair_columns: np.ndarray | None = None,
+    pair_unit: float = 0.0,
 ) -> Iterator[np.ndarray]:
     """Yield a (tokens, columns) array to fill. `method` records how the scores were made."""
     with whole_folder(path, kind=SCORES_KIND, version=_VERSION) as (folder, manifest):
@@ -73,11 +82,16 @@ def writing_scores(
         manifest.update(final=final, method=method, pair_scores=pair_columns is not None)
         if pair_columns is not None:
             np.save(folder / "pairs.npy", pair_columns.astype(np.float32))
+            manifest.update(pair_unit=pair_unit)
+
+
+def scores_belong_to(path: PathLike, pairs: Pairs) -> bool:
+    return _manifest(path)["data"] == pairs.fingerprint()
 
 
 def read_scores(path: PathLike, pairs: Pairs) -> TokenScores:
-    manifest = read_manifest(path, kind=SCORES_KIND, version=_VERSION, made_by="mlcl dialog weigh")
-    if manifest["data"] != pairs.fingerprint():
+    manifest = _manifest(path)
+    if not scores_belong_to(path, pairs):
         raise InputError(
             f"{path} holds scores for other training pairs, or for the other direction. "
             "Run `mlcl dialog weigh` on this data."
@@ -85,7 +99,12 @@ def read_scores(path: PathLike, pairs: Pairs) -> TokenScores:
     columns = _mapped(Path(path, "scores.npy"))
     pair_columns = _mapped(Path(path, "pairs.npy")) if manifest.get("pair_scores") else None
     spread = Spread(manifest["mean"], manifest["deviation"])
-    return TokenScores(columns, pairs.responses.sizes, spread, manifest["final"], pair_columns)
+    sizes, unit = pairs.responses.sizes, manifest.get("pair_unit", 0.0)
+    return TokenScores(columns, sizes, spread, manifest["final"], pair_columns, unit)
+
+
+def _manifest(path: PathLike) -> dict[str, Any]:
+    return read_manifest(path, kind=SCORES_KIND, version=_VERSION, made_by="mlcl dialog weigh")
 
 
 def _spread_over_words(scores: np.ndarray, tokens: np.ndarray) -> Spread:

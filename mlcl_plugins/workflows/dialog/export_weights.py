@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from mlcl_plugins.dialog import LSTM_LOSS, PRETRAINED_LOSS
+from mlcl_plugins.dialog import CHAT_LOSS, LSTM_LOSS, TASK_LOSS
 from mlcl_plugins.dialog.data.tokens import EOS, Pairs, Ragged
 from mlcl_plugins.dialog.data.turns import ASSISTANT, SYSTEM, ChatPair, Turn
 from mlcl_plugins.dialog.generator.pretrained.loading import load_codec
+from mlcl_plugins.dialog.weighting.copying import copying_is_usual
 from mlcl_plugins.dialog.weighting.score_store import TokenScores, read_scores
 from mlcl_plugins.dialog.weighting.spans import ends_in_response, token_weights
 from mlcl_plugins.dialog.weighting.trainers import IGNORED
@@ -22,6 +23,7 @@ from mlcl_plugins.files.writing import protect_inputs, write_lines
 from mlcl_plugins.tasks.chat_text import example_of
 from mlcl_plugins.tasks.dialog_folder import DialogFolder
 from mlcl_plugins.text.pretrained import Pretrained
+from mlcl_plugins.workflows.dialog.weighting.best_answers import data_that_was_weighed
 from mlcl_plugins.workflows.runner.resuming import BEST
 
 Record = dict[str, Any]
@@ -60,7 +62,7 @@ def export_weights(
 ) -> int:
     """Return how many pairs were written. `changes` are to the loss, where they are not None."""
     protect_inputs([out], [scores, data, model])
-    folder = DialogFolder(data)
+    folder = data_that_was_weighed(scores, DialogFolder(data))
     pairs, texts = folder.pairs("train"), folder.chat_pairs("train")
     loss, stored = _training(scores, model, folder)
     loss = dataclasses.replace(loss, **{k: v for k, v in changes.items() if v is not None})
@@ -89,7 +91,10 @@ def _training(scores: Path, model: Path | None, folder: DialogFolder) -> tuple[_
         if model:
             raise InputError(f"{model} was not trained with --weights-path. Give one that was.")
     note("the weights are the recipe's default; --model gives those of a checkpoint")
-    return _Loss.of_recipe(PRETRAINED_LOSS if folder.pretrained else LSTM_LOSS), {}
+    default = LSTM_LOSS
+    if folder.pretrained:
+        default = TASK_LOSS if copying_is_usual(folder.chat_pairs("train")) else CHAT_LOSS
+    return _Loss.of_recipe(default), {}
 
 
 def _spans(pair: ChatPair, weights: np.ndarray, folder: DialogFolder) -> tuple[list, float]:

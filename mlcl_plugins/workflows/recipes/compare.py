@@ -30,6 +30,8 @@ def steps(settings: CompareSettings, run: Path) -> Iterator[Step]:
         if SYSTEMS[system].needs_ratings and not has_ratings:
             note(f"[{system}] n/a: the pairs have no ratings")
             continue
+        if SYSTEMS[system].is_calibrated:
+            yield from make.token_scores()  # a training's length may follow from their pairs
         seeds = range(1, (settings.seeds if system in OURS + CONTROLS else 1) + 1)
         trainings = [make.system(system, number) for number in seeds]
         for *needed, model in trainings:
@@ -59,7 +61,7 @@ class _SystemSteps(GeneratorSteps):
         warm = (
             self.warm_start("warm-s2s", self._no_memory()) if loss == "s2s" else self.warm_start()
         )
-        model = self.fine_tune(name, warm, options, weighing[-1:])
+        model = self.fine_tune(name, warm, options, weighing[-1:], self._data_of(system))
         return [*weighing, *([] if self._settings.pretrained else [warm]), model]
 
     def with_mmi(self, model: Step, queries: Path) -> list[Step]:
@@ -72,6 +74,9 @@ class _SystemSteps(GeneratorSteps):
         tuned = self.tune_mmi(name, model, reverse, queries=count)
         answers = self.respond(name, model, [tuned, first], few, mmi_path=self._run / f"{name}.pt")
         return [reverse, first, tuned, answers]
+
+    def _data_of(self, system: str) -> Path:
+        return self.weighed_data if SYSTEMS[system].is_calibrated else self.data
 
     def _no_memory(self) -> list[str]:
         shared = self.shared_options
@@ -111,7 +116,7 @@ class _SystemSteps(GeneratorSteps):
                 "seed": seed,
             }
         out = f"weights-{name}"
-        job = partial(_reweigh, system, self.data, out=self._run / out, **options)
+        job = partial(_reweigh, system, self._data_of(system), out=self._run / out, **options)
         return [*needed, Step(out, job, makes=[out], after=needed[-1:], reads=given(vectors))]
 
 

@@ -20,10 +20,11 @@ def steps(settings: DialogSettings, run: Path) -> Iterator[Step]:
         scoring = make.calibrator()
         options = ["--calibrator-path", make.best(scoring[-1])]
         options += ["--rollout", settings.rollout, "--rollouts", settings.rollouts]
+    yield from scoring
     warm = make.warm_start()
-    model = make.fine_tune("model", warm, [*options, *make.loss], scoring[-1:])
+    model = make.fine_tune("model", warm, [*options, *make.loss], scoring[-1:], make.weighed_data)
     plain = make.fine_tune("plain", warm, PLAIN_LOSS)
-    yield from (*scoring, *([] if settings.pretrained else [warm]), model, plain)
+    yield from (*([] if settings.pretrained else [warm]), model, plain)
 
     def respond(name: str, split: str, prefix: str = "") -> Step:
         generator, asked = model if name == "model" else plain, make.queries_of(split)
@@ -35,7 +36,7 @@ def steps(settings: DialogSettings, run: Path) -> Iterator[Step]:
     # Only a judge can choose a model, and only one that grades can prefer the untuned one.
     candidates = (names if make.judge.grades else names[-2:]) if make.judge else []
     responses += [respond(name, "valid", "valid-") for name in candidates]
-    if settings.mmi == "tuned":
+    if settings.uses_mmi():
         yield (reverse := make.reverse())
         for generator, name in ((plain, "mmi-plain"), (model, "mmi")):
             yield (tuned := make.tune_mmi(name, generator, reverse, queries=settings.tune_queries))

@@ -8,12 +8,12 @@ from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
-from mlcl_plugins.dialog.calibrator.judge_names import judge_files, names_reward_model
+from mlcl_plugins.dialog.calibrator.judge_names import judge_files, names_code, names_reward_model
 from mlcl_plugins.dialog.calibrator.pretrained import DEFAULT, ENCODERS
 from mlcl_plugins.files.errors import InputError
 from mlcl_plugins.files.extras import require_extra
 from mlcl_plugins.files.options import ReadOptions
-from mlcl_plugins.text.languages import LANGUAGE_TAG, language_code
+from mlcl_plugins.text.languages import LANGUAGE_TAG
 from mlcl_plugins.workflows.dialog.evaluation.systems import DEFAULT_SYSTEMS, TRAINING_ORDER
 from mlcl_plugins.workflows.recipes.query_languages import Language, query_languages, split_code
 from mlcl_plugins.workflows.runner.step import leaves
@@ -91,9 +91,14 @@ class GeneratorSettings(RecipeSettings):
     word_vectors: Path | None = _option(None, "Pretrained word vectors for the calibrator.")
     teacher: str | None = _option(
         None,
-        "What teaches the calibrator: `default`, a file of `calibrate`, a reward model, "
-        "FILE.py:FUNCTION or `none`. With --policy context it replaces the calibrator, and "
-        "English gets `default`.",
+        "What grades answers in training: FILE.py:FUNCTION, a reward model, `default`, a file of "
+        "`calibrate`, or `none` for a CNN that learns from PAIRS. [default: with --pretrained, "
+        "the reverse model; else none]",
+    )
+    samples: int = _option(
+        4,
+        "With --pretrained: the model's own answers to a query that a checker or reward model "
+        "grades, to replace worse ones.",
     )
     teacher_pairs: int = _option(10_000, "How many pairs the teacher scores.")
     partial_echoes: bool = _option(False, "Give shared words no credit, as with a teacher.")
@@ -107,7 +112,8 @@ class GeneratorSettings(RecipeSettings):
     )
     calibrator_epochs: float = _option(3, "Epochs of the calibrator.")
     batch_size: int | None = _option(
-        None, "Pairs on each worker. [default: 64 in all; 16 conversations if pretrained]"
+        None,
+        "Pairs on each worker. [default: 64 in all; if pretrained, conversations with 16 answers]",
     )
     valid: Path | None = None
     test: Path | None = None
@@ -128,10 +134,13 @@ class GeneratorSettings(RecipeSettings):
         return bool(self.pretrained) and self.policy == "context"
 
     def chosen_teacher(self) -> str | None:
-        if self.teacher:
-            return None if self.teacher == "none" else self.teacher
-        is_english = language_code(self.lang or "en") == "en"
-        return DEFAULT if self.weighs_by_context() and is_english else None
+        return None if self.teacher == "none" else self.teacher
+
+    def grades_samples(self) -> bool:
+        """A calibrator does not know a right answer from a wrong one, so it chooses none."""
+        teacher = self.chosen_teacher()
+        knows = teacher and (names_code(teacher) or names_reward_model(teacher))
+        return bool(self.samples and knows) and self.weighs_by_context()
 
     def check(self) -> None:
         super().check()
@@ -167,11 +176,16 @@ class DialogSettings(GeneratorSettings):
     recipe = "dialog"
 
     scores: Literal["stored", "fresh"] = _option("stored", "Roll out once, or every update.")
-    mmi: Literal["tuned", "none"] = _option("tuned", "Whether to decode with MMI too.")
+    mmi: Literal["tuned", "none"] | None = _option(
+        None, "Whether to decode with MMI too. [default: tuned; none with --pretrained]"
+    )
     tune_queries: int = _option(500, "Validation queries for tuning MMI.")
 
     def weighs_by_context(self) -> bool:
         return super().weighs_by_context() and self.scores == "stored"
+
+    def uses_mmi(self) -> bool:
+        return self.mmi == "tuned" if self.mmi else not self.pretrained
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -187,7 +201,7 @@ class CompareSettings(GeneratorSettings):
 
     systems: Sequence[str] = _option(
         DEFAULT_SYSTEMS,
-        f"Which to train, by default all but the last two: {', '.join(TRAINING_ORDER)}.",
+        f"Which to train, by default all but pairs, filtered and dft: {', '.join(TRAINING_ORDER)}.",
     )
     seeds: int = _option(3, "Fine-tuning seeds for plain, default and the controls.")
     beam: int = _option(1, "Beam size without MMI.")

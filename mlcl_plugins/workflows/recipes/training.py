@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mlcl_plugins.dialog.data.exact import TOKENS_SUFFIX, exact_pairs
@@ -46,6 +46,12 @@ class Schedule:
     update_freq: Sequence[int] = (1,)  # batches in an update, by epoch; the last one stays
     max_tokens: int | None = None  # in a batch, with padding
     by_conversation: bool = False  # a batch counts these, and not pairs
+
+    def in_conversations(self, data: Path) -> "Schedule":
+        """With as many conversations in a batch as have about `batch_size` answers."""
+        runs = conversations(exact_pairs(data, "train"))
+        size = round(self.batch_size * len(runs) / sum(map(len, runs)))
+        return replace(self, batch_size=max(size, 1))
 
     def updates(self, data: Path) -> int:
         batches = math.ceil(self._batches(data) / self.workers)

@@ -19,6 +19,7 @@ from mlcl_plugins.criterions.token_calibrated_nll import (
     TokenCalibratedNllConfig,
 )
 from mlcl_plugins.dialog.data.batches import on_device
+from mlcl_plugins.dialog.data.exact import exact_pairs
 from mlcl_plugins.dialog.data.tokens import PAD
 from mlcl_plugins.dialog.data.turns import alternating
 from mlcl_plugins.dialog.weighting import chat_rollouts
@@ -26,6 +27,7 @@ from mlcl_plugins.dialog.weighting.rollout import Rollouts
 from mlcl_plugins.files.checkpoints import read_checkpoint
 from mlcl_plugins.files.reading import read_lines
 from mlcl_plugins.models.loading import load_generator
+from mlcl_plugins.workflows.dialog.weighting.best_answers import write_best_answers
 
 CONTRAST = {"token_weights": "contrast", "contrast_temperature": 1.5, "pair_contrast": 0.5}
 ROWS = [0, 1, 2, 3, 50]
@@ -138,7 +140,7 @@ def run(adapted, tmp_path_factory):
         pretrained=adapted.base,
         teacher=f"{root}/check.py:score",
         judge=lambda chats: [any("tool_calls" in turn for turn in chat[:-1]) for chat in chats],
-        mmi="none",
+        samples=0,
         precision="fp32",
         train_options=["--contrast-temperature", 2, "--end-weight", 3, "--nll-weight", 0.25],
     )
@@ -152,6 +154,21 @@ def test_the_reports_judge_reads_the_calls_before_an_answer(run):
     scores = json.loads((run / "metrics.json").read_text())["scores"]
     assert 0 < share < 1 and list(scores) == ["untuned", "plain", "model", "references"]
     assert [score["mean"] for score in scores.values()] == pytest.approx([share] * 4)
+
+
+def test_a_sample_replaces_no_call(run, tmp_path):
+    def prefers_samples(chats):
+        return [chat[-1] not in logged for chat in chats]
+
+    pairs, out = list(exact_pairs(run / "data", "train")), tmp_path / "train.exact.jsonl"
+    logged = [pair.answer.message() for pair in pairs]
+    options = {"scores": tmp_path / "w", "samples": 32, "precision": "fp32", "seed": 1}
+    model = run / "plain/checkpoint_best.pt"
+    write_best_answers(model, prefers_samples, run / "data", out=out, **options)
+    replaced = [
+        old for old, new in zip(pairs, exact_pairs(tmp_path, "train"), strict=True) if old != new
+    ]
+    assert replaced and any(p.extras for p in pairs) and not any(p.extras for p in replaced)
 
 
 def test_trl_trains_with_the_loss_that_the_recipe_trained_with(run, adapted, tmp_path, monkeypatch):

@@ -26,6 +26,7 @@ from mlcl_plugins.workflows.dialog.evaluation.report_parts import (
     perplexity,
 )
 from mlcl_plugins.workflows.dialog.scoring.explain import HeatMap, context_heat_map, heat_map
+from mlcl_plugins.workflows.dialog.weighting.best_answers import data_that_was_weighed
 
 _SYSTEMS = {
     "untuned": "Untuned",
@@ -54,7 +55,7 @@ def write_report(
 
     `names` are those of the files in RUN/responses; valid-NAME answers the validation queries.
     With a pretrained model, `policy` names the generator in RUN whose rollouts the page shows,
-    or is `context`. `scorer` names a calibrator that stood in for RUN's own.
+    or is `context`. `scorer` names what scored the pairs in place of RUN's own calibrator.
     """
     systems = {name: label for name, label in _SYSTEMS.items() if name in names}
     data = DialogFolder(run / "data")
@@ -168,7 +169,8 @@ def _perplexities(run: Path, data: DialogFolder, *, untuned: bool) -> dict[str, 
 
 def _heat_map(run: Path, data: DialogFolder, policy: str | None, rollout: str) -> HeatMap:
     if policy == "context":
-        return context_heat_map(run / "weights", data, _SHADED_PAIRS)
+        weights = run / "weights"
+        return context_heat_map(weights, data_that_was_weighed(weights, data), _SHADED_PAIRS)
     pairs = data.chat_pairs("test")
     texts = [pair.texts for pair in pairs[:: math.ceil(len(pairs) / _SHADED_PAIRS)]]
     samples = 2 if policy and policy != "warm" else 16  # a pretrained model's are dear

@@ -19,6 +19,11 @@ class System:
     needs_ratings: bool = False
     is_control: bool = False
 
+    @property
+    def is_calibrated(self) -> bool:
+        """Whether it starts from the recipe's own scores."""
+        return self.weights in ("rollouts", "scores")
+
 
 SYSTEMS = {
     "s2s": System("S2S", "none", "s2s"),
@@ -36,6 +41,7 @@ SYSTEMS = {
     "pt": System("Pointwise alone", "scores", "default"),
     "pair": System("Pairwise alone", "scores", "default"),
     "sentence": System("One weight a sentence", "scores", "default"),
+    "pairs": System("Pair weights alone", "scores", "default"),
     "token": System("Token weights alone", "rollouts", "token"),
     "constant": System("Constant weights", "scores", "default", is_control=True),
     "shuffled": System("Shuffled weights", "scores", "default", is_control=True),
@@ -48,7 +54,7 @@ CONTROLS = tuple(name for name, system in SYSTEMS.items() if system.is_control)
 NEED_RATINGS = tuple(name for name, system in SYSTEMS.items() if system.needs_ratings)
 REWEIGHED = tuple(name for name, s in SYSTEMS.items() if s.weights not in ("none", "rollouts"))
 TRAINING_ORDER = (*OURS, *(name for name in SYSTEMS if name not in OURS))
-DEFAULT_SYSTEMS = tuple(name for name in TRAINING_ORDER if name not in ("filtered", "dft"))
+DEFAULT_SYSTEMS = tuple(name for name in TRAINING_ORDER if name not in ("pairs", "filtered", "dft"))
 TABLES = {
     "Baselines (Table 2)": ("s2s", "rw", "cn", "gt", "df", "df+", "eq12", *OURS),
     "The paper's ablations (Table 4); S2S is without both": (
@@ -57,6 +63,6 @@ TABLES = {
         "eq12-no-rc",
         "s2s",
     ),
-    "Ablations of the default": ("default", "ns", "pt", "pair", "sentence", "token"),
+    "Ablations of the default": ("default", "ns", "pt", "pair", "sentence", "pairs", "token"),
     "Controls": ("default", *CONTROLS),
 }

@@ -12,7 +12,12 @@ from mlcl_plugins.dialog.calibrator.network import SCORERS
 from mlcl_plugins.dialog.data.tokens import EOS, Pairs
 from mlcl_plugins.dialog.data.vectors import corpus_vectors, read_vectors
 from mlcl_plugins.dialog.weighting import baselines
-from mlcl_plugins.dialog.weighting.score_store import TokenScores, read_scores, writing_scores
+from mlcl_plugins.dialog.weighting.score_store import (
+    NEUTRAL,
+    TokenScores,
+    read_scores,
+    writing_scores,
+)
 from mlcl_plugins.files.errors import InputError
 from mlcl_plugins.files.writing import protect_inputs
 from mlcl_plugins.tasks.dialog_folder import DialogFolder
@@ -43,6 +48,7 @@ class Reweighing:
             method={"kind": kind},
             final=final,
             pair_columns=None if final else self._pair_columns(kind),
+            pair_unit=0.0 if final or kind == "rarity" else self._stored.pair_unit,
         ) as file:
             file[:, 0] = values
 
@@ -55,6 +61,8 @@ class Reweighing:
             return baselines.shuffled_among_words(self._stored.means(), responses, seed=self.seed)
         if kind == "rarity":
             return baselines.rarity(responses)
+        if kind == "pairs":
+            return np.full(len(responses.flat), NEUTRAL)
         if kind == "constant":
             return self._constant()
         return baselines.per_token(self._sentence_values(kind), responses)
