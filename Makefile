@@ -23,29 +23,20 @@ demo-clir: $(INSTALLED)
 		--dictionary examples/clir/products.tsv --dictionary examples/clir/dictionary.tsv
 
 DEMO_MODEL := HuggingFaceTB/SmolLM2-135M-Instruct
-DEMO_JUDGE := intfloat/e5-small-v2
-DEMO_ENCODER := sentence-transformers/all-MiniLM-L6-v2
 
 demo: $(INSTALLED)
-	@if $(BIN)/python examples/dialog/load_models.py $(DEMO_MODEL) $(DEMO_ENCODER) $(DEMO_JUDGE); then \
+	@if $(BIN)/python examples/dialog/load_model.py $(DEMO_MODEL); then \
 	  $(MAKE) demo-pretrained; \
 	else \
-	  echo 'The pretrained models did not load, so this trains an LSTM from scratch: make demo-lstm'; \
+	  echo 'The pretrained model did not load, so this trains an LSTM from scratch: make demo-lstm'; \
 	  $(MAKE) demo-lstm; \
 	fi
 
-runs/chats.clean.tsv: | $(INSTALLED)
-	$(BIN)/python preprocess/chitchat.py --max-words 25 --max-pairs 900 --per-dialogue 8 \
-	  --out runs/chats.tsv
-	$(BIN)/mlcl dialog clean runs/chats.tsv --keep 0.55 --out $@ --report runs/chats.clean.html
-
-demo-pretrained: $(INSTALLED) runs/chats.clean.tsv
-	recipes/dialog.sh runs/chats.clean.tsv runs/demo-pretrained --pretrained $(DEMO_MODEL) \
-	  --judge $(DEMO_JUDGE) --mmi none
-	@printf '\nThe calibrated model, on everyday questions:\n'
-	@$(BIN)/mlcl dialog respond runs/demo-pretrained/model/checkpoint_best.pt --precision auto \
-	  --input examples/dialog/questions.txt >runs/demo-answers.txt
-	@sed 's/^/> /' examples/dialog/questions.txt | paste -d '\n' - runs/demo-answers.txt
+demo-pretrained: $(INSTALLED)
+	$(BIN)/python examples/dialog/bookings.py runs/bookings
+	recipes/dialog.sh runs/bookings/train.jsonl runs/demo-pretrained --pretrained $(DEMO_MODEL) \
+	  --valid runs/bookings/valid.jsonl --test runs/bookings/test.jsonl \
+	  --judge examples/dialog/bookings.py:score
 	@echo 'Talk to it: .venv/bin/mlcl dialog chat runs/demo-pretrained/model/checkpoint_best.pt'
 
 demo-lstm: $(INSTALLED)
