@@ -1,46 +1,106 @@
-"""Small splits of a corpus, on which a pretrained model can be tuned many times on a CPU."""
+"""Four small tasks, on which a pretrained model can be tuned many times on a CPU.
 
+Each gets a folder with train.jsonl, valid.jsonl and test.jsonl, from the corpora in DATA.
+"""
+
+import json
 import random
+import subprocess
+import sys
 from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
+
+from checkers import squeezed
 
 from mlcl_plugins.dialog.data.pairs import PAIR_COLUMNS
-from mlcl_plugins.files.tables import Table, tsv_line
+from mlcl_plugins.files.reading import read_lines
+from mlcl_plugins.files.tables import Table
 from mlcl_plugins.files.writing import write_lines
 
-VALID, TEST = 250, 400
-CORRUPTED_SHARE = 0.2
-Row = tuple[str, str, str]  # query, response, dialogue
+PREPROCESS = Path(__file__).resolve().parents[1] / "preprocess"
+SPLITS = ("train", "valid", "test")
+Record = dict[str, Any]
+_INSTRUCTION_WORDS = 120  # in a task and its answer; longer ones take too long to answer
 
 
-def write_splits(table: Path, folder: Path, *, pairs: int) -> None:
-    """Write valid.tsv, test.tsv, train.tsv and corrupted.tsv, without any ratings.
+def e2e(data: Path, folder: Path) -> None:
+    _convert("e2e", data / "e2e", folder)
 
-    Each held-out query is from a dialogue of its own, so that a few hundred span many topics.
-    """
-    by_dialogue: dict[str, list[Row]] = defaultdict(list)
+
+def sgd(data: Path, folder: Path) -> None:
+    """A value counts only if the conversation has it. Only turns with such a value are tested."""
+    _convert("sgd", data / "sgd", folder)
+    for split in SPLITS:
+        conversations = records(folder / f"{split}.jsonl")
+        for conversation in conversations:
+            said = ""
+            for message in conversation["messages"]:
+                values = [v for v in message.pop("must_state", ()) if squeezed(v) in said]
+                said += squeezed(message["content"] + str(message.get("tool_calls", "")))
+                if values:
+                    message["must_state"] = values
+                elif split != "train" and message["role"] == "assistant":
+                    message["weight"] = 0
+        _write(folder / f"{split}.jsonl", conversations)
+
+
+def small_talk(data: Path, folder: Path) -> None:
+    """Each held-out query is from a dialogue of its own, so that a few hundred span many topics."""
+    table, (valid, test) = folder / "pairs.tsv", (250, 400)
+    options = ["--max-words", "20", "--max-pairs", "80000", "--seed", "2"]
+    _convert("self_dialogue", data / "self-dialogue", table, *options)
+    by_dialogue: dict[str, list[Record]] = defaultdict(list)
     for row in Table(table, PAIR_COLUMNS, required=2):
-        cells = row.cells
-        by_dialogue[cells["dialogue"]].append(
-            (cells["query"], cells["response"], cells["dialogue"])
-        )
+        by_dialogue[row.cells["dialogue"]].append(_chat(row.cells["query"], row.cells["response"]))
     chance = random.Random(1)
     dialogues = chance.sample(list(by_dialogue.values()), len(by_dialogue))
-    held_out = [chance.choice(dialogue) for dialogue in dialogues[: VALID + TEST]]
-    asked = {query.lower() for query, *_ in held_out}
+    held_out = [chance.choice(dialogue) for dialogue in dialogues[: valid + test]]
+    asked = set(map(_query, held_out))
     rest = [
-        row for rows in dialogues[VALID + TEST :] for row in rows if row[0].lower() not in asked
+        chat for chats in dialogues[valid + test :] for chat in chats if _query(chat) not in asked
     ]
-    train = chance.sample(rest, pairs)
-    splits = {"valid": held_out[:VALID], "test": held_out[VALID:], "train": train}
-    for name, rows in (splits | {"corrupted": corrupted(train)}).items():
-        lines = map(tsv_line, [("query", "response", "dialogue"), *rows])
-        write_lines(folder / f"{name}.tsv", lines)
+    _write_splits(folder, chance.sample(rest, 2000), held_out[:valid], held_out[valid:])
 
 
-def corrupted(rows: list[Row]) -> list[Row]:
-    """The first rows, which are in random order, each get the response of the one before."""
-    count = round(CORRUPTED_SHARE * len(rows))
-    spoilt = rows[:count]
-    swapped = [(query, spoilt[n - 1][1], name) for n, (query, _, name) in enumerate(spoilt)]
-    return swapped + rows[count:]
+def instructions(data: Path, folder: Path) -> None:
+    tasks = list(_instructions(data))
+    random.Random(1).shuffle(tasks)
+    _write_splits(folder, tasks[110:], tasks[:30], tasks[30:110])
+
+
+def records(path: Path) -> list[Record]:
+    return list(map(json.loads, read_lines(path)))
+
+
+def _instructions(data: Path) -> Iterator[Record]:
+    for path in sorted(data.glob("self-instruct/*/*.jsonl*")):
+        for task in records(path):
+            case = task["instances"][0]
+            query = f"{task['instruction']}\n\n{case['input']}".strip()
+            if len(f"{query} {case['output']}".split()) <= _INSTRUCTION_WORDS:
+                yield _chat(query, case["output"])
+
+
+def _chat(query: str, answer: str) -> Record:
+    turns = {"user": query, "assistant": answer}
+    return {"messages": [{"role": role, "content": text} for role, text in turns.items()]}
+
+
+def _query(chat: Record) -> str:
+    return chat["messages"][0]["content"].lower()
+
+
+def _convert(script: str, source: Path, out: Path, *options: str) -> None:
+    command = [sys.executable, PREPROCESS / f"{script}.py", "--source", source, "--out", out]
+    subprocess.run([*command, *options], check=True)
+
+
+def _write_splits(folder: Path, *splits: list[Record]) -> None:
+    for name, chats in zip(SPLITS, splits, strict=True):
+        _write(folder / f"{name}.jsonl", chats)
+
+
+def _write(path: Path, chats: Iterable[Record]) -> None:
+    write_lines(path, (json.dumps(chat, ensure_ascii=False) for chat in chats))
