@@ -31,12 +31,16 @@ class Verdict(NamedTuple):
         return f"{self.headline} {self.reasons}"
 
 
-def verdict(changes: Changes, queries: Sequence[str]) -> Verdict:
-    """Of the calibrated model against the plain one. Only a judge can say that it helped."""
+def verdict(changes: Changes, queries: Sequence[str], *, may_copy: bool = False) -> Verdict:
+    """Of the calibrated model against the plain one. Only a judge can say that it helped.
+
+    Where the log's own answers `may_copy`, an echo is no fault.
+    """
     if (count := len({query.lower() for query in queries})) < FEWEST_QUERIES:
         reason = f"A verdict takes {FEWEST_QUERIES} different queries, and there are {count}."
         return Verdict("undecided", "There are too few queries to tell.", reason)
-    moved = {key: direction(key, changes[key]) for key in _EFFECTS if key in changes}
+    read = [key for key in _EFFECTS if key in changes and not (may_copy and key == "echo")]
+    moved = {key: direction(key, changes[key]) for key in read}
     gains, losses = ([key for key in moved if moved[key] == sign] for sign in (1, -1))
     effects = [
         f"{_EFFECTS[key][key in losses]} ({_figure(key, changes)})" for key in losses + gains
@@ -57,14 +61,16 @@ def verdict(changes: Changes, queries: Sequence[str]) -> Verdict:
     return Verdict(*_outcome(gains, losses, is_graded=bool(score)), " ".join(reasons))
 
 
-def cautions(name: str, responses: Sequence[str], found: Statistics) -> Iterator[str]:
+def cautions(
+    name: str, responses: Sequence[str], found: Statistics, *, may_copy: bool = False
+) -> Iterator[str]:
     """The faults of one system that its averages would hide."""
     total, metrics = len(responses), found.metrics()
     text, count = commonest(responses, found)
     if count > 2 and count >= _ALARMING_SHARE * total:
         yield f"{name} gave one response, {excerpt(text)}, to {count:,} of {total:,} queries."
     for key, fault in {"echo": "echoed the query", "loop": "looped"}.items():
-        if metrics[key] >= _ALARMING_SHARE:
+        if metrics[key] >= _ALARMING_SHARE and not (may_copy and key == "echo"):
             yield f"{name} {fault} in {round(metrics[key] * total):,} of {total:,} responses."
 
 

@@ -75,3 +75,12 @@ def test_habits_are_counted_and_named():
     ]
     (sound,) = Evaluator([QUERIES]).statistics([FITTING], queries=QUERIES)
     assert not list(cautions("Plain", FITTING, sound))
+
+
+def test_an_echo_is_no_fault_where_the_log_copies():
+    (found,) = Evaluator([QUERIES]).statistics([QUERIES], queries=QUERIES)
+    assert any("echoed" in warning for warning in cautions("It", QUERIES, found))
+    assert not list(cautions("It", QUERIES, found, may_copy=True))
+    changes = {"echo": {"change": 0.4, "low": 0.3, "high": 0.5}}
+    assert verdict(changes, QUERIES).outcome == "harmed"
+    assert verdict(changes, QUERIES, may_copy=True).outcome == "undecided"

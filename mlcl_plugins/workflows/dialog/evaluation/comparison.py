@@ -10,6 +10,7 @@ import numpy as np
 from mlcl_plugins.dialog.evaluation.intervals import Changes, mean_metrics, relative_changes
 from mlcl_plugins.dialog.evaluation.metrics import Statistics
 from mlcl_plugins.dialog.evaluation.verdict import cautions, verdict
+from mlcl_plugins.dialog.weighting.copying import copying_is_usual
 from mlcl_plugins.files.html import write_page
 from mlcl_plugins.files.reading import read_lines
 from mlcl_plugins.files.writing import write_json
@@ -95,15 +96,14 @@ def write_comparison(
     ]
     examples = [s for s in ("s2s", "plain", "eq12", "default") if s in systems]
     ours = systems.get("default")
-    warnings = list(judge_cautions(judge)) + [
-        warning
-        for system in examples
-        for warning in cautions(SYSTEMS[system].label, responses[f"{system}.1"], runs[system][0])
-    ]
+    warnings, may_copy = list(judge_cautions(judge)), copying_is_usual(data.chat_pairs("train"))
+    for system in examples:
+        first_seed = responses[f"{system}.1"], runs[system][0]
+        warnings += cautions(SYSTEMS[system].label, *first_seed, may_copy=may_copy)
     write_page(
         run / "report.html",
         "comparison.html",
-        verdict=verdict(ours["against_plain"], queries) if ours else None,
+        verdict=verdict(ours["against_plain"], queries, may_copy=may_copy) if ours else None,
         warnings=warnings,
         tables={title: rows for title, rows in tables.items() if len(rows) > 1 or "MMI" in title},
         measured=systems["plain"]["metrics"],

@@ -10,8 +10,9 @@ from mlcl_plugins.dialog.evaluation.intervals import (
     relative_changes,
     shown_score,
 )
-from mlcl_plugins.dialog.evaluation.metrics import SCORE, Statistics
+from mlcl_plugins.dialog.evaluation.metrics import SCORE
 from mlcl_plugins.dialog.evaluation.verdict import FEWEST_QUERIES, cautions, commonest, verdict
+from mlcl_plugins.dialog.weighting.copying import copying_is_usual
 from mlcl_plugins.files.checkpoints import read_checkpoint
 from mlcl_plugins.files.html import write_page
 from mlcl_plugins.files.reading import read_parallel
@@ -79,16 +80,21 @@ def write_report(
     against_untuned = {}
     if policy:
         against_untuned = relative_changes([statistics["model"]], [statistics["untuned"]], queries)
-    verdicts = {name: verdict(found, queries) for name, found in changes.items()}
+    may_copy = copying_is_usual(data.chat_pairs("train"))
+    verdicts = {name: verdict(found, queries, may_copy=may_copy) for name, found in changes.items()}
     mmi = {name: _mmi_weights(run / file) for name, file in _MMI_FILES.items() if name in systems}
-    warnings = [*judge_cautions(judge), *_warnings(responses, statistics, mmi, against_untuned)]
+    warnings = list(judge_cautions(judge))
+    for name, label in systems.items():
+        warnings += cautions(label, responses[name], statistics[name], may_copy=may_copy)
+    warnings += _warnings(len(queries), mmi, against_untuned)
     scores = {
         name: {"mean": found.metrics()[SCORE]}
         | relative_changes([found], [statistics["plain"]], queries)[SCORE]
         for name, found in zip([*systems, "references"], measured, strict=True)
         if SCORE in found.means
     }
-    choice = _choice(run, data, [name for name in systems if f"valid-{name}" in names], judge)
+    validated = [name for name in systems if f"valid-{name}" in names]
+    choice = _choice(run, data, validated, judge, may_copy=may_copy)
     tested = data.chat_pairs("test"), data.quality("test")
     assessed = None if scorer else assess_calibrator(run / "calibrator" / _BEST, *tested)
     results = {
@@ -129,7 +135,9 @@ def write_report(
     for name, score in scores.items():
         change = "" if name == "plain" else f"  against plain {shown_score(score)}"
         summary.append(f"  {systems.get(name, 'References'):18}{score['mean']:7.3f}{change}")
-    summary += [f"{_COMPARED[name]}: {found}" for name, found in verdicts.items()]
+    summary += [
+        f"{_COMPARED[name]}: {found}" if mmi else str(found) for name, found in verdicts.items()
+    ]
     summary += ["", f"{choice['headline']} {choice['reasons']}"]
     summary += [*(f"Beware: {warning}" for warning in warnings), ""]
     for query, *answers in evenly([queries, *responses.values()], 6):
@@ -139,7 +147,12 @@ def write_report(
 
 
 def _choice(
-    run: Path, data: DialogFolder, names: Sequence[str], judge: ReportJudge | None
+    run: Path,
+    data: DialogFolder,
+    names: Sequence[str],
+    judge: ReportJudge | None,
+    *,
+    may_copy: bool,
 ) -> dict[str, str]:
     """Which model to use. No test data takes part, so the test figures stay a fair estimate."""
     best, reasons = "plain", "Without --judge, validation data cannot show that calibration helps."
@@ -147,7 +160,8 @@ def _choice(
         queries, files = data.raw_text("valid", 0), [f"valid-{name}" for name in names]
         measured, _ = measure(run, files, data, "valid", vectors=None, judge=judge)
         systems = {name: [found] for name, found in zip(names, measured, strict=True)}
-        found = verdict(relative_changes(systems["model"], systems["plain"], queries), queries)
+        changes = relative_changes(systems["model"], systems["plain"], queries)
+        found = verdict(changes, queries, may_copy=may_copy)
         best, shows = ("model", "shows") if found.outcome == "helped" else ("plain", "cannot show")
         reasons = f"Validation data {shows} that calibration helps. On that data: {found.reasons}"
         if "untuned" in systems and len(set(queries)) >= FEWEST_QUERIES:
@@ -183,17 +197,12 @@ def _mmi_weights(path: Path) -> dict[str, float]:
 
 
 def _warnings(
-    responses: Mapping[str, list[str]],
-    statistics: Mapping[str, Statistics],
-    mmi: Mapping[str, Mapping[str, float]],
-    against_untuned: Changes,
+    queries: int, mmi: Mapping[str, Mapping[str, float]], against_untuned: Changes
 ) -> Iterator[str]:
-    for name, texts in responses.items():
-        yield from cautions(_SYSTEMS[name], texts, statistics[name])
     for name, weights in mmi.items():
         if not weights["backward"]:
             yield f"{_SYSTEMS[name]} does not use the reverse model: tuning chose λ = 0."
-    has_enough = len(responses["model"]) >= FEWEST_QUERIES
+    has_enough = queries >= FEWEST_QUERIES
     for key, better in {SCORE: "better", "relevance_no_echo": "more relevant"}.items():
         if has_enough and key in against_untuned and direction(key, against_untuned[key]) < 0:
             yield f"The judge finds the untuned model {better} than the calibrated one."

@@ -20,7 +20,7 @@ from mlcl_plugins.files.store import Store, content_key
 def stored_judge(judge: Judge, out: PathLike | None, store: Store | None) -> Iterator[Judge]:
     """`store` serves the work on `out`. A costly judge's scores stay for good, in OUT.scores."""
     with ExitStack() as stack:
-        remark = "resuming: what an earlier run scored is not scored again"
+        remark = "resuming: what an earlier run scored is not scored again" if out else ""
         if judge.is_costly and out and not is_stream(out):
             path = Path(f"{Path(out)}.scores")
             store = stack.enter_context(closing(Store(path)))
