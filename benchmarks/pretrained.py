@@ -1,10 +1,12 @@
-"""SmolLM2 in mlcl against transformers with peft: a training step, and rollouts.
+"""SmolLM2 in mlcl against TRL and transformers: a training step on conversations, and rollouts.
 
 It also prints what each stage costs for 1,000 pairs. Both sides have the same adapters and pairs,
 and use bf16 where the hardware has it.
 """
 
 import itertools
+import os
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -13,26 +15,29 @@ from typing import Any
 
 import numpy as np
 import torch
-from dialog import GENERATOR, SIDES, convert_pairs, run, splits_of
+from datasets import Dataset
+from dialog import GENERATOR, ROOT, SIDES, convert_pairs, run, splits_of
 from dialog_rollouts import median_seconds
 from fairseq import options, tasks
 from fairseq.dataclass.utils import convert_namespace_to_omegaconf
 from fairseq.trainer import Trainer
-from peft import LoraConfig, get_peft_model
+from peft import LoraConfig
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoModelForCausalLM
+from trl import SFTConfig, SFTTrainer
 
 from mlcl_plugins.api import Responder
 from mlcl_plugins.dialog.data.batches import padded
 from mlcl_plugins.dialog.data.tokens import Ragged
+from mlcl_plugins.dialog.data.turns import conversations
 from mlcl_plugins.dialog.weighting.chat_rollouts import sample_after
 from mlcl_plugins.dialog.weighting.rollout import Rollouts
 from mlcl_plugins.files.errors import note
 from mlcl_plugins.text.devices import dtype_for
 
 NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
-BATCH, REPEATS, UPDATES = 16, 2, 8
+BATCH, CONVERSATIONS, REPEATS, UPDATES = 16, 2, 3, 8
 ROLLED_OUT, SAMPLES, ANSWERED = 6, 2, 48
 DTYPE = dtype_for("auto")
 
@@ -41,7 +46,7 @@ def measure() -> dict[str, dict]:
     torch.set_num_threads(1)
     with tempfile.TemporaryDirectory() as scratch:
         data, checkpoint = prepared(Path(scratch)), Path(scratch, "model.pt")
-        step = training_step(trainer_of(data))
+        step = training_step(Path(scratch))
         trainer = trainer_of(data, "--top-layers", "8")
         batches = batches_of(trainer)
         top = [seconds_of(trainer.train_step, [next(batches)]) for _ in range(UPDATES)]
@@ -81,36 +86,51 @@ def batches_of(trainer: Trainer) -> Iterator[dict[str, Any]]:
     return (dataset.collater(rows[start : start + BATCH]) for start in itertools.count(0, BATCH))
 
 
-def training_step(trainer: Trainer) -> dict[str, Any]:
-    """Theirs is the usual loop: a padded batch, labels for the answer, and the model's own loss."""
-    batch, chat = next(batches_of(trainer)), trainer.task.chat
-    texts = [chat.texts("train")[row] for row in batch["id"]]
-    prompts = [chat.codec.prompt(pair.context) for pair in texts]
-    answers = [own_ids(chat.codec, pair.response) for pair in texts]
-    pairs = list(zip(prompts, answers, strict=True))
-    inputs = {
-        "input_ids": stacked([prompt + answer for prompt, answer in pairs], 0),
-        "attention_mask": stacked([[1] * len(prompt + answer) for prompt, answer in pairs], 0),
-        "labels": stacked([[-100] * len(prompt) + answer for prompt, answer in pairs], -100),
-    }
-    adapters = LoraConfig(r=16, lora_alpha=32, target_modules="all-linear")
-    model = get_peft_model(AutoModelForCausalLM.from_pretrained(NAME, dtype=DTYPE), adapters)
-    trained = [part for part in model.train().parameters() if part.requires_grad]
-    optimizer = torch.optim.Adam(trained, lr=0.001)
+def training_step(work: Path) -> dict[str, Any]:
+    """On the same support conversations. TRL gets them as tokens, with labels for the answers."""
+    shared, data = os.environ.get("MLCL_SHARED"), work / "conversations"
+    source = ("--source", Path(shared, "data", "sgd")) if shared else ()
+    run(sys.executable, ROOT / "preprocess/sgd.py", *source, "--out", work / "sgd")
+    run("mlcl", "dialog", "prepare", work / "sgd/train.jsonl", "--out", data, "--pretrained", NAME)
+    run("fairseq-preprocess", *SIDES, *splits_of(data))
+    trainer = trainer_of(data)
+    dataset, chat = trainer.task.dataset("train"), trainer.task.chat
+    batch = dataset.collater(list(range(CONVERSATIONS)))
+
+    rows = []
+    for conversation in conversations(chat.texts("train"))[:CONVERSATIONS]:
+        labels: list[int] = []
+        for example in (chat.codec.example(chat.texts("train")[row]) for row in conversation):
+            answer = chat.codec.to_model(torch.tensor(example.answer)).tolist()
+            labels += [-100] * (len(example.prompt) - len(labels)) + answer
+        rows.append({"input_ids": example.prompt + answer, "labels": labels})
+    settings = SFTConfig(
+        work / "trl",
+        max_length=None,
+        gradient_checkpointing=False,
+        use_cpu=True,
+        bf16=DTYPE is torch.bfloat16,
+        report_to="none",
+    )
+    peer = SFTTrainer(
+        AutoModelForCausalLM.from_pretrained(NAME, dtype=DTYPE),
+        settings,
+        train_dataset=Dataset.from_list(rows),
+        peft_config=LoraConfig(r=16, lora_alpha=32, target_modules="all-linear"),
+    )
+    optimizer, inputs = peer.create_optimizer(), peer.data_collator(rows)
+    peer.model.train()
 
     def theirs() -> None:
         optimizer.zero_grad()
         with in_precision():
-            loss = model(**inputs, use_cache=False).loss
-        loss.backward()
-        torch.nn.utils.clip_grad_norm_(trained, 25)
+            peer.compute_loss(peer.model, dict(inputs)).backward()
         optimizer.step()
 
-    seconds = median_seconds({"ours": lambda: trainer.train_step([batch]), "peft": theirs}, REPEATS)
-    per_thousand("an epoch, all layers", seconds["ours"], BATCH)
+    seconds = median_seconds({"ours": lambda: trainer.train_step([batch]), "TRL": theirs}, REPEATS)
     note(f"a step: {seconds}")
-    ratio = seconds["ours"] / seconds["peft"]
-    return {"ratio": ratio, "target": 1.1, "seconds": seconds, "higher_is_better": False}
+    ratio = seconds["ours"] / seconds["TRL"]
+    return {"ratio": ratio, "target": 1, "seconds": seconds, "higher_is_better": False}
 
 
 @torch.no_grad()
