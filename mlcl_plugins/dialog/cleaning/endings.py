@@ -130,7 +130,8 @@ def lacks_its_stop(pair: ChatPair) -> bool:
     peers = [line for line in above if bool(LIST_MARKER.match(line)) == is_item]
     peers = [line for line in peers if is_item or len(words_of(line)) > 8]
     if _has_sentences(last):
-        return all(map(_is_stopped, [*filter(_has_sentences, peers)][-3:]))
+        alike = [line for line in peers if is_item or _has_sentences(line)]
+        return all(map(_is_stopped, alike[-3:]))
     if not peers or not all(map(_is_stopped, peers[-3:])):
         return False
     words = last.rpartition(":")[2].split()

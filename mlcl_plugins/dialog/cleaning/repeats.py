@@ -91,7 +91,8 @@ def _picks_a_part(pair: ChatPair) -> bool:
     # A part in quotes, or in other case or spelling, is neither end of the query as it stands.
     query, part = pair.query.rstrip(" .!"), pair.response.rstrip(" .!")
     is_an_end = query.endswith(part[1:]) or query.startswith(part)
-    return is_question(pair.query) or says("alternative", pair.query) or not is_an_end
+    is_an_option = says("alternative", pair.query) and not says("alternative", pair.response)
+    return is_question(pair.query) or is_an_option or not is_an_end
 
 
 def is_loop(pair: ChatPair) -> bool:

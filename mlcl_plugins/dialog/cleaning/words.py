@@ -14,7 +14,7 @@ from mlcl_plugins.text.segmenters import UNSPACED_LETTER
 Words = tuple[str, ...]
 
 CODE = re.compile(r"```.*?```|`[^`\n]+`", re.DOTALL)
-LIST_MARKER = re.compile(r"^[ \t]*(?:\d+[.)]|[-*•])(?:\s+|$)", re.MULTILINE)
+LIST_MARKER = re.compile(r"^[ \t]*(?:\d+[-.)]|[-*•])(?:\s+|$)", re.MULTILINE)
 
 _UNSPACED = regex.compile(f"({UNSPACED_LETTER})")
 _SPACED_WORD = regex.compile(r"[\p{L}\p{M}\p{N}]+|\p{Extended_Pictographic}")
