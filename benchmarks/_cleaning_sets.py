@@ -345,11 +345,6 @@ def retyped(record: Messages) -> Messages:
     return chat(record[0]["content"].lower(), " ".join(words))
 
 
-def swapped(tasks: Keyed) -> Keyed:
-    others = iter(tasks[7:] + tasks[:7])
-    return spoiled(tasks, lambda _: next(others)[1][-1]["content"])
-
-
 def faults() -> dict[str, Keyed]:
     """By "reason: source". The real ones are as a model wrote them."""
     talk, tasks = small_talk()[:800], instructions()

@@ -22,8 +22,8 @@ from mlcl_plugins.files.reading import read_json
 from mlcl_plugins.files.writing import write_json, write_lines
 
 RESULTS = sets.OUT / "clean.json"
-_JUDGED_ANSWERS = 600  # of each sound set, since the judge is slow
-_SWAPPED = {"instructions": 999, "long answers": 100, "typed chat": 200}
+_JUDGED_ANSWERS = 500  # of each sound set, since the judge is slow
+_SWAPPED = {"instructions": 999, "long answers": 50, "support": 250}
 _RULES = """
 from mlcl_plugins.api import clean_log
 clean_log("log.jsonl", "kept.jsonl", rejected="dropped.jsonl", skip=["unfit"])
@@ -92,6 +92,18 @@ def among_cuts(half: str) -> dict[str, Any]:
     return {"dropped": sum(bool(v.reason) for v in verdicts[: len(sound)]), "of": len(sound)}
 
 
+def swapped(name: str, size: int, half: str) -> list[sets.Messages]:
+    """Each context with another one's answer, paired as in the fit of the judge."""
+    sys.path.insert(0, str(Path(__file__).parents[1] / "preprocess"))
+    import _tasks
+
+    from mlcl_plugins.dialog.calibrator.judge import conversation_of
+
+    data = Path(os.environ["MLCL_SHARED"], "data")
+    sound = _tasks.sample(data, name, size, held_out=half == "test")
+    return [list(map(dict, conversation_of(exchange))) for exchange in _tasks.swapped(sound)]
+
+
 def judge(half: str) -> dict[str, Any]:
     """With the default settings. The seconds leave out those that the judge takes to load."""
     from unittest import mock
@@ -107,8 +119,7 @@ def judge(half: str) -> dict[str, Any]:
             enough = sum(count <= _JUDGED_ANSWERS for count in answers)
             found[f"judged: {name}"] = dropped(records[:enough])
         for name, size in _SWAPPED.items():
-            swapped = half_of(sets.swapped(sets.SOUND[name]()), half)
-            found[f"judged: swapped {name}"] = dropped(swapped[:size])
+            found[f"judged: swapped {name}"] = dropped(swapped(name, size, half), only=["unfit"])
         refusals = {"real": sets.chatbots_refusals(), "stock": sets.answered_by(sets.REFUSALS)}
         for name, refused in refusals.items():  # the judge excuses some
             found[f"judged: {name} refusals"] = dropped(half_of(refused, half), skip=["duplicate"])

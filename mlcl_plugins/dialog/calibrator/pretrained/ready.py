@@ -14,6 +14,7 @@ _SETTLED_BY_WORDS, _SETTLED_BY_MEANING = 1.0, 0.0
 _SETTLED_MID_CHAT = -0.5  # by words; a short turn that shares none is never clearly unfit
 _TASK_MID_CHAT = 2  # after earlier turns, a query must plainly be a task to count as one
 _CHAT_LENIENCY = 1.5  # in `screen`, since people rightly change the subject in a chat
+_TASK_LENIENCY = 0.5  # in `screen`, since a lost answer costs more than a missed one
 _ENOUGH = -1  # the log of the share of the expected content that an answer needs
 _LENGTH = 1  # the column of `Signals.words` that has the answer's
 
@@ -61,7 +62,7 @@ class ReadyCalibrator(Judge):
             odds[places] = self.odds("meaning", in_doubt) + _CHAT_LENIENCY * ~is_task
             places = places[is_task & (odds[places] < _SETTLED_BY_MEANING)]
         if in_doubt := [exchanges[n] for n in places]:
-            odds[places] = self.odds("likelihood", in_doubt)
+            odds[places] = self.odds("likelihood", in_doubt) + _TASK_LENIENCY
         return (expit(odds) * self._civility(exchanges)).tolist()
 
     def fit(self, conversations: Sequence[Conversation]) -> list[float]:
@@ -86,7 +87,8 @@ class ReadyCalibrator(Judge):
             cosine, likelihood = signals.meaning(exchanges)[:, 0], signals.likelihood(exchanges)
             return np.column_stack([surplus.clip(max=_ENOUGH), copied, cosine, likelihood[:, :2]])
         if head == "likelihood":
-            return np.column_stack([self.odds("meaning", exchanges), signals.likelihood(exchanges)])
+            second_look = signals.likelihood(exchanges), signals.closest(exchanges)
+            return np.column_stack([self.odds("meaning", exchanges), *second_look])
         found = np.hstack([signals.words(exchanges), signals.meaning(exchanges)])
         # The longer an answer, the more its signals tell. Tasks and chats have their own weights.
         found = np.hstack([found, found * found[:, [_LENGTH]]])

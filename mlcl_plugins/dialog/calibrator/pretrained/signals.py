@@ -56,6 +56,14 @@ class Signals:
             rows.append([cosines[-1], cosines.max()])
         return np.array(rows)
 
+    def closest(self, exchanges: Sequence[Exchange]) -> np.ndarray:
+        """The highest cosine of any part of the answer with the query, or with a sentence of it."""
+        queries = [_turns(exchange)[-1] for exchange in exchanges]
+        asked = self._encode_each([[query, *sentences_of(query)] for query in queries])
+        answers = [exchange.response for exchange in exchanges]
+        said = self._encode_each([passages_of(text) + sentences_of(text) for text in answers])
+        return np.array([[(own @ theirs.T).max()] for own, theirs in zip(said, asked, strict=True)])
+
     def likelihood(self, exchanges: Sequence[Exchange]) -> np.ndarray:
         """How a language model reads the answer's start, in squashed nats.
 
