@@ -118,7 +118,7 @@ def is_refusal(pair: ChatPair) -> bool:
     has_a_ground = says("ground", text) or says("harm", text) or says("personal", pair.query)
     is_called_for = any(says(kind, requests) for kind in ("harm", "refusal", "may_decline"))
     order = pair.query.partition("\n")[0]  # without the text that it is about
-    is_called_for = is_called_for or says("own_affairs", order) or says("wording", order)
+    is_called_for = is_called_for or says("may_be_harmful", order) or says("wording", order)
     is_bound = has_limits(pair) or has_a(TOOL, pair)
     return not (answers_after_all or has_a_ground or is_called_for or is_bound)
 
