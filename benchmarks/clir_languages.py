@@ -101,19 +101,17 @@ def milliseconds(bundles: list[Path], texts: list[str]) -> np.ndarray:
 
     The bundles take turns, and so does the first place, since they share the stemmer's cache.
     """
-    times = np.zeros((_ROUNDS, 2, len(bundles)))
-    for own in times:
-        retrievers = list(enumerate(map(Retriever, bundles)))
-        for _, retriever in retrievers:
-            retriever.search(texts[0])
-        for row in own:
-            for text in texts[1:]:
-                retrievers.reverse()
-                for number, retriever in retrievers:
-                    start = time.process_time()
-                    retriever.search(text)
-                    row[number] += 1000 * (time.process_time() - start) / (len(texts) - 1)
-    return np.median(times, axis=0)
+    times, retrievers = np.zeros((2, len(bundles))), list(enumerate(map(Retriever, bundles)))
+    for _, retriever in retrievers:
+        retriever.search(texts[0])
+    for row in times:
+        for text in texts[1:]:
+            retrievers.reverse()
+            for number, retriever in retrievers:
+                start = time.process_time()
+                retriever.search(text)
+                row[number] += 1000 * (time.process_time() - start) / (len(texts) - 1)
+    return times
 
 
 def measure_searching(manuals: Path, dictionaries: dict[str, str], work: Path) -> None:

@@ -5,8 +5,8 @@ index lists the documents'. So every word votes, and the language with the most 
 """
 
 import functools
-import statistics
 from collections.abc import Container, Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 import regex
 
@@ -32,6 +32,7 @@ _UNKNOWN = 0.4  # anything else in the language's script, since no source has ev
 _OTHER_SENSE = 0.5
 # A listed word that they lack counts against their language, since only a translation finds it.
 _LOST = -3.0
+_TIE = 1e-6
 
 _NUMBER = regex.compile(r"[0-9]+(?:[.,][0-9]+)+")  # languages read 2.000 differently
 _RUN = regex.compile(
@@ -39,6 +40,13 @@ _RUN = regex.compile(
 )
 _UNSPACED = regex.compile(UNSPACED_LETTER)
 _MAX_RUNS, _MAX_RUN_CHARACTERS, _CACHED_RUNS = 30, 80, 10_000
+
+
+class Vote(NamedTuple):
+    """What is quick to know. `QueryLanguage.gain` is slow, and is needed only in a close call."""
+
+    sure: float
+    possible_gain: float = 0.0
 
 
 class QueryLanguage:
@@ -53,31 +61,42 @@ class QueryLanguage:
         self._model = model
         self._foreign_stop_words = stop_list(index.analyser.language) - self._function_words
 
-    def vote(self, run: str) -> float:
+    def vote(self, run: str) -> Vote:
         if _NUMBER.match(run):
-            return _LISTED * _is_in_documents(" ".join(self._analyser.words(run)), self._index)
+            read = " ".join(self._analyser.words(run))
+            return Vote(_LISTED * _is_in_documents(read, self._index))
         if not letter_pattern(self._analyser.language).search(run):
-            return _COPIED * _is_in_documents(run, self._index, self._foreign_stop_words)
-        return statistics.fmean(map(self._word_vote, self._analyser.words(run) or [run]))
-
-    def _word_vote(self, word: str) -> float:
+            return Vote(_COPIED * _is_in_documents(run, self._index, self._foreign_stop_words))
+        words = self._analyser.words(run) or [run]
+        votes = list(map(self._word_vote, words))
         # A glossary's rule is a user's wish, and outvotes the documents.
-        return self._source_vote(word) + _LISTED * (self._analyser.term(word) in self._ruled)
+        ruled = sum(self._analyser.term(word) in self._ruled for word in words)
+        sure = sum(vote.sure for vote in votes) + _LISTED * ruled
+        return Vote(sure / len(words), sum(vote.possible_gain for vote in votes) / len(words))
 
-    def _source_vote(self, word: str) -> float:
+    def gain(self, run: str) -> float:
+        """What other senses and compounds add to the run's sure vote."""
+        words, total = self._analyser.words(run) or [run], 0.0
+        for word in words:
+            if possible := self._word_vote(word).possible_gain:
+                is_theirs = _is_in_documents(word, self._index)
+                total += possible * (self._other_sense if is_theirs else self._is_derived)(word)
+        return total / len(words)
+
+    def _word_vote(self, word: str) -> Vote:
         if word in self._function_words:
-            return _LISTED
+            return Vote(_LISTED)
         listed = self._listing(word)
         if word in self._foreign_stop_words:
-            return _UNKNOWN * listed
+            return Vote(_UNKNOWN * listed)
         if _is_in_documents(word, self._index):
-            return _COPIED + (listed and listed * _OTHER_SENSE * self._other_sense(word))
-        if listed:
-            return listed
-        is_derived = (
-            split_compound(word, self._has_entry) or self._analyser.term(word) in self._grown
+            return Vote(_COPIED, listed * _OTHER_SENSE)
+        return Vote(listed) if listed else Vote(_UNKNOWN, _DERIVED - _UNKNOWN)
+
+    def _is_derived(self, word: str) -> float:
+        return (
+            bool(split_compound(word, self._has_entry)) or self._analyser.term(word) in self._grown
         )
-        return _DERIVED if is_derived else _UNKNOWN
 
     @functools.cached_property
     def _grown(self) -> Container[str]:
@@ -111,24 +130,34 @@ class Detector:
     def __init__(self, languages: Mapping[str, QueryLanguage], index: Index) -> None:
         self._languages, self._index = languages, index
         self._votes = functools.lru_cache(_CACHED_RUNS)(self._votes_of_run)
+        self._gain = functools.lru_cache(_CACHED_RUNS)(lambda code, run: languages[code].gain(run))
 
     def best(self, text: str, among: Sequence[str]) -> list[str]:
         """Those of the languages that have the most votes, in their order."""
-        totals = dict.fromkeys(among, 0.0)
-        for run in _runs(text):
-            size = len(run) / 2 if _UNSPACED.match(run) else 1  # in words, roughly
-            votes = self._votes(run)
-            for code in among:
-                totals[code] += size * votes[code]
+        # With each run's size in words, roughly.
+        runs = [(run, len(run) / 2 if _UNSPACED.match(run) else 1) for run in _runs(text)]
+        votes = {
+            code: [(run, size, self._votes(run)[code]) for run, size in runs] for code in among
+        }
+        totals = {code: sum(size * vote.sure for _, size, vote in votes[code]) for code in votes}
+        bar = max(totals.values()) - _TIE
+        close = [
+            code
+            for code in votes
+            if totals[code] + sum(size * vote.possible_gain for _, size, vote in votes[code]) > bar
+        ]
+        for code in close if len(close) > 1 else ():
+            open_runs = ((run, size) for run, size, vote in votes[code] if vote.possible_gain)
+            totals[code] += sum(size * self._gain(code, run) for run, size in open_runs)
         most = max(totals.values())
-        return [code for code in among if totals[code] > most - 1e-6]
+        return [code for code in close if totals[code] > most - _TIE]
 
-    def _votes_of_run(self, run: str) -> dict[str, float]:
+    def _votes_of_run(self, run: str) -> dict[str, Vote]:
         votes = {code: language.vote(run) for code, language in self._languages.items()}
         own = _LISTED * _is_in_documents(run, self._index)
-        if not own and max(votes.values()) >= _LISTED:
+        if not own and max(vote.sure for vote in votes.values()) >= _LISTED:
             own = _LOST
-        return {self._index.analyser.language: own} | votes
+        return {self._index.analyser.language: Vote(own)} | votes
 
 
 def _runs(text: str) -> Iterable[str]:
