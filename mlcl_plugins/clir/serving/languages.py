@@ -2,15 +2,28 @@
 
 from collections.abc import Sequence
 
+from mlcl_plugins.clir.candidates.weights import Weights
 from mlcl_plugins.clir.search.index import Index
 from mlcl_plugins.clir.serving.detection import Detector, QueryLanguage
 from mlcl_plugins.clir.serving.translation import QueryTranslator
 from mlcl_plugins.clir.serving.verbatim import Verbatim
 from mlcl_plugins.clir.translators.embedded import Translator
+from mlcl_plugins.clir.translators.mixture.decoder import WEIGHTS
 from mlcl_plugins.clir.translators.mixture.stored import Mixture
 from mlcl_plugins.clir.tuning.model import Model
 from mlcl_plugins.files.errors import InputError, excerpt
 from mlcl_plugins.text.languages import language_code
+
+
+def untuned_model(mixture: Mixture, index: Index) -> Model:
+    """The setting `posterior`: every translation, by its probability."""
+    return Model(
+        weights=Weights(dict(WEIGHTS)),
+        query_analyser=mixture.headwords.analyser,
+        document_analyser=index.analyser,
+        posterior=True,
+        scoring=index.scoring,
+    )
 
 
 class UnknownLanguageError(InputError):

@@ -19,12 +19,11 @@ from mlcl_plugins.clir.search.collection import (
     write_qrels,
 )
 from mlcl_plugins.clir.search.index import Index
-from mlcl_plugins.clir.serving.languages import Languages
+from mlcl_plugins.clir.serving.languages import Languages, untuned_model
 from mlcl_plugins.clir.translators.mixture.stored import Mixture
 from mlcl_plugins.files.errors import InputError, excerpt, note, warn
 from mlcl_plugins.files.writing import protect_inputs, whole_folder, write_lines
 from mlcl_plugins.text.languages import language_code
-from mlcl_plugins.workflows.clir.translation.sources import untuned_model
 
 CORPUS, LOG, CLICKS = "corpus.jsonl", "log.jsonl", "clicks.jsonl"
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from mlcl_plugins.clir.search.collection import find_corpus
 from mlcl_plugins.clir.search.index import Index
 from mlcl_plugins.clir.serving.bundle import KIND, Bundle, Documents, Language, save_bundle
+from mlcl_plugins.clir.serving.languages import untuned_model
 from mlcl_plugins.clir.serving.snapshot import require_whole
 from mlcl_plugins.clir.translators.glossary import read_glossary
 from mlcl_plugins.clir.translators.mixture.stored import Mixture
@@ -18,7 +19,6 @@ from mlcl_plugins.files.reading import read_json
 from mlcl_plugins.files.writing import RUN_KIND, kind_of, protect_inputs
 from mlcl_plugins.workflows.clir.data.private_features import without_private_words
 from mlcl_plugins.workflows.clir.search.loading import held_still, is_bundle, open_models
-from mlcl_plugins.workflows.clir.translation.sources import untuned_model
 
 UNTUNED = "untuned"  # the setting of a bundle that was made from the sources alone
 

@@ -3,11 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from mlcl_plugins.clir.candidates.weights import Weights
 from mlcl_plugins.clir.search.index import Index
-from mlcl_plugins.clir.translators.mixture.decoder import WEIGHTS
-from mlcl_plugins.clir.translators.mixture.stored import Mixture
-from mlcl_plugins.clir.tuning.model import Model
 from mlcl_plugins.files.writing import protect_inputs
 from mlcl_plugins.text.analyser import Analyser
 from mlcl_plugins.workflows.clir.translation.mixing import WIDTH, Sources, build_mixture
@@ -29,14 +25,3 @@ def write_translator(
     indexed = Index(index)
     analyser = Analyser(query_lang, indexed.analyser.pretokenized)
     build_mixture(out, sources, indexed, analyser, width=WIDTH, sentences={}, privacy=None)
-
-
-def untuned_model(mixture: Mixture, index: Index) -> Model:
-    """The setting `posterior`: every translation, by its probability."""
-    return Model(
-        weights=Weights(dict(WEIGHTS)),
-        query_analyser=mixture.headwords.analyser,
-        document_analyser=index.analyser,
-        posterior=True,
-        scoring=index.scoring,
-    )
