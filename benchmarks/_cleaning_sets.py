@@ -123,8 +123,8 @@ def chat_pairs() -> Iterator[list[str]]:
 
 def small_talk(start: int = 0) -> Keyed:
     """Four turns from each of 2,000 conversations of Self-dialogue."""
-    talks = itertools.groupby(chat_pairs(), lambda row: row[-1])
-    talks = itertools.islice(talks, start, start + 2000)
+    every_talk = itertools.groupby(chat_pairs(), lambda row: row[-1])
+    talks = itertools.islice(every_talk, start, start + 2000)
     turns = ((key, [row[0] for row in rows]) for key, rows in talks)
     return [(key, chat(*said[2:6])) for key, said in turns if len(said) >= 6]
 

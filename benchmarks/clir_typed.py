@@ -30,8 +30,14 @@ for line in sys.stdin:
 class Searcher:
     def __init__(self, checkout: Path, bundle: Path) -> None:
         command = [sys.executable, "-c", SEARCHER, str(bundle.resolve())]
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-        self.process = subprocess.Popen(command, cwd=checkout, text=True, **pipes)
+        self.process = subprocess.Popen(
+            command,
+            cwd=checkout,
+            text=True,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+        )
 
     def milliseconds(self, query: str) -> float:
         print(json.dumps(query), file=self.process.stdin, flush=True)

@@ -93,7 +93,14 @@ def _query(chat: Record) -> str:
 
 
 def _convert(script: str, source: Path, out: Path, *options: str) -> None:
-    command = [sys.executable, PREPROCESS / f"{script}.py", "--source", source, "--out", out]
+    command: list[str | Path] = [
+        sys.executable,
+        PREPROCESS / f"{script}.py",
+        "--source",
+        source,
+        "--out",
+        out,
+    ]
     subprocess.run([*command, *options], check=True)
 
 

@@ -61,7 +61,7 @@ def find_rivals(batch: Batch, scores: np.ndarray, judged: Sequence[Judgements]) 
         others[each.relevant] = 0
         if each.itself != ABSENT:
             others[each.itself] = 0
-        ahead = np.count_nonzero(others > bar)
+        ahead = int(np.count_nonzero(others > bar))
         rivals.append(index.best(others, min(ahead + _RUNNERS_UP, _MAX_RIVALS)).documents)
         ranks.append(ahead + 1)
     shares = np.concatenate([np.ones(len(own)) / max(len(own), 1) for own in rivals])

@@ -89,7 +89,8 @@ def _nll(
 ) -> list[np.ndarray]:
     """Sorted, so that neighbours share the most."""
     rows = list(zip(map(tuple, contexts), map(tuple, answers), strict=True))
-    distinct, device, found = sorted(set(rows)), network.lm.device, {}
+    distinct, device = sorted(set(rows)), network.lm.device
+    found: dict[tuple, np.ndarray] = {}
     for part in chunks(torch.tensor(list(_new_tokens(distinct))), _TOKENS):
         sides = zip(*distinct[part], strict=True)
         nll = network.nll(*(padded(Ragged.of(side), device=device) for side in sides))

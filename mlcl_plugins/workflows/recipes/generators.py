@@ -273,7 +273,12 @@ class GeneratorSteps:
             steps = [self.reverse()] if self.scorer else self.calibrator()
             scorer = self.best(steps[-1])
         job = partial(
-            weigh_by_context, s.pretrained, scorer, self.weighed_data, out=out, **self._precision
+            weigh_by_context,
+            str(s.pretrained),
+            scorer,
+            self.weighed_data,
+            out=out,
+            **self._precision,
         )
         after, reads = steps[-1:] or [self.binarize], [*self._teacher_file, *self._base_folder]
         return [
@@ -284,7 +289,11 @@ class GeneratorSteps:
     def _best_answers(self) -> list[Step]:
         """The steps to a second DATA, in which the plain model's samples replace worse answers."""
         s, plain, log = self._settings, self.plain(), self._run / f"{BEST_DATA}.jsonl"
-        options = {"scores": self._run / "weights", "samples": s.samples, "seed": s.seed}
+        options: dict[str, Any] = {
+            "scores": self._run / "weights",
+            "samples": s.samples,
+            "seed": s.seed,
+        }
         sources = self.best(plain), Path(str(self.teacher)), self.data
         job = partial(write_best_answers, *sources, out=log, **options, **self._precision)
         sampling = Step("samples", job, makes=[log.name], after=[plain], reads=self._teacher_file)

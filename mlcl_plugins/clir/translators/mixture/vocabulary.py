@@ -42,7 +42,7 @@ def save_vocabulary(folder: Path, index: Index) -> None:
 
 def _by_cognate_key(index: Index) -> dict[str, list[str]]:
     """Each term's word, under its own key and under its stem's."""
-    words = defaultdict(list)
+    words: dict[str, list[str]] = defaultdict(list)
     for word in filter(str.isalpha, commonest_words(index)):
         forms = map(plain_letters, (word, index.analyser.term(word)))
         for key in dict.fromkeys(map(cognate_key, forms)):

@@ -99,7 +99,8 @@ class _Sampler:
 
     def answers(self, contexts: Sequence[Context], store: Store) -> dict[Context, list[str]]:
         """The distinct samples for each context, less any that is empty or does not end."""
-        rows, found = self.task.chat.contexts(contexts), {}
+        rows = self.task.chat.contexts(contexts)
+        found: dict[Context, list[str]] = {}
         order = sorted(range(len(contexts)), key=lambda row: rows[row].tolist())
         at_once = samples_at_once(self._network, int(rows.sizes.max(initial=0)), self._rollouts)
         blocks = list(batched(order, max(at_once // self._rollouts.samples, 1)))
