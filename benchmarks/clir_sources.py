@@ -8,7 +8,7 @@ import argparse
 from pathlib import Path
 
 import numpy as np
-from _clir_commands import ROOT, convert
+from _clir_commands import ROOT, convert, news
 from _untuned import untuned
 from clir_tables import Tables
 
@@ -36,6 +36,11 @@ class SourceTables(Tables):
         plain, default, p = found[0].mean(), found[1].mean(), randomisation_test(*found)
         print(f"{name}: plain {plain:.4f}, default {default:.4f}, p = {p:.4f}", flush=True)
 
+    def multi30k(self, ding: Path) -> None:
+        sources = [*news(self.data, mix=True), "--dictionary", ding]
+        options = ["--loss", "listwise", "--epochs", 2]
+        self._recipe("multi30k-mix", self._multi30k(10000), *sources, *options)
+
     def kyoto(self) -> None:
         collection = convert("kyoto", self.data, self.work / "kyoto", "--even")
         options = ["--parallel", collection / "parallel.ja", collection / "parallel.en"]
@@ -47,7 +52,9 @@ if __name__ == "__main__":
     parser.add_argument("data", type=Path)
     parser.add_argument("--ding", type=Path, help="measure Multi30k and XQuAD, untuned")
     parser.add_argument("--edict", type=Path, help="measure Kyoto, untuned")
-    parser.add_argument("--recipe", action="store_true", help="run the whole recipe on Kyoto")
+    parser.add_argument(
+        "--recipe", action="store_true", help="tune on Kyoto, and with --ding on Multi30k"
+    )
     parser.add_argument("--work", type=Path, default=ROOT / "runs" / "clir-tables")
     arguments = parser.parse_args()
     if not (arguments.ding or arguments.edict or arguments.recipe):
@@ -58,5 +65,7 @@ if __name__ == "__main__":
         tables.scorings("multi30k", arguments.ding, "de")
     if arguments.edict:
         tables.scorings("kyoto", arguments.edict, "ja", "--even")
+    if arguments.recipe and arguments.ding:
+        tables.multi30k(arguments.ding)
     if arguments.recipe:
         tables.kyoto()

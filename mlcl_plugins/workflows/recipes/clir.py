@@ -31,7 +31,7 @@ _SETTINGS = {
 # All but one of its dense weights start at 0, so they take larger steps, whose noise is averaged.
 _MIXED_SVM = (
     "--rival-penalty 1 --word-penalty 0 --penalty-scale 2 "
-    "--lr 0.27 --adam-eps 0.033 --dense-rate 0.1 --average-updates 300"
+    "--lr 0.27 --adam-eps 0.033 --dense-rate 0.3 --average-updates 300"
 )
 _MIXED_LISTWISE = "--negatives 400 --dense-rate 2 --importance-rate 0.5 --average-updates 300"
 _BATCH_SIZE = 32  # over all workers
