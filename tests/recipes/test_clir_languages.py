@@ -100,6 +100,8 @@ def test_tuning_improves_the_same_run_and_each_language_learns_its_own(tmp_path,
     assert ids(tuned.answer("petit écrou acier"))[0] == "nut-steel-small"
     mlcl("clir", "bundle", run / "de", "--out", tmp_path / "de")
     assert Retriever(tmp_path / "de").search("Mutter Stahl") == tuned.search("Mutter Stahl")
+    refused = recipe(*arguments, "--no-tune")
+    assert refused.returncode == 2 and "bundle is tuned" in refused.stderr
     assert redone(recipe(*arguments).stderr) == []
 
 

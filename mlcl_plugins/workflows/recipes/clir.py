@@ -8,13 +8,16 @@ from collections.abc import Generator, Iterator
 from functools import partial
 from pathlib import Path
 
-from mlcl_plugins.files.errors import note
+from mlcl_plugins.clir.serving.bundle import Bundle
+from mlcl_plugins.files.errors import InputError, note
 from mlcl_plugins.files.writing import RUN_KIND, claim_folder
 from mlcl_plugins.workflows.clir.search.bundle import (
+    UNTUNED,
     write_bundle,
     write_joint_bundle,
     write_untuned_bundle,
 )
+from mlcl_plugins.workflows.clir.search.loading import is_bundle
 from mlcl_plugins.workflows.recipes.clir_data import DocumentSteps, LanguageSteps
 from mlcl_plugins.workflows.recipes.settings import SearchSettings
 from mlcl_plugins.workflows.recipes.training import GENERATE_ALONE, fairseq_train
@@ -40,6 +43,11 @@ _REPORT_FILES = "baseline.trec tuned.trec tuned.dev.trec model.pt metrics.json r
 
 def steps(settings: SearchSettings, run: Path) -> Iterator[Step]:
     documents, out = DocumentSteps(settings, run), run / "bundle"
+    if settings.no_tune and is_bundle(out) and Bundle(out).setting != UNTUNED:
+        raise InputError(
+            f"{out} is tuned, and --no-tune would replace it with an untuned one. "
+            "Drop --no-tune, choose another RUN, or move that bundle away."
+        )
     languages = [LanguageSteps(documents, language) for language in settings.languages()]
     for make in languages:
         if len(languages) > 1:  # each is a run of its own, which `mlcl clir bundle` takes too
