@@ -150,3 +150,11 @@ def test_build_search_takes_what_programs_have(tmp_path, write):
         with pytest.raises(InputError, match=message):
             build_search(bad, tmp_path / "run", **options)
     assert ids(Retriever(tmp_path / "run/bundle").answer("Zange")) == ["1"]
+
+
+@pytest.mark.parametrize("option", ["log", "clicks", "glossary", "dictionaries"])
+def test_an_option_s_file_never_becomes_a_page(pages, tmp_path, write, option):
+    options = {"dictionaries": write_dictionaries(tmp_path, ["de"]), "tune": False}
+    options[option] = {"de": write("pages/private.txt", "Gift\tgift")}
+    with pytest.raises(InputError, match=r"private\.txt is an option's file"):
+        build_search(pages, tmp_path / "run", **options)

@@ -10,6 +10,7 @@ from typing import Any
 from xopen import xopen
 
 from mlcl_plugins.clir.search.collection import (
+    document_files,
     find_corpus,
     find_queries,
     has_judgements,
@@ -41,6 +42,7 @@ class DocumentSteps:
         s = self.settings = settings
         self.run, languages = run, s.languages()
         self.is_shared = len(languages) > 1
+        _require_apart_from_pages(s)
         self.analysis: dict[str, Any] = {"doc_lang": s.doc_lang, "pretokenized": s.pretokenized}
         self.indexing: dict[str, Any] = {"stopwords": s.stopwords, "no_stopwords": s.no_stopwords}
         self.indexing |= {"bm25_k1": s.bm25_k1, "bm25_b": s.bm25_b}
@@ -252,6 +254,19 @@ class LanguageSteps:
         decoder = plain if own.is_mixed() and (own.candidates or self._prefix) else self._decoder
         reads = given(*self.reads, s.stopwords, *_weight_files(own.weights), outside)
         return options | decoder | {"drop_self_matches": s.drop_self_matches}, reads
+
+
+def _require_apart_from_pages(settings: SearchSettings) -> None:
+    """A query log among the pages would become a document, for every visitor to read."""
+    if not (folder := find_corpus(settings.collection)).is_dir():
+        return
+    inputs = {path.resolve() for path in settings.inputs()}
+    for page in document_files(folder):
+        if Path(os.path.realpath(page)) in inputs:  # `resolve` raises on a loop of links
+            raise InputError(
+                f"{page} is an option's file, but it would be searched and shown as a page. "
+                f"Move it out of {folder}."
+            )
 
 
 def _weight_files(weights: Sequence[Path]) -> Iterator[Path]:
