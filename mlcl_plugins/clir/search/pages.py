@@ -20,7 +20,17 @@ if TYPE_CHECKING:
     from selectolax.lexbor import LexborNode
 
 _FRONT_MATTER = re.compile(
-    r"\s*(---|\+\+\+)[ \t]*\n((?:#.*\n|\n)*[\w-]+ ?[:=](?s:.*?)\n)\1[ \t]*\n"
+    r"""
+    \s* (?P<fence> --- | \+\+\+ ) [ \t]* \n
+    (?P<source>
+        (?: \#.*\n | \n )*
+        # A key or a table of TOML comes first, since --- is also a rule above ordinary text.
+        (?: ["']? \w[\w .-]*+ ["']? [ \t]* [:=] | \[+ [\w.]+ \]+ (?=\n) )
+        (?s: .*? ) \n
+    )
+    (?: (?P=fence) | \.\.\. ) [ \t]* \n
+    """,
+    re.VERBOSE,
 )
 _FRONT_TITLE = re.compile(r"^title ?[:=][ \t]*(?:[>|][-+]?$)?(.*(?:\n[ \t].*)*)", re.I | re.M)
 # The template tags of Jekyll and Hugo, the fences of notes, and a heading's own anchor.
@@ -87,16 +97,15 @@ def _markdown(path: Path) -> Page:
 
     content, title, fields = _content(path), "", {}
     if front := _FRONT_MATTER.match(content):
-        content, fields = content[front.end() :], _front_fields(front[1], front[2], path)
-        if named := _FRONT_TITLE.search(front[2]):
-            title = _unquoted(" ".join(named[1].split()))
+        content = content[front.end() :]
+        title, fields = _front_matter(front["fence"], front["source"], path)
     page = LexborHTMLParser(_markdown_parser().render(_SITE_MARKUP.sub(r"\g<code>", content)))
     title, text = _titled_text(_without(page.body, _NO_TEXT), title) if page.body else (title, "")
     return Page(title, text, fields)
 
 
-def _front_fields(fence: str, source: str, path: Path) -> Fields:
-    """YAML's values stay text as they are written, so that 1.10 is not 1.1, nor `no` false."""
+def _front_matter(fence: str, source: str, path: Path) -> tuple[str, Fields]:
+    """The title and the fields. YAML's values stay text, so 1.10 is not 1.1, nor `no` false."""
     import yaml
 
     try:
@@ -109,8 +118,11 @@ def _front_fields(fence: str, source: str, path: Path) -> Fields:
     if not isinstance(values, dict):
         language = "TOML" if fence == "+++" else "YAML"
         warn(f"{path}: its front matter is no valid {language}, so it has no fields. Correct it.")
-        return {}
-    return storable({name: value for name, value in values.items() if name.lower() != "title"})
+        named = _FRONT_TITLE.search(source)  # the usual fault is a colon in the title
+        return _unquoted(" ".join(named[1].split())) if named else "", {}
+    titles = [values.pop(name) for name in list(values) if name.lower() == "title"]
+    title = next((str(title) for title in titles if not isinstance(title, list | dict)), "")
+    return " ".join(title.split()), storable(values)
 
 
 @functools.cache
