@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from mlcl_plugins.clir.search.fields import Fields, row_fields
 from mlcl_plugins.clir.search.pages import page_files, read_page
-from mlcl_plugins.files.errors import InputError, describe, excerpt, note, warn
+from mlcl_plugins.files.errors import InputError, describe, excerpt, excerpts, note, warn
 from mlcl_plugins.files.folders import ending
 from mlcl_plugins.files.options import current_reading
 from mlcl_plugins.files.reading import (
@@ -92,17 +92,22 @@ def read_documents(
 
 
 def _read_pages(folder: Path, *, quiet: bool) -> Iterator[Record]:
+    drafts = []
     for path in document_files(folder):
         try:
             key = opaque_id(without_surrogates(path.relative_to(folder).as_posix()), str(path))
-            title, text, fields = read_page(path)
-            yield Record(str(path), key, without_surrogates(title), text, fields)
+            if (page := read_page(path)).is_draft:
+                drafts.append(key)
+            else:
+                yield Record(str(path), key, without_surrogates(page.title), page.text, page.fields)
         except (InputError, OSError) as error:
             cause = describe(error).removeprefix("error: ")
             if not current_reading().options.skip_bad:
                 raise InputError(f"{cause} Or pass over such files with --skip-bad.") from None
             if not quiet:
                 warn(f"{cause} The file is passed over.")
+    if drafts and not quiet:
+        note(f"{folder}: {len(drafts):,} unpublished page(s) are left out: {excerpts(drafts)}.")
 
 
 def document_files(folder: Path) -> list[Path]:

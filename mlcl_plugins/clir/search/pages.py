@@ -71,6 +71,12 @@ class Page(NamedTuple):
     text: str
     fields: Fields
 
+    @property
+    def is_draft(self) -> bool:
+        """Site generators do not publish a page with such front matter."""
+        marks = {name.lower(): str(value).lower() for name, value in self.fields.items()}
+        return marks.get("draft") == "true" or marks.get("published") == "false"
+
 
 def page_files(folder: Path) -> list[Path]:
     return [path for path in files_below(folder) if ending(path) in _READERS]

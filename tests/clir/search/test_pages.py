@@ -147,3 +147,11 @@ def test_a_template_tag_in_code_is_text(write):
     page = write("a.md", "{% raw %}Write `{% if x %}`:", "```", "{{< figure >}}", "```{% endraw %}")
     assert read_page(page)[1].startswith("Write {% if x %}:\n{{< figure >}}")
     assert "raw" not in read_page(page)[1]
+
+
+def test_drafts_are_left_out(write, capsys):
+    write("pages/a.md", "---", "draft: true", "---", "Next year's prices")
+    write("pages/b.md", "+++", "published = false", "+++", "Next year's prices")
+    folder = write("pages/c.md", "---", "draft: false", "---", "Prices").parent
+    assert [record.id for record in read_documents(folder)] == ["c.md"]
+    assert "2 unpublished page(s) are left out: 'a.md', 'b.md'" in capsys.readouterr().err
