@@ -161,7 +161,8 @@ def save_bundle(
     corpus, texts_from = documents.corpus, documents.texts_from
     with whole_folder(out, kind=KIND, version=VERSION) as (folder, manifest):
         scorings = [language.model.scoring for language in languages]
-        _save_index(folder / "index", documents, scorings, with_postings=with_index)
+        # Fitting a mixture to the corpus needs the postings, even if they do not stay.
+        _save_index(folder / "index", documents, scorings, with_postings=with_index or bool(corpus))
         index = Index(folder / "index") if corpus else None
         described = {}
         for language in languages:
@@ -175,8 +176,8 @@ def save_bundle(
         elif texts_from and texts_from.has_texts:
             for name in TEXT_FILES if fields else TEXT_FILES[:2]:
                 shutil.copyfile(texts_from.folder / name, folder / name)
-        for name in () if with_index else TEXT_FILES:  # an engine needs only the fields' names
-            (folder / name).unlink(missing_ok=True)
+        if not with_index:
+            _remove_documents(folder)
         manifest |= {
             "has_index": with_index,
             "has_texts": (folder / TEXT_FILES[0]).exists(),
@@ -184,6 +185,13 @@ def save_bundle(
             "drop_self_matches": drop_self_matches,
             CHECKSUMS: checksums(folder),
         }
+
+
+def _remove_documents(folder: Path) -> None:
+    """An engine has them. Its queries need only the index's words, and the fields' names."""
+    postings = [path for path in (folder / "index").iterdir() if path.name not in _VOCABULARY_FILES]
+    for path in [*postings, *(folder / name for name in TEXT_FILES)]:
+        path.unlink(missing_ok=True)
 
 
 def _save_language(home: Path, language: Language, index: Index | None) -> dict[str, Any]:

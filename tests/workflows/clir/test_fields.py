@@ -63,6 +63,14 @@ def test_an_engine_filters_alike_and_keeps_its_other_fields(help_centre, opensea
         engine.search("Konto", filter={"salary": 1})
 
 
+def test_a_bundle_for_an_engine_takes_new_documents(help_centre, write, tmp_path):
+    corpus, small = write("d.csv", "id,text,shelf", "a,Your account,7"), tmp_path / "small"
+    mlcl("clir", "bundle", help_centre, "--documents", corpus, "--no-index", "--out", small)
+    body = json.dumps(Retriever(small).engine_query("Konto", filter={"shelf": 7}))
+    assert '"account"' in body and '"shelf"' in body
+    assert not [*small.glob("texts.*"), *small.glob("index/*.values"), *small.glob("index/*ids")]
+
+
 def test_pages_of_a_filter_are_the_whole_ranking_less_the_others(tmp_path):
     """Enough documents for the index to skip some, and many ties."""
     chance, words = random.Random(1), ["account", "card", "invoice", "other"]
