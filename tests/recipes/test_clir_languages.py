@@ -146,6 +146,10 @@ def test_build_search_takes_what_programs_have(tmp_path, write):
     retriever = Retriever(build_search(iter(documents), str(tmp_path / "run"), **options))
     assert ids(retriever.answer("Zange")) == ["1"]
     assert [retriever.document(key)["fields"] for key in "12"] == [{"day": "2025-01-02"}, {}]
+    for day in (documents[0]["day"], np.array(["2025-01-02", "soon"])):
+        assert ids(retriever.answer("Zange", filter={"day": day})) == ["1"]
+    with pytest.raises(InputError, match="a filter is a dictionary"):
+        retriever.search("Zange", filter="day=2025-01-02")
     for bad, message in ((["text"], r"documents\[0\] is a str"), ([{"id": 1}], "no 'text'")):
         with pytest.raises(InputError, match=message):
             build_search(bad, tmp_path / "run", **options)

@@ -1,5 +1,6 @@
 """Which of a document's other values are stored with it, and shown to whoever searches."""
 
+import datetime
 import json
 import math
 import re
@@ -47,6 +48,15 @@ def storable(values: Mapping[Any, Any]) -> Fields:
 def as_text(value: object) -> str:
     """As a filter spells it: 2024, true."""
     return value.strip() if isinstance(value, str) else json.dumps(value)
+
+
+def as_json_value(value: Any) -> Any:
+    """NumPy's values as Python's, and dates, paths and the like as text. For `json.dumps`."""
+    if isinstance(value, datetime.date):
+        return value.isoformat()
+    if isinstance(value, set | frozenset):
+        return sorted(value, key=str)
+    return value.tolist() if hasattr(value, "tolist") else str(value)
 
 
 def _parsed(cell: str) -> Any:

@@ -1,12 +1,13 @@
 """From a typed query to hits that people can read."""
 
+import json
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NotRequired, TypedDict
 
 from mlcl_plugins.clir.search.engines import engine_query, filtered, rounded
-from mlcl_plugins.clir.search.fields import as_text
+from mlcl_plugins.clir.search.fields import as_json_value, as_text
 from mlcl_plugins.clir.serving.bundle import Bundle
 from mlcl_plugins.clir.serving.finders import Finder, Found, OwnIndex
 from mlcl_plugins.clir.serving.languages import Languages
@@ -167,6 +168,8 @@ class SearchBox:
 
     def filter(self, wanted: Wanted | None) -> Filter:
         """With every value as text. A field that is not stored is refused."""
+        if wanted and not isinstance(wanted, Mapping):
+            raise InputError('a filter is a dictionary. Give one such as {"section": "billing"}.')
         filter = {}
         for name, value in (wanted or {}).items():
             if name not in self.field_names:
@@ -174,8 +177,8 @@ class SearchBox:
                     f"These are: {excerpts(self.field_names)}" if self.field_names else "None is"
                 )
                 raise UnknownFieldError(f"the field {excerpt(name)} is not stored. {known}.")
-            values = value if isinstance(value, list | tuple | set | frozenset) else [value]
-            filter[name] = list(map(as_text, values))
+            stored = json.loads(json.dumps(value, default=as_json_value))  # as `build_search` does
+            filter[name] = list(map(as_text, stored if isinstance(stored, list) else [stored]))
         return filter
 
     def engine_query(

@@ -1,6 +1,5 @@
 """The retrieval recipe, as a function."""
 
-import datetime
 import json
 import os
 import shlex
@@ -8,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from mlcl_plugins.clir.search.fields import as_json_value
 from mlcl_plugins.files.errors import InputError
 from mlcl_plugins.files.options import ReadOptions
 from mlcl_plugins.files.reading import PathLike
@@ -94,13 +94,4 @@ def _write_documents(path: Path, documents: Any) -> None:
                     f"documents[{number}] is a {type(document).__name__}. Give dictionaries with "
                     "an id and a text, or the path of a table or a folder."
                 )
-            stream.write(json.dumps(dict(document), default=_plain) + "\n")
-
-
-def _plain(value: Any) -> Any:
-    """NumPy's values as Python's, and dates, paths and the like as text."""
-    if isinstance(value, datetime.date):
-        return value.isoformat()
-    if isinstance(value, set | frozenset):
-        return sorted(value, key=str)
-    return value.tolist() if hasattr(value, "tolist") else str(value)
+            stream.write(json.dumps(dict(document), default=as_json_value) + "\n")
