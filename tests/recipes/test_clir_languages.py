@@ -100,9 +100,20 @@ def test_tuning_improves_the_same_run_and_each_language_learns_its_own(tmp_path,
     assert ids(tuned.answer("petit écrou acier"))[0] == "nut-steel-small"
     mlcl("clir", "bundle", run / "de", "--out", tmp_path / "de")
     assert Retriever(tmp_path / "de").search("Mutter Stahl") == tuned.search("Mutter Stahl")
-    refused = recipe(*arguments, "--no-tune")
-    assert refused.returncode == 2 and "bundle is tuned" in refused.stderr
     assert redone(recipe(*arguments).stderr) == []
+
+
+def test_no_tune_spares_a_tuned_bundle(pages, tmp_path):
+    options = {"dictionaries": write_dictionaries(tmp_path, ["de"]), "tune": False}
+    bundle = build_search(pages, tmp_path / "run", **options)
+    shutil.unpack_archive(Path(__file__).parents[1] / "workflows/clir/bundle-1.zip", tmp_path)
+    shutil.rmtree(bundle)
+    (tmp_path / "embedded").rename(bundle)
+    with pytest.raises(InputError, match="bundle is tuned"):
+        build_search(pages, tmp_path / "run", **options)
+    assert Retriever(bundle).document("nut")["title"] == "Nut"
+    bundle.rename(tmp_path / "tuned")
+    assert ids(Retriever(build_search(pages, tmp_path / "run", **options)).answer("Katze"))
 
 
 def test_one_language_leaves_out_the_clicks_of_others(write):
