@@ -30,6 +30,7 @@ for line in sys.stdin:
 class Searcher:
     def __init__(self, checkout: Path, bundle: Path) -> None:
         command = [sys.executable, "-c", SEARCHER, str(bundle.resolve())]
+        self.bundle = bundle
         self.process = subprocess.Popen(
             command,
             cwd=checkout,
@@ -40,11 +41,10 @@ class Searcher:
         )
 
     def milliseconds(self, query: str) -> float:
+        assert self.process.stdout
         print(json.dumps(query), file=self.process.stdin, flush=True)
         if not (answer := self.process.stdout.readline()):
-            sys.exit(
-                f"{self.process.args[-1]} could not be searched. Try `mlcl clir search` on it."
-            )
+            sys.exit(f"{self.bundle} could not be searched. Try `mlcl clir search` on it.")
         return 1000 * float(answer)
 
 

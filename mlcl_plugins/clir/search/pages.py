@@ -101,7 +101,8 @@ def _plain_text(path: Path) -> Page:
 def _markdown(path: Path) -> Page:
     from selectolax.lexbor import LexborHTMLParser
 
-    content, title, fields = _content(path), "", {}
+    content, title = _content(path), ""
+    fields: dict[str, object] = {}
     if front := _FRONT_MATTER.match(content):
         content = content[front.end() :]
         title, fields = _front_matter(front["fence"], front["source"], path)

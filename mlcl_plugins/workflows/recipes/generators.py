@@ -289,13 +289,17 @@ class GeneratorSteps:
     def _best_answers(self) -> list[Step]:
         """The steps to a second DATA, in which the plain model's samples replace worse answers."""
         s, plain, log = self._settings, self.plain(), self._run / f"{BEST_DATA}.jsonl"
-        options: dict[str, Any] = {
-            "scores": self._run / "weights",
-            "samples": s.samples,
-            "seed": s.seed,
-        }
-        sources = self.best(plain), Path(str(self.teacher)), self.data
-        job = partial(write_best_answers, *sources, out=log, **options, **self._precision)
+        job = partial(
+            write_best_answers,
+            self.best(plain),
+            Path(str(self.teacher)),
+            self.data,
+            out=log,
+            scores=self._run / "weights",
+            samples=s.samples,
+            precision=s.precision,
+            seed=s.seed,
+        )
         sampling = Step("samples", job, makes=[log.name], after=[plain], reads=self._teacher_file)
         held_out = {split: self.data / f"{split}.{EXACT_SUFFIX}" for split in ("valid", "test")}
         as_prepared = replace(self._preparing, reading=Reading(history=s.history))
