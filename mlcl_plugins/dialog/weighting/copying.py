@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from mlcl_plugins.dialog.data.turns import ChatPair, recent
 
-_USUAL_SHARE = 0.015  # docs/method/dialogue.md has the shares of several logs
+_USUAL_SHARE = 0.015  # docs/results/fine-tuning.md has the shares of several logs
 _EARLIER_TURNS = 3  # a longer context has many phrases by chance
 _MOST_PAIRS = 10_000
 _WORD = re.compile(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+")  # or a Chinese or Japanese character

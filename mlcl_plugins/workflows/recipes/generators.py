@@ -302,7 +302,7 @@ class GeneratorSteps:
         )
         sampling = Step("samples", job, makes=[log.name], after=[plain], reads=self._teacher_file)
         held_out = {split: self.data / f"{split}.{EXACT_SUFFIX}" for split in ("valid", "test")}
-        as_prepared = replace(self._preparing, reading=Reading(history=s.history))
+        as_prepared = replace(self._preparing, reading=Reading(history=s.history, is_prepared=True))
         job = partial(_prepare, log, out=self.weighed_data, **held_out, settings=as_prepared)
         prepared = Step("prepare-best", job, makes=[BEST_DATA], after=[sampling])
         words = ["--srcdict", self.data / "dict.query.txt"]

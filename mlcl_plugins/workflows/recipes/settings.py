@@ -108,7 +108,7 @@ class GeneratorSettings(RecipeSettings):
     warm_epochs: float | None = _option(None, "Epochs of the warm start; any may be a fraction.")
     epochs: float | None = _option(None, "Epochs of fine-tuning.")
     reverse_epochs: float | None = _option(
-        None, "Epochs of the reverse model. [default: as the warm start]"
+        None, "Epochs of the reverse model. [default: as the warm start; if pretrained, --epochs]"
     )
     calibrator_epochs: float = _option(3, "Epochs of the calibrator.")
     batch_size: int | None = _option(

@@ -2,12 +2,20 @@
 
 import json
 
+import pytest
+import torch
 from commands import mlcl
 from toy_dialog import toy_pairs, write_table
+from toy_pretrained import log_of, order
 
 from mlcl_plugins.api import Responder, fine_tune
-from mlcl_plugins.dialog.data.exact import exact_pairs
-from mlcl_plugins.workflows.dialog.weighting.best_answers import write_best_answers
+from mlcl_plugins.dialog.data.exact import exact_line, exact_pairs
+from mlcl_plugins.dialog.data.logs import ChatLog, Reading
+from mlcl_plugins.dialog.data.tokens import PAD
+from mlcl_plugins.dialog.data.turns import ChatPair, Turn, alternating
+from mlcl_plugins.files.writing import write_lines
+from mlcl_plugins.workflows.dialog.weighting.best_answers import _Sampler, write_best_answers
+from mlcl_plugins.workflows.dialog.weighting.weigh_context import weigh_by_context
 
 SHORTER = "def score(chats):\n    return [-len(chat[-1]['content']) for chat in chats]"
 
@@ -52,6 +60,61 @@ def test_the_recipe_trains_on_the_best_answers_and_exports_them(adapted, tmp_pat
     mlcl("dialog", "export-weights", run / "weights", run / "data", "--out", tmp_path / "out")
     records = map(json.loads, (tmp_path / "out").read_text().splitlines())
     assert [record["messages"][-1]["content"] for record in records] == best
+
+
+def test_the_best_answers_are_read_back_as_they_were_written(tmp_path, capsys):
+    call = Turn.of(order(1)["messages"][1])
+    after_no_result = (Turn("user", "Tea?"), call, Turn("tool", ""), Turn("user", "Well?"))
+    pairs = [
+        ChatPair(alternating(["Tea?"]), "  Yes.\n", "7", rejected="No."),
+        ChatPair(alternating(["Milk?"]), "", "7", extras=call.extras),  # its earlier turns were cut
+        ChatPair(after_no_result, '["tea"]'),
+        ChatPair(alternating(["Human: Tea?\n\nAssistant:"]), "Yes."),
+    ]
+    for written in (pairs, pairs[:1]):
+        write_lines(tmp_path / "best.jsonl", map(exact_line, written))
+        log = ChatLog(tmp_path / "best.jsonl", Reading(history=4, whole=True, is_prepared=True))
+        assert [answer.pair for answer in log.answers()] == written
+    assert not capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("room", "kept"), [(3, []), (4, ["xyz"])])
+def test_a_sample_that_the_limit_cut_off_is_discarded(toy, adapted, monkeypatch, room, kept):
+    sampler = _Sampler(adapted.model, toy.data, 1, "fp32", 1)
+    codec, context = sampler.task.chat.codec, alternating(["tea?"])
+    asked, sample = codec.context_ids(context), [codec.ids(letter)[0] for letter in "xyz"]
+    monkeypatch.setattr(codec, "limit", len(codec.prompt(context)) + room + 1)
+    _, logits = sampler._network.begin(torch.tensor([asked]), torch.tensor([sample]))
+    may_go_on = (logits.softmax(1) > 0).sum() > 1
+    assert may_go_on == bool(kept)
+    assert sampler._finished(asked, [[*sample, PAD, PAD]]) == kept
+
+
+def test_named_answers_give_way_and_the_report_tells_of_unequal_updates(adapted, tmp_path):
+    def chat(number):
+        asked = [{"role": "user", "content": f"{drink} {number}?"} for drink in ("tea", "milk")]
+        answer = {"role": "assistant", "content": "tea " * 12 + "zzz", "name": "Ann"}
+        return {"messages": [asked[0], answer, asked[1], answer]}
+
+    log, run = log_of(tmp_path, map(chat, range(10))), tmp_path / "run"
+    (tmp_path / "check.py").write_text(SHORTER)
+    settings = {"precision": "fp32", "epochs": 4, "batch_size": 2, "train_options": "--lr 0.03"}
+    fine_tune(log, run, pretrained=adapted.base, teacher=f"{tmp_path}/check.py:score", **settings)
+
+    logged, best = (list(exact_pairs(run / data, "train")) for data in ("data", "best"))
+    assert [pair.response for pair in best] != [pair.response for pair in logged]
+    assert [(p.context, p.extras) for p in best] == [(p.context, p.extras) for p in logged]
+    warnings = json.loads((run / "metrics.json").read_text())["warnings"]
+    assert any("updates and the plain one 16," in warning for warning in warnings)
+    assert "number of updates" not in (run / "report.html").read_text()
+
+
+def test_a_teacher_that_tells_no_answers_apart_gets_a_warning(toy, adapted, tmp_path, capsys):
+    def zero(chats):
+        return [0] * len(chats)
+
+    weigh_by_context(str(adapted.base), zero, toy.data, tmp_path / "weights", precision="fp32")
+    assert "zero gives every answer the same score" in capsys.readouterr().err
 
 
 def test_a_reranking_judge_reads_the_roles_of_the_conversation(adapted):

@@ -16,7 +16,7 @@ from mlcl_plugins.dialog.data.logs.conversations import (
 from mlcl_plugins.dialog.data.logs.messages import calls_a_tool, masked_texts
 from mlcl_plugins.dialog.data.logs.ratings import level_of
 from mlcl_plugins.dialog.data.logs.records import Answer, Malformed, Reading, Record
-from mlcl_plugins.dialog.data.logs.single import Chain, pairs_of
+from mlcl_plugins.dialog.data.logs.single import Chain, pairs_of, prepared_pair
 from mlcl_plugins.dialog.data.logs.whole import without_filler
 from mlcl_plugins.dialog.data.pairs import open_pairs
 from mlcl_plugins.files.errors import InputError, excerpt, warn
@@ -104,6 +104,8 @@ class ChatLog:
 
     def _record(self, rows: list[Row]) -> Record:
         first, reading = rows[0], self._reading
+        if reading.is_prepared:
+            return Record(rows, [Answer(prepared_pair(first), "", first, 1)])
         self._watch_labels(rows)
         if self._has_filler:
             first = dataclasses.replace(first, values=without_filler(first.values))
@@ -158,7 +160,7 @@ class ChatLog:
             )
         if responder and not has_speakers:
             self._warn(f"{self.path} names no speakers, so --responder has no effect.")
-        if self._reading.history and answered and not has_history:
+        if self._reading.history and answered and not (has_history or self._reading.is_prepared):
             self._warn(
                 f"{self.path}: --history found no earlier turns. Rows of pairs must be in order, "
                 "and share a dialogue id or a turn."

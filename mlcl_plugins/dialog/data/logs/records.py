@@ -22,6 +22,7 @@ class Reading:
     responder: str | None = None
     skip_bad: bool = False
     whole: bool = False  # for a chat template: all turns, calls, reasoning, and the exact text
+    is_prepared: bool = False  # the lines are those of a DATA's exact text, and stay as they are
 
     @property
     def turns(self) -> int:

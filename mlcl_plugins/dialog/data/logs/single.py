@@ -58,6 +58,14 @@ def pairs_of(row: Row, reading: Reading) -> list[ChatPair]:
     return [*pairs, ChatPair(context, response, dialogue, rejected, extras)]
 
 
+def prepared_pair(row: Row) -> ChatPair:
+    """The pair that `exact_line` wrote. No turn is added, dropped or read for a transcript."""
+    values, response = row.values, row.values["response"]
+    answer = Turn.of(response) if isinstance(response, dict) else Turn(ASSISTANT, response)
+    context, dialogue = tuple(map(Turn.of, values["query"])), values.get("dialogue", "")
+    return ChatPair(context, answer.content, dialogue, values.get("rejected"), answer.extras)
+
+
 def _with_prompt(row: Row) -> Mapping[str, Any]:
     """OpenAI nests a preference's prompt in `input`, and TRL may begin both responses with it."""
     values = row.values

@@ -87,6 +87,8 @@ def write_report(
     for name, label in systems.items():
         warnings += cautions(label, responses[name], statistics[name], may_copy=may_copy)
     warnings += _warnings(len(queries), mmi, against_untuned)
+    unequal = _unequal_updates(run) if policy == "context" else []
+    warnings += unequal
     scores = {
         name: {"mean": found.metrics()[SCORE]}
         | relative_changes([found], [statistics["plain"]], queries)[SCORE]
@@ -120,6 +122,7 @@ def write_report(
         train_pairs=len(data.pairs("train")),
         test_pairs=len(queries),
         scorer=scorer,
+        has_equal_updates=not unequal,
         labels=systems,
         compared=_COMPARED,
         rows=[(label, metrics[name]) for name, label in systems.items()],
@@ -190,6 +193,20 @@ def _heat_map(run: Path, data: DialogFolder, policy: str | None, rollout: str) -
     samples = 2 if policy and policy != "warm" else 16  # a pretrained model's are dear
     model, calibrator = (run / name / _BEST for name in (policy or "model", "calibrator"))
     return heat_map(model, calibrator, texts, rollout=rollout, rollouts=samples)
+
+
+def _unequal_updates(run: Path) -> list[str]:
+    """A teacher's samples split conversations, and a batch counts conversations."""
+
+    def updates(name: str) -> int:
+        checkpoint = read_checkpoint(run / name / _BEST, task="contrastive_dialog")
+        return checkpoint["optimizer_history"][-1]["num_updates"]
+
+    model, plain = updates("model"), updates("plain")
+    if model == plain:
+        return []
+    counts = f"The calibrated model had {model:,} updates and the plain one {plain:,}"
+    return [f"{counts}, which may explain some of the difference between them."]
 
 
 def _mmi_weights(path: Path) -> dict[str, float]:

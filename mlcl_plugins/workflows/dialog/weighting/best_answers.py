@@ -50,13 +50,12 @@ def write_best_answers(
     sampler = _Sampler(model, data, samples, precision, seed)
     pairs = sampler.task.folder.chat_pairs("train")
     with resuming(out) as (store, _), stored_judge(open_judge(teacher), scores, store) as judge:
-        # A sample is text, and so no rival to a call or to reasoning.
-        contexts = dict.fromkeys(pair.context for pair in pairs if not pair.extras)
+        contexts = dict.fromkeys(pair.context for pair in pairs if _is_only_text(pair))
         best = _best_samples(judge, sampler.answers(list(contexts), store))
         chosen = []
         for pair, own_score in zip(pairs, _scores(judge, pairs), strict=True):
             sample, score = best.get(pair.context, ("", own_score))
-            is_beaten = score > own_score and not pair.extras
+            is_beaten = score > own_score and _is_only_text(pair)
             chosen.append(dataclasses.replace(pair, response=sample) if is_beaten else pair)
         write_lines(out, map(exact_line, chosen))
     improved = sum(map(operator.ne, chosen, pairs))
@@ -71,6 +70,11 @@ def data_that_was_weighed(weights: Path, data: DialogFolder) -> DialogFolder:
         if scores_belong_to(weights, improved.pairs("train")):
             return improved
     return data
+
+
+def _is_only_text(pair: ChatPair) -> bool:
+    """A sample is text, and so no rival to a call or to reasoning."""
+    return not pair.answer.message().keys() & {"tool_calls", "reasoning_content"}
 
 
 def _best_samples(
@@ -116,6 +120,13 @@ class _Sampler:
         contexts = padded(Ragged.of(asked), device=best_device())
         random = torch.Generator().manual_seed(int.from_bytes(key[:7]))
         drawn = sample_after(self._network, contexts, contexts[:, :0], self._rollouts, random)
-        texts = (self.task.chat.response(row) if row[-1] == PAD else "" for row in drawn.tolist())
-        groups = batched(texts, self._rollouts.samples)
-        return [list(filter(None, dict.fromkeys(group))) for group in groups]
+        groups = batched(drawn.tolist(), self._rollouts.samples)
+        return list(map(self._finished, asked, groups))
+
+    def _finished(self, context: list[int], samples: Sequence[list[int]]) -> list[str]:
+        """A sample that fills the room behind its prompt did not end, but was cut off."""
+        chat, codec = self.task.chat, self._network.codec
+        prompt = codec.prompt(codec.context(context))
+        room = min(self._rollouts.max_length, codec.limit - len(prompt) - 1)
+        texts = (chat.response(sample) for sample in samples if PAD in sample[:room])
+        return list(filter(None, dict.fromkeys(texts)))

@@ -40,6 +40,8 @@ _COMPLETE_QUANTILE = 0.75
 # Where answers give back little of their queries, the reverse model's scores differ by far less
 # than this, and say little of facts. The pairs then weigh much the same.
 _REVERSE_UNIT = 0.7
+_OFTEN_COPY = "The answers often copy phrases from their context, so all words weigh the same."
+_SELDOM_COPY = "The answers seldom copy phrases from their context, so a copied one weighs least."
 
 
 def weigh_by_context(
@@ -78,8 +80,9 @@ def weigh_by_context(
             out, pairs, columns=1, method=method, pair_columns=by_pair, pair_unit=unit
         ) as scores:
             scores[:, 0] = by_word
-    how = "often copy, so words count the same" if may_copy else "seldom copy, so echoes lose"
-    note(f"scored {len(pairs):,} pairs. Their answers {how}")
+    note(f"scored {len(pairs):,} pairs. {_OFTEN_COPY if may_copy else _SELDOM_COPY}")
+    if not np.ptp(by_pair, axis=0).any():
+        warn(f"{judge.name} gives every answer the same score, so all pairs weigh the same.")
 
 
 def _pair_scores(judge: Judge, pairs: Sequence[ChatPair]) -> np.ndarray:
