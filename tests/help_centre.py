@@ -14,6 +14,7 @@ DOCUMENTS = [
         "id": "delete",
         "title": "Delete your account",
         "text": "We delete the account and every invoice.",
+        "URL": "https://help.example/delete",
         "section": "account",
         "tags": ["security"],
         "year": 2025,

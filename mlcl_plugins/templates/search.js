@@ -175,8 +175,9 @@ function hitItem(hit, position, { query, lang }) {
   const item = copyOf("hit");
   const link = item.querySelector("a");
   fillMarked(link, hit.title || hit.id, hit.title_matches);
-  const isOnTheWeb = typeof hit.fields.url === "string" && /^https?:\/\//i.test(hit.fields.url);
-  link.href = isOnTheWeb ? hit.fields.url : addressWith({ document: hit.id });
+  const url = Object.entries(hit.fields).find(([name]) => name.toLowerCase() === "url")?.[1];
+  const isOnTheWeb = typeof url === "string" && /^https?:\/\//i.test(url);
+  link.href = isOnTheWeb ? url : addressWith({ document: hit.id });
   if (!isOnTheWeb) link.addEventListener("click", followLink);
   fillMarked(item.querySelector(".snippet"), hit.snippet, hit.snippet_matches);
   item.dataset.id = item.querySelector(".id").textContent = hit.id;

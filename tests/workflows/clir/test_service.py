@@ -342,6 +342,7 @@ def test_languages_filters_and_links_on_a_phone(browser, help_centre, tmp_path):
         assert language.locator(":checked").inner_text() == "Français (detected)"
         links = dict(zip(found(), page.locator("li a").all(), strict=True))
         assert links["password"].get_attribute("href") == "https://help.example/password"
+        assert links["delete"].get_attribute("href") == "https://help.example/delete"
         links["invoice"].tap()  # its url is a script
         page.get_by_role("article").get_by_text("as a PDF").wait_for()
         assert page.evaluate("window.ran") is None
