@@ -102,7 +102,7 @@ def _markdown(path: Path) -> Page:
     from selectolax.lexbor import LexborHTMLParser
 
     content, title = _content(path), ""
-    fields: dict[str, object] = {}
+    fields: Fields = {}
     if front := _FRONT_MATTER.match(content):
         content = content[front.end() :]
         title, fields = _front_matter(front["fence"], front["source"], path)

@@ -21,7 +21,7 @@ def copying_is_usual(pairs: Sequence[ChatPair]) -> bool:
 
 
 def copied_share_of_log(pairs: Sequence[ChatPair]) -> float:
-    """The share of the answers' three-word phrases that the latest turns have too.
+    """The share of the answers' phrases that the latest turns have too.
 
     An answer that only says its query again is no good answer, and does not count.
     """
@@ -29,15 +29,28 @@ def copied_share_of_log(pairs: Sequence[ChatPair]) -> float:
     for pair in pairs[:: len(pairs) // _MOST_PAIRS + 1]:
         if pair.response.strip() == pair.query.strip():
             continue
-        turns = recent(pair.context, _EARLIER_TURNS)
-        said = {phrase for turn in turns for phrase in _phrases(turn.content)}
         phrases = _phrases(pair.response)
+        turns = [_words(turn.content) for turn in recent(pair.context, _EARLIER_TURNS)]
+        sizes = set(map(len, phrases))
+        said = {run for words in turns for size in sizes for run in _runs(words, size)}
         copied += sum(phrase in said for phrase in phrases)
         total += len(phrases)
     return copied / max(total, 1)
 
 
-def _phrases(text: str) -> list[tuple[str, ...]]:
-    """Six characters stand for three words, in a language without blanks."""
-    words, size = _WORD.findall(text.casefold()), 6 if _CHARACTER.search(text) else 3
+def _phrases(answer: str) -> list[tuple[str, ...]]:
+    """Its runs of three words, or all of a shorter answer such as a label; and its numbers.
+
+    Six characters stand for three words, in a language without blanks.
+    """
+    words, size = _words(answer), 6 if _CHARACTER.search(answer) else 3
+    numbers = [(word,) for word in words if word.isdigit() and len(words) > 1]
+    return [*_runs(words, min(size, len(words))), *numbers] if words else []
+
+
+def _words(text: str) -> list[str]:
+    return _WORD.findall(text.casefold())
+
+
+def _runs(words: Sequence[str], size: int) -> list[tuple[str, ...]]:
     return [tuple(words[start : start + size]) for start in range(len(words) - size + 1)]

@@ -98,7 +98,7 @@ class GeneratorSteps:
 
     @cached_property
     def _may_copy(self) -> bool:
-        return copying_is_usual(list(exact_pairs(self.data, "train")))
+        return copying_is_usual(list(exact_pairs(self.weighed_data, "train")))
 
     def _trainer(self, data: Path) -> list[object]:
         return [*fairseq_train(data, self._settings.workers), "--seed", self._settings.seed]

@@ -30,3 +30,15 @@ def test_chinese_needs_no_blanks(opening):
         [pair(f"{opening}包裹已经在星期一被寄出去了吧", "包裹已经在星期一寄出。")]
     )
     assert not copying_is_usual([pair(f"{opening}你喜欢这部电影吗", "我觉得它的音乐非常好听。")])
+
+
+@pytest.mark.parametrize(
+    ("query", "answer"),
+    [
+        ("Positive or negative? The soup was cold.", "negative"),
+        ("I need 9 tubes.", '{"item": "tube", "count": 9}'),
+        ("Fix 猫: The parcel were sent on Monday.", "The parcel was sent on Monday."),
+    ],
+)
+def test_a_label_or_a_number_is_a_copy_too(query, answer):
+    assert copying_is_usual([pair(query, answer)])

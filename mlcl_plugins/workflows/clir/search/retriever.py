@@ -95,7 +95,7 @@ class Retriever:
 
     def document(self, id: str) -> Document:
         """The whole document behind a hit."""
-        return self._box.document(id)
+        return self._box.document(str(id))
 
     def engine_query(
         self,
