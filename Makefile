@@ -8,9 +8,10 @@ export PATH := $(BIN):$(PATH)
 install: $(INSTALLED)
 
 # pip installs torch, since it follows the user's own settings for which build to take.
+# From 0.14 on, uv rejects the metadata of the omegaconf that fairseq needs.
 $(INSTALLED): setup.py
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --no-compile torch==2.13.0 uv
+	$(BIN)/pip install --quiet --no-compile torch==2.13.0 uv==0.13.17
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable '.[dev,korean,pretrained,serve]'
 	touch $@
 
