@@ -92,7 +92,9 @@ def blocks(page, language):
 
 def run_as_typed(block):
     variables = {}
-    for line in filter(None, block.replace("\\\n", "").splitlines()):
+    for line in block.replace("\\\n", "").splitlines():
+        if not line or line.startswith("#"):
+            continue
         program, *arguments = shlex.split(Template(line).substitute(variables), comments=True)
         if "=" in program:
             variables.update([program.split("=")])

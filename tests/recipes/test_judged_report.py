@@ -100,7 +100,8 @@ def test_validation_data_alone_chooses_the_model(test, valid, outcome, system):
 def test_the_untuned_model_is_chosen_if_it_is_clearly_best(right, system):
     answer({"valid-untuned": right, "valid-plain": 0, "valid-model": 15})
     judge, data = ReportJudge("check.py:score", []), DialogFolder(RUN / "data")
-    assert report._choice(RUN, data, ["untuned", "plain", "model"], judge)["system"] == system
+    choice = report._choice(RUN, data, ["untuned", "plain", "model"], judge, may_copy=True)
+    assert choice["system"] == system
 
 
 def test_the_report_says_when_the_judge_taught():

@@ -73,7 +73,7 @@ def test_a_query_is_given_back_as_transformers_would_have_it(adapted):
 
 @pytest.mark.parametrize("answer", ["parcel {} was sent on monday", "why is {} late"])
 def test_copying_loses_only_in_a_log_that_seldom_copies(adapted, tmp_path, answer):
-    rows = [(f"parcel {n} were sent on monday", answer.format(n)) for n in range(200)]
+    rows = [(f"parcel {n} were sent on monday", answer.format(n + 200)) for n in range(200)]
     rows[0] = ("is it late now", "so is it late now")
     held_out = (
         write_table(tmp_path / "valid.tsv", [("a", "b")]),
