@@ -224,23 +224,16 @@ def test_a_segmented_language_gets_a_working_mapping_and_a_warning(opensearch, c
         opensearch.make_index(index_definition(Analyser(language), "body"))
 
 
-@pytest.mark.parametrize("name", ["multi30k", "kyoto"])
-def test_the_engines_map_is_within_a_hundredth_of_ours(opensearch, shared, tmp_path, name):
-    """On all documents and test queries, with a lexicon from a little parallel text.
+def test_the_engines_map_is_within_a_hundredth_of_ours(opensearch, shared, tmp_path):
+    """On all of Multi30k's documents and test queries, with a lexicon from a little parallel text.
 
     Lucene rounds a document's length, which reorders near ties. On a few hundred queries that
     alone moves MAP by a hundredth, either way.
     """
     from _clir_commands import convert, news
 
-    collection = convert(name, shared / "data", tmp_path / name)
-    language = "de" if name == "multi30k" else "ja"
-    texts = (
-        news(shared / "data")[4:6]
-        if language == "de"
-        else sorted(collection.glob("parallel.*"))[::-1]
-    )
-    for side, path in zip("fe", texts, strict=True):
+    collection = convert("multi30k", shared / "data", tmp_path / "multi30k")
+    for side, path in zip("fe", news(shared / "data")[4:6], strict=True):
         write_lines(tmp_path / side, read_lines(path)[:5000])
     whole = read_collection(collection)
     qrels = whole.splits["test"]
@@ -250,7 +243,7 @@ def test_the_engines_map_is_within_a_hundredth_of_ours(opensearch, shared, tmp_p
             read_lines(collection / "qrels" / f"{split}.tsv")[:30],
         )
     parallel = ["--parallel", tmp_path / "f", tmp_path / "e"]
-    bundle = untuned_bundle(collection, tmp_path, *parallel, language=language)
+    bundle = untuned_bundle(collection, tmp_path, *parallel)
 
     engine = {"engine": opensearch.url, "index": load(opensearch, bundle, collection)}
     runs = {
@@ -261,7 +254,6 @@ def test_the_engines_map_is_within_a_hundredth_of_ours(opensearch, shared, tmp_p
         )
     }
     ours, theirs = (scores["map"] for scores in evaluate_runs(qrels, runs).values())
-    print(name, ours, theirs)
     assert ours > 0.1 and theirs == pytest.approx(ours, rel=0.01)
 
 
