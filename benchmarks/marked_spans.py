@@ -36,18 +36,20 @@ def main() -> None:
     pairs = [ChatPair(alternating([row["question"]]), row["prediction 1"]) for row in rows]
     examples = list(map(network.codec.example, pairs))
 
-    gain, rarity, is_marked = [], [], []
+    gain, rarity, earliness, is_marked = [], [], [], []
     found = zip(rows, pairs, examples, token_gains(network, examples), strict=True)
     for row, pair, example, by_token in found:
         words = words_of(pair.response)
         ends = np.array([word.end() for word in WORD.finditer(pair.response)])
         gain += list(context_scores(word_gains(by_token, example.spans, ends), words, [])[:-1])
         rarity += [-counts[word] for word in words]
+        earliness += [-place for place in range(len(words))]
         errors = row["feedback"]["errors"]
         is_marked += [any(e["start"] < end <= e["end"] for e in errors) for end in ends]
     marked = np.array(is_marked)
     print(f"{marked.sum():,} of {len(marked):,} words are marked")
-    for name, scores in {"gain": np.array(gain), "rarity": np.array(rarity)}.items():
+    for name, values in {"gain": gain, "rarity": rarity, "earliness": earliness}.items():
+        scores = np.array(values)
         wins = mannwhitneyu(scores[~marked], scores[marked]).statistic
         print(f"{name}: AUC {wins / marked.sum() / (~marked).sum():.3f}")
 

@@ -5,6 +5,7 @@ import pytest
 from preloaded import quick_configs
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # tiny models, and two test workers
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")  # TRL reports each trainer that is made
 quick_configs.install()
 
 pytest_plugins = ["clir_fixtures", "serving_fixtures", "dialog_fixtures"]
