@@ -34,9 +34,9 @@ class Experiment(NamedTuple):
 _ONE_SEED = "--systems default --seeds 1"
 _QUICK = "-- --top-layers 8"
 EXPERIMENTS = {
-    "e2e": Experiment("e2e", _ONE_SEED, "whole"),
+    "e2e": Experiment("e2e", _ONE_SEED),
     "e2e-teacher": Experiment("e2e", f"{_ONE_SEED} --teacher {CHECKERS}:e2e_teacher", "taught"),
-    "e2e-controls": Experiment("e2e", f"--systems default,filtered,rarity --seeds 1 {_QUICK}"),
+    "e2e-controls": Experiment("e2e", "--systems default,filtered,rarity --seeds 1"),
     "sgd": Experiment("sgd", f"{_ONE_SEED} {_QUICK}"),
     "instructions": Experiment("instructions", f"{_ONE_SEED} {_QUICK}"),
     "small-talk": Experiment(

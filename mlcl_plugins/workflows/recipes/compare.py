@@ -22,6 +22,8 @@ def steps(settings: CompareSettings, run: Path) -> Iterator[Step]:
     if ("--token-weights", "paper") in itertools.pairwise(settings.train_options):
         warn("the controls suit contrast weights only. The paper's form is the system eq12.")
     yield from (make.prepare, make.binarize)
+    if settings.grades_samples():
+        yield from make.token_scores()  # the default's loss follows from the best answers
 
     queries, responses = make.queries_of(settings.split), []
     has_ratings = set(read_lines(make.data / "train.quality")) != {"-"}

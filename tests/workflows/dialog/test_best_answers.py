@@ -1,10 +1,11 @@
 """A teacher that grades the model's own samples."""
 
 import json
+from pathlib import Path
 
 import pytest
 import torch
-from commands import mlcl
+from commands import mlcl, recipe
 from toy_dialog import toy_pairs, write_table
 from toy_pretrained import log_of, order
 
@@ -13,6 +14,7 @@ from mlcl_plugins.dialog.data.exact import exact_line, exact_pairs
 from mlcl_plugins.dialog.data.logs import ChatLog, Reading
 from mlcl_plugins.dialog.data.tokens import PAD
 from mlcl_plugins.dialog.data.turns import ChatPair, Turn, alternating
+from mlcl_plugins.files.checkpoints import read_checkpoint
 from mlcl_plugins.files.writing import write_lines
 from mlcl_plugins.workflows.dialog.weighting.best_answers import _Sampler, write_best_answers
 from mlcl_plugins.workflows.dialog.weighting.weigh_context import weigh_by_context
@@ -60,6 +62,18 @@ def test_the_recipe_trains_on_the_best_answers_and_exports_them(adapted, tmp_pat
     mlcl("dialog", "export-weights", run / "weights", run / "data", "--out", tmp_path / "out")
     records = map(json.loads, (tmp_path / "out").read_text().splitlines())
     assert [record["messages"][-1]["content"] for record in records] == best
+
+
+def test_a_comparison_trains_only_the_default_on_the_best_answers(adapted, tmp_path):
+    log, run = write_table(tmp_path / "log.tsv", toy_pairs()[:60]), tmp_path / "run"
+    (tmp_path / "check.py").write_text(SHORTER)
+    options = ["--pretrained", adapted.base, "--teacher", f"{tmp_path}/check.py:score"]
+    options += ["--systems", "default", "--seeds", 1, "--mmi", "none", "--precision", "fp32"]
+    done = recipe("compare", log, run, *options)
+    assert done.returncode == 0, done.stderr
+    for system, data in {"plain": "data", "default": "best"}.items():
+        stored = read_checkpoint(run / f"{system}.1/checkpoint_best.pt", task="contrastive_dialog")
+        assert Path(stored["cfg"]["task"]["data"]).name == data
 
 
 def test_the_best_answers_are_read_back_as_they_were_written(tmp_path, capsys):
