@@ -96,7 +96,7 @@ def _read_pages(folder: Path, *, quiet: bool) -> Iterator[Record]:
     for path in document_files(folder):
         try:
             key = opaque_id(without_surrogates(path.relative_to(folder).as_posix()), str(path))
-            if (page := read_page(path)).is_draft:
+            if "_drafts" in key.split("/") or (page := read_page(path)).is_draft:
                 drafts.append(key)
             else:
                 yield Record(str(path), key, without_surrogates(page.title), page.text, page.fields)

@@ -152,6 +152,9 @@ def test_a_template_tag_in_code_is_text(write):
 def test_drafts_are_left_out(write, capsys):
     write("pages/a.md", "---", "draft: true", "---", "Next year's prices")
     write("pages/b.md", "+++", "published = false", "+++", "Next year's prices")
+    write("pages/_drafts/d.html", "Next year's prices")
+    write("pages/node_modules/theme/README.md", "A theme")
     folder = write("pages/c.md", "---", "draft: false", "---", "Prices").parent
     assert [record.id for record in read_documents(folder)] == ["c.md"]
-    assert "2 unpublished page(s) are left out: 'a.md', 'b.md'" in capsys.readouterr().err
+    printed = capsys.readouterr().err
+    assert "3 unpublished page(s) are left out: '_drafts/d.html', 'a.md', 'b.md'" in printed
