@@ -16,6 +16,7 @@ from mlcl_plugins.dialog.data.tokens import PAD
 from mlcl_plugins.dialog.data.turns import ChatPair, Turn, alternating
 from mlcl_plugins.files.checkpoints import read_checkpoint
 from mlcl_plugins.files.writing import write_lines
+from mlcl_plugins.tasks.dialog_folder import DialogFolder
 from mlcl_plugins.workflows.dialog.weighting.best_answers import _Sampler, write_best_answers
 from mlcl_plugins.workflows.dialog.weighting.weigh_context import weigh_by_context
 
@@ -45,6 +46,29 @@ def test_an_answer_gives_way_only_to_the_best_of_the_samples_that_beat_it(toy, a
 
     ties = best_answers(toy, adapted, tmp_path / "ties.jsonl", lambda chats: [1] * len(chats))
     assert [record["response"] for record in ties] == [pair.response for pair in pairs]
+
+
+def test_a_sampled_call_replaces_no_answer(toy, adapted, tmp_path, monkeypatch):
+    tools = [{"type": "function", "function": {"name": "pour"}}, {"type": "web_search"}]
+    listing = Turn.of({"role": "system", "content": "", "tools": tools})
+    brew = Turn.of(order(1)["messages"][1])
+    pairs = [
+        ChatPair((listing, Turn("user", "Tea?")), "No."),
+        ChatPair(alternating(["Milk?"]), "", extras=brew.extras),
+    ]
+    samples = [
+        '<tool_call>\n{"name": "brew", "arguments": {}}\n</tool_call>',
+        "[pour(cups=2, milk=True)]",
+        "It is brewing.",
+    ]
+    monkeypatch.setattr(DialogFolder, "chat_pairs", lambda *_: pairs)
+    monkeypatch.setattr(_Sampler, "answers", lambda _, asked, store: dict.fromkeys(asked, samples))
+
+    def longer(chats):
+        return [len(chat[-1]["content"]) for chat in chats]
+
+    records = best_answers(toy, adapted, tmp_path / "best.jsonl", longer)
+    assert records[0]["response"] == "It is brewing."
 
 
 def test_the_recipe_trains_on_the_best_answers_and_exports_them(adapted, tmp_path):

@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import operator
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -51,7 +52,8 @@ def write_best_answers(
     pairs = sampler.task.folder.chat_pairs("train")
     with resuming(out) as (store, _), stored_judge(open_judge(teacher), scores, store) as judge:
         contexts = dict.fromkeys(pair.context for pair in pairs if _is_only_text(pair))
-        best = _best_samples(judge, sampler.answers(list(contexts), store))
+        drawn = sampler.answers(list(contexts), store)
+        best = _best_samples(judge, _without_calls(drawn, pairs))
         chosen = []
         for pair, own_score in zip(pairs, _scores(judge, pairs), strict=True):
             sample, score = best.get(pair.context, ("", own_score))
@@ -75,6 +77,29 @@ def data_that_was_weighed(weights: Path, data: DialogFolder) -> DialogFolder:
 def _is_only_text(pair: ChatPair) -> bool:
     """A sample is text, and so no rival to a call or to reasoning."""
     return not pair.answer.message().keys() & {"tool_calls", "reasoning_content"}
+
+
+def _without_calls(
+    drawn: dict[Context, list[str]], pairs: Sequence[ChatPair]
+) -> dict[Context, list[str]]:
+    """A sampled call is mere text. Templates spell it in many ways, but all name the tool."""
+    names = {name for pair in pairs for name in _tool_names(pair)}
+    if not names:
+        return drawn
+    call = re.compile(rf"(?<!\w)(?:{'|'.join(map(re.escape, names))})(?!\w)")
+    return {
+        context: [text for text in texts if not call.search(text)]
+        for context, texts in drawn.items()
+    }
+
+
+def _tool_names(pair: ChatPair) -> list[str]:
+    """Of the tools that the conversation lists, and those that its answer calls."""
+    listed = pair.context[0].message().get("tools", [])
+    called = pair.answer.message().get("tool_calls", [])
+    functions = (tool.get("function", tool) for tool in [*listed, *called])
+    names = (function.get("name") for function in functions if isinstance(function, dict))
+    return [str(name) for name in names if name]
 
 
 def _best_samples(
