@@ -80,8 +80,8 @@ class Page(NamedTuple):
 
 def page_files(folder: Path) -> list[Path]:
     """The packages that build a site have pages too, which are no part of it."""
-    pages = (path for path in files_below(folder) if ending(path) in _READERS)
-    return [path for path in pages if "node_modules" not in path.relative_to(folder).parts]
+    files = files_below(folder, skipped=["node_modules"])
+    return [path for path in files if ending(path) in _READERS]
 
 
 def read_page(path: Path) -> Page:
