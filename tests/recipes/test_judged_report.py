@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from commands import mlcl
 from pytest import approx
-from released_run import RELEASED_DIALOG
+from released_run import RELEASED_DIALOG, enter_released_runs
 from toy_dialog import binarize, toy_pairs, write_table
 from toy_pretrained import save_tiny_encoder
 
@@ -21,7 +21,7 @@ from mlcl_plugins.tasks.dialog_folder import DialogFolder
 from mlcl_plugins.workflows.dialog.evaluation import report
 from mlcl_plugins.workflows.dialog.evaluation.comparison import write_comparison
 from mlcl_plugins.workflows.dialog.evaluation.report_judge import ReportJudge, judge_cautions
-from mlcl_plugins.workflows.recipes import generators, run_recipe
+from mlcl_plugins.workflows.recipes import run_recipe
 
 RUN = Path("dialog")
 RIGHT, WRONG = "def f():\n    return 1", "def f():\nreturn 1"
@@ -35,10 +35,7 @@ def score(conversations):
 
 @pytest.fixture(autouse=True)
 def stored(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    shutil.unpack_archive(Path(__file__).with_name("run-1.tar.xz"), filter="data")
-    smaller = replace(generators.PRESETS["tiny"], calibrator_dim=8, calibrator_filters=2)
-    monkeypatch.setitem(generators.PRESETS, "tiny", smaller)
+    enter_released_runs(tmp_path, monkeypatch)
     monkeypatch.setattr("mlcl_plugins.dialog.evaluation.intervals._RESAMPLES", 100)
     Path("check.py").write_text(CHECKER)
 

@@ -7,17 +7,16 @@ dimensions and 2 filters, and its logs are cut down to their commands.
 import json
 import os
 import re
-import shutil
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from released_run import RELEASED_DIALOG
+from released_run import RELEASED_DIALOG, enter_released_runs
 
 from mlcl_plugins.api import InputError, Responder, Retriever
 from mlcl_plugins.clir.search.collection import read_queries
 from mlcl_plugins.clir.search.runs import read_run
-from mlcl_plugins.workflows.recipes import clir, generators, run_recipe
+from mlcl_plugins.workflows.recipes import clir, run_recipe
 from mlcl_plugins.workflows.recipes.settings import SearchSettings
 from mlcl_plugins.workflows.runner.jobs import Jobs
 
@@ -35,10 +34,7 @@ CLIR = SearchSettings(
 
 @pytest.fixture(autouse=True)
 def released(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    shutil.unpack_archive(Path(__file__).with_name("run-1.tar.xz"), filter="data")
-    smaller = replace(generators.PRESETS["tiny"], calibrator_dim=8, calibrator_filters=2)
-    monkeypatch.setitem(generators.PRESETS, "tiny", smaller)
+    enter_released_runs(tmp_path, monkeypatch)
 
 
 @pytest.fixture

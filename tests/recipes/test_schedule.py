@@ -2,7 +2,7 @@ import pytest
 
 from mlcl_plugins.cli.recipes import parse
 from mlcl_plugins.files.errors import InputError
-from mlcl_plugins.workflows.recipes.generators import schedules
+from mlcl_plugins.workflows.recipes.presets import schedules
 
 
 def plans(*arguments):
