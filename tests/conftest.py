@@ -8,7 +8,7 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")  # tiny models, and two test worke
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")  # TRL reports each trainer that is made
 quick_configs.install()
 
-pytest_plugins = ["clir_fixtures", "serving_fixtures", "dialog_fixtures"]
+pytest_plugins = ["clir_fixtures", "serving_fixtures", "service_fixtures", "dialog_fixtures"]
 
 
 @pytest.fixture(autouse=True)
