@@ -15,6 +15,7 @@ from mlcl_plugins.dialog.data.logs import ChatLog, Reading
 from mlcl_plugins.dialog.data.tokens import PAD
 from mlcl_plugins.dialog.data.turns import ChatPair, Turn, alternating
 from mlcl_plugins.files.checkpoints import read_checkpoint
+from mlcl_plugins.files.store import resuming
 from mlcl_plugins.files.writing import write_lines
 from mlcl_plugins.tasks.dialog_folder import DialogFolder
 from mlcl_plugins.workflows.dialog.weighting.best_answers import _Sampler, write_best_answers
@@ -46,6 +47,21 @@ def test_an_answer_gives_way_only_to_the_best_of_the_samples_that_beat_it(toy, a
 
     ties = best_answers(toy, adapted, tmp_path / "ties.jsonl", lambda chats: [1] * len(chats))
     assert [record["response"] for record in ties] == [pair.response for pair in pairs]
+
+
+def test_samples_follow_the_seed_and_not_the_run_that_saved_the_weights(toy, adapted, tmp_path):
+    checkpoint = torch.load(adapted.model, weights_only=False)
+    checkpoint["extra_state"]["previous_training_time"] += 1
+    torch.save(checkpoint, tmp_path / "slower.pt")
+    contexts = [pair.context for pair in exact_pairs(toy.data, "train")][:8]
+
+    def samples(model, seed):
+        with resuming(tmp_path / "samples") as (store, _):
+            return _Sampler(model, toy.data, 4, "fp32", seed).answers(contexts, store)
+
+    first = samples(adapted.model, seed=1)
+    assert samples(tmp_path / "slower.pt", seed=1) == first
+    assert samples(adapted.model, seed=2) != first
 
 
 def test_a_sampled_call_replaces_no_answer(toy, adapted, tmp_path, monkeypatch):
@@ -128,7 +144,9 @@ def test_a_sample_that_the_limit_cut_off_is_discarded(toy, adapted, monkeypatch,
     assert sampler._finished(asked, [[*sample, PAD, PAD]]) == kept
 
 
-def test_named_answers_give_way_and_the_report_tells_of_unequal_updates(adapted, tmp_path):
+def test_named_answers_give_way_and_the_report_tells_of_unequal_updates(
+    adapted, tmp_path, monkeypatch
+):
     def chat(number):
         asked = [{"role": "user", "content": f"{drink} {number}?"} for drink in ("tea", "milk")]
         answer = {"role": "assistant", "content": "tea " * 12 + "zzz", "name": "Ann"}
@@ -136,14 +154,16 @@ def test_named_answers_give_way_and_the_report_tells_of_unequal_updates(adapted,
 
     log, run = log_of(tmp_path, map(chat, range(10))), tmp_path / "run"
     (tmp_path / "check.py").write_text(SHORTER)
-    settings = {"precision": "fp32", "epochs": 4, "batch_size": 2, "train_options": "--lr 0.03"}
+    monkeypatch.setattr(_Sampler, "answers", lambda _, asked, store: {c: ["tea"] for c in asked})
+    settings = {"precision": "fp32", "epochs": 1, "batch_size": 2}
     fine_tune(log, run, pretrained=adapted.base, teacher=f"{tmp_path}/check.py:score", **settings)
 
     logged, best = (list(exact_pairs(run / data, "train")) for data in ("data", "best"))
-    assert [pair.response for pair in best] != [pair.response for pair in logged]
+    assert [pair.response for pair in best] == ["tea"] * 16
     assert [(p.context, p.extras) for p in best] == [(p.context, p.extras) for p in logged]
     warnings = json.loads((run / "metrics.json").read_text())["warnings"]
-    assert any("updates and the plain one 16," in warning for warning in warnings)
+    # A new first answer splits each of the 8 conversations in two, and a batch holds two.
+    assert any("had 8 updates and the plain one 4," in warning for warning in warnings)
     assert "number of updates" not in (run / "report.html").read_text()
 
 

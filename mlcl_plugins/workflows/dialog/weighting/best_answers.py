@@ -137,13 +137,15 @@ class _Sampler:
             asked = [rows[row].tolist() for row in block]
             key = content_key(self._identity, self._seed, asked)
             if key not in store:
-                store.add({key: json.dumps(self._draw(asked, key)).encode()})
+                store.add({key: json.dumps(self._draw(asked)).encode()})
             found.update(zip(map(contexts.__getitem__, block), json.loads(store[key]), strict=True))
         return found
 
-    def _draw(self, asked: list[list[int]], key: bytes) -> list[list[str]]:
+    def _draw(self, asked: list[list[int]]) -> list[list[str]]:
         contexts = padded(Ragged.of(asked), device=best_device())
-        random = torch.Generator().manual_seed(int.from_bytes(key[:7]))
+        # Not the store's key: a checkpoint's digest covers the paths and times of its run too.
+        seed = int.from_bytes(content_key(self._seed, asked)[:7])
+        random = torch.Generator().manual_seed(seed)
         drawn = sample_after(self._network, contexts, contexts[:, :0], self._rollouts, random)
         groups = batched(drawn.tolist(), self._rollouts.samples)
         return list(map(self._finished, asked, groups))
