@@ -181,4 +181,6 @@ def test_the_retrieval_teacher(encoder, tmp_path):
         return json.loads((tmp_path / device / "judged" / "labels.json").read_text())
 
     there, here = on_both(labels)
-    assert there == here
+    # The file rounds weights to four decimals, so the last one may differ.
+    weights = {query: pytest.approx(each, abs=2e-4) for query, each in here["weights"].items()}
+    assert weights and there == here | {"weights": weights}
